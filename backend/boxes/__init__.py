@@ -1,0 +1,1 @@
+"""Overlap, suppression and seam merging, on numpy and shapely alone."""

@@ -1,0 +1,1 @@
+"""Rasters, ground resolution, bands, tile grids and vector files."""

@@ -1,0 +1,1 @@
+"""The one-file model: its card, its weights, foreign ONNX layouts and the bundled models."""

@@ -1,0 +1,105 @@
+"""The model card: all that a program or a person needs to know about a model, stored inside its file."""
+
+import json
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+
+from backend.boxes.objects import Geometry
+from backend.errors import RSDetectorError
+
+CARD_KEY = "rs_detector_card"
+"""The ONNX metadata key that holds the card as JSON."""
+
+FORMAT_VERSION = 1
+MAX_CARD_BYTES = 1_000_000
+MAX_TILE_PX = 4096
+MIN_TILE_PX = 32
+RGB = ("red", "green", "blue")
+
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+TileSide = Annotated[int, Field(ge=MIN_TILE_PX, le=MAX_TILE_PX)]
+
+
+class Card(BaseModel):
+    """Format version 1. docs/models.md describes each field."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    description: str = ""
+
+    architecture: dict[str, JsonValue] | None = None
+    """What `backend.networks` needs to rebuild the network, with its `name`. None for a foreign model."""
+
+    classes: tuple[str, ...] = Field(min_length=1)
+    geometry: Geometry = "box"
+
+    resolution_m: Positive | None = None
+    """Ground metres per model pixel."""
+    zoom: Positive = 1.0
+    """Model pixels per raster pixel, where the model or the raster has no resolution."""
+    tile_px: tuple[TileSide, TileSide]
+    """The input's width and height."""
+    overlap_px: Annotated[int, Field(ge=0)] | None = None
+    """The overlap that suits this model's objects. None leaves it to the tile size."""
+
+    bands: tuple[str, ...] = Field(default=RGB, min_length=1)
+    """Each input's role: "red", "green", "blue", "nir", "grey", or "band N" for an untagged band."""
+    stretch_percentiles: tuple[float, float] = (0.5, 99.5)
+    """For imagery that is not uint8, the percentiles that become 0 and 255."""
+
+    threshold: Share = 0.25
+    suppression_iou: Share = 0.5
+    point_spacing_px: Positive | None = None
+    """For a point model: two points of one class nearer than this are one object."""
+
+    validation: dict[str, JsonValue] = Field(default_factory=dict)
+    """Figures on held-out ground, under the names that `backend.evaluate --json` uses."""
+    training: dict[str, JsonValue] = Field(default_factory=dict)
+    """How the model was made: start, recipe, steps, seed, and what a later fine-tune must know."""
+    credit: str = ""
+    licence: str = ""
+    known_failures: str = ""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.geometry == "point" and self.point_spacing_px is None:
+            raise ValueError("a point model needs point_spacing_px")
+        if not 0 <= self.stretch_percentiles[0] < self.stretch_percentiles[1] <= 100:
+            raise ValueError("stretch_percentiles must rise, from 0 to 100")
+        return self
+
+
+def build_card(fields: dict[str, Any], source: str) -> Card:
+    """Validate a card's fields. `source` names the model in the message."""
+    try:
+        return Card.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(str(part) for part in first["loc"]) or "card"
+        raise RSDetectorError(
+            f"{source} has an unusable model card ({field}: {first['msg']}). Export or train the model again."
+        ) from None
+
+
+def parse_card(text: str, source: str) -> Card:
+    """Read a stored card, of this format version or an earlier one."""
+    if len(text.encode()) > MAX_CARD_BYTES:
+        raise RSDetectorError(
+            f"The card of {source} is over the limit of {MAX_CARD_BYTES:,} bytes. "
+            "Shorten its texts, or get a fresh copy of the model."
+        )
+    try:
+        fields = json.loads(text)
+        is_newer = fields["format_version"] > FORMAT_VERSION
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise RSDetectorError(f"The card of {source} is damaged. Get a fresh copy of the model.") from None
+    if is_newer:
+        raise RSDetectorError(
+            f"{source} has model format {fields['format_version']}, from a newer RS Detector; this one reads "
+            f"up to format {FORMAT_VERSION}. Upgrade RS Detector."
+        )
+    return build_card(fields, source)
