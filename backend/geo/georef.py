@@ -1,0 +1,146 @@
+"""Where a raster's pixels lie on the ground.
+
+`raster_px` is (column, row), continuous, from the outer corner of the first pixel. `map_xy` is (easting,
+northing) or (longitude, latitude) in the raster's CRS. Both are arrays of shape (..., 2).
+"""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import ArrayLike, NDArray
+from pyproj import CRS, Transformer
+from pyproj.exceptions import CRSError, ProjError
+from rasterio.control import GroundControlPoint
+from rasterio.transform import GCPTransformer
+
+from backend.boxes.objects import Floats
+from backend.errors import RSDetectorError
+
+Shapes = NDArray[Any]
+"""An array of shapely geometries."""
+
+UNREFERENCED = Affine(1, 0, 0, 0, -1, 0)
+"""Where QGIS draws an image that has no georeferencing."""
+
+
+@lru_cache(maxsize=64)
+def parse_crs(text: str) -> CRS:
+    """The horizontal part of a CRS given as an authority code, WKT or a PROJ string."""
+    try:
+        crs = CRS.from_user_input(text)
+    except CRSError:
+        raise RSDetectorError(
+            f"{text[:80]} is not a known CRS. Give a code such as EPSG:32633, or WKT."
+        ) from None
+    return crs.to_2d() if crs.is_compound else crs
+
+
+@lru_cache(maxsize=64)
+def transformer(source: CRS, target: CRS) -> Transformer:
+    """A transformation between two CRSs, in x, y order."""
+    try:
+        return Transformer.from_crs(source, target, always_xy=True)
+    except ProjError:
+        raise RSDetectorError(
+            f"Coordinates in {source.name} cannot be converted to {target.name}. Put all inputs in one CRS."
+        ) from None
+
+
+def reproject(map_xy: Floats, source: CRS | None, target: CRS | None) -> Floats:
+    """Convert coordinates. As in QGIS, they stay as they are where either side has no CRS."""
+    if source is None or target is None or source == target:
+        return map_xy
+    return np.stack(transformer(source, target).transform(map_xy[..., 0], map_xy[..., 1]), axis=-1)
+
+
+def apply_affine(transform: Affine, points: Floats) -> Floats:
+    a, b, c, d, e, f = tuple(transform)[:6]
+    x, y = points[..., 0], points[..., 1]
+    return np.stack([a * x + b * y + c, d * x + e * y + f], axis=-1)
+
+
+def _near_longitude(longitudes: Floats, centre: float) -> Floats:
+    """The same meridians, written within 180 degrees of `centre`."""
+    with np.errstate(invalid="ignore"):
+        return longitudes - 360 * np.round((longitudes - centre) / 360)
+
+
+class Georef:
+    """An affine grid of `size` (width, height) pixels."""
+
+    def __init__(self, transform: Affine, crs: CRS | None, size: tuple[int, int]) -> None:
+        self.transform = transform
+        self.crs = crs
+        self.size = size
+
+    def to_map(self, raster_px: ArrayLike) -> Floats:
+        return apply_affine(self.transform, np.asarray(raster_px, np.float64))
+
+    def to_px(self, map_xy: ArrayLike) -> Floats:
+        points = np.array(map_xy, np.float64)
+        if self.crs is not None and self.crs.is_geographic:
+            points[..., 0] = _near_longitude(points[..., 0], self.to_map(np.divide(self.size, 2))[0])
+        with np.errstate(invalid="ignore"):
+            return self._invert(points)
+
+    def _invert(self, map_xy: Floats) -> Floats:
+        return apply_affine(~self.transform, map_xy)
+
+    def shapes_to_px(self, shapes: Shapes, crs: CRS | None) -> Shapes:
+        """Move geometries from `crs` onto the grid. One that cannot be placed gets non-finite coordinates."""
+        return shapely.transform(shapes, lambda xy: self.to_px(reproject(xy, crs, self.crs)))
+
+    def measure(self, start_px: Floats, end_px: Floats) -> tuple[Floats, Floats]:
+        """Ground length in metres, and azimuth in degrees from true north, of N segments. Needs a CRS."""
+        if self.crs is None:
+            raise ValueError("a raster with no CRS has no ground lengths")
+        start, end = self.to_map(start_px), self.to_map(end_px)
+        geodetic, ellipsoid = self.crs.geodetic_crs, self.crs.get_geod()
+        if geodetic is None or ellipsoid is None:  # a local site grid
+            east, north = (end - start).T * self.crs.axis_info[0].unit_conversion_factor
+            return np.hypot(east, north), np.degrees(np.arctan2(east, north))
+        degrees_per_unit = np.degrees(geodetic.axis_info[0].unit_conversion_factor)
+        start, end = (reproject(xy, self.crs, geodetic) * degrees_per_unit for xy in (start, end))
+        azimuth, _, length = ellipsoid.inv(*start.T, *end.T)
+        return np.asarray(length), np.asarray(azimuth)
+
+    @cached_property
+    def pixel_size_m(self) -> tuple[float, float] | None:
+        """The ground length of the central pixel along a row and along a column. None without a CRS."""
+        if self.crs is None:
+            return None
+        centre = np.tile(np.divide(self.size, 2), (2, 1))
+        lengths, _ = self.measure(centre - np.eye(2) / 2, centre + np.eye(2) / 2)
+        return float(lengths[0]), float(lengths[1])
+
+
+class ControlPointGeoref(Georef):
+    """A grid placed by ground control points, through the polynomial that GDAL and QGIS draw it with."""
+
+    def __init__(self, points: Sequence[GroundControlPoint], crs: CRS | None, size: tuple[int, int]) -> None:
+        raster_px = np.array([(point.col, point.row, 1) for point in points])
+        map_xy = np.array([(point.x, point.y) for point in points], np.float64)
+        if crs is not None and crs.is_geographic:
+            map_xy[:, 0] = _near_longitude(map_xy[:, 0], map_xy[0, 0])
+        super().__init__(Affine(*np.linalg.lstsq(raster_px, map_xy)[0].T.ravel()), crs, size)
+        self._polynomial = GCPTransformer(
+            [GroundControlPoint(p.row, p.col, x, y) for p, (x, y) in zip(points, map_xy, strict=True)]
+        )
+
+    def to_map(self, raster_px: ArrayLike) -> Floats:
+        points = np.asarray(raster_px, np.float64)
+        if not points.size:
+            return points
+        columns, rows = points.reshape(-1, 2).T
+        return np.column_stack(self._polynomial.xy(rows, columns, offset="ul")).reshape(points.shape)
+
+    def _invert(self, map_xy: Floats) -> Floats:
+        # GDAL fits its inverse separately, so that one misses by pixels. Iterate on the forward polynomial.
+        raster_px = goal = super()._invert(map_xy)
+        for _ in range(12):
+            raster_px = raster_px + goal - super()._invert(self.to_map(raster_px))
+        return raster_px

@@ -1,0 +1,184 @@
+"""One raster file or URL: its header, and windows of its raw pixels."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import RasterioError
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from backend.boxes.objects import Bools, Pixels
+from backend.errors import RSDetectorError
+from backend.geo.datasets import borrow, gdal_reason, is_remote, without_secrets
+from backend.geo.georef import UNREFERENCED, ControlPointGeoref, Georef, parse_crs
+
+_COLOURS = ("red", "green", "blue", "nir")
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    source: str
+    handle: object
+    """Owns this raster's open datasets in the pool."""
+    files: tuple[str, ...]
+    """Every file that GDAL reads for it: sidecars and the sources of a VRT too."""
+    georef: Georef
+    dtype: str
+    tags: tuple[str, ...]
+    """Each band's colour tag in lower case, such as "red", "alpha" or "undefined"."""
+    nodata: float | None
+    has_mask: bool
+    palette: Pixels | None
+    """(N, 4) red, green, blue and alpha, for a paletted raster."""
+    level_sizes: tuple[tuple[int, int], ...]
+    """Width and height at full resolution (level 0) and of each overview."""
+    is_striped: bool
+
+    @property
+    def label(self) -> str:
+        """The source as messages may show it."""
+        return without_secrets(self.source)
+
+    @property
+    def name(self) -> str:
+        return Path(self.label).name
+
+    def read(
+        self, window: Window, bands: tuple[int, ...], level: int = 0, alpha: int | None = None
+    ) -> tuple[NDArray[Any], Bools]:
+        """Values (bands, H, W) and their validity (H, W), in a window that lies inside `level`.
+
+        A palette is expanded to the bands 1 to 3. `alpha` is the band that holds transparency, if any.
+        """
+        stored = [1] if self.palette is not None else list(bands)
+        try:
+            with borrow(self.source, self.handle, level - 1 if level else None) as dataset:
+                values = dataset.read(stored, window=window, out_dtype=self.dtype)
+                valid = np.ones(values.shape[1:], bool)
+                if self.has_mask:
+                    valid &= dataset.read_masks(1, window=window) > 0
+                if alpha is not None:
+                    valid &= dataset.read(alpha, window=window) > 0
+        except RasterioError as error:
+            raise self._unreadable(window, level, error) from error
+        if self.nodata is not None:
+            valid &= (values != self.nodata).any(axis=0)
+        if values.dtype.kind == "f":
+            valid &= np.isfinite(values).all(axis=0)
+        if self.palette is not None:
+            colours = self.palette.T.take(values[0], axis=1, mode="clip")
+            return colours[[band - 1 for band in bands]], valid & (colours[3] > 0)
+        return values, valid
+
+    def _unreadable(self, window: Window, level: int, error: Exception) -> RSDetectorError:
+        factor = np.divide(self.level_sizes[0], self.level_sizes[level])
+        first = np.array([window.col_off, window.row_off]) * factor
+        last = first + np.array([window.width, window.height]) * factor
+        x, y = self.georef.to_map((first + last) / 2)
+        remedy = (
+            "Check the connection, then run again with --resume."
+            if is_remote(self.source)
+            else "The file is damaged or incomplete: get a fresh copy."
+        )
+        return RSDetectorError(
+            f"Cannot read {self.label} at columns {first[0]:.0f} to {last[0]:.0f}, rows {first[1]:.0f} to "
+            f"{last[1]:.0f} (around x {x:.8g}, y {y:.8g}): {gdal_reason(error)}. {remedy}"
+        )
+
+
+def open_raster(source: str, crs: str | None = None) -> Raster:
+    """Read the header of anything that GDAL opens. `crs` takes the place of the raster's own."""
+    handle, label = object(), without_secrets(source)
+    try:
+        with borrow(source, handle) as dataset:
+            return _describe(dataset, source, handle, crs)
+    except RasterioError as error:
+        if is_remote(source):
+            problem = f"Cannot open {label}: {gdal_reason(error)}. Check the address and the connection."
+        elif Path(source).exists():
+            problem = (
+                f"{label} is not a raster that GDAL can read ({gdal_reason(error)}). "
+                "Give an image such as a GeoTIFF, or convert it to one."
+            )
+        else:
+            problem = f"The raster {label} does not exist. Check the path."
+        raise RSDetectorError(problem) from error
+
+
+def _describe(dataset: DatasetReader, source: str, handle: object, crs: str | None) -> Raster:
+    label = without_secrets(source)
+    if not dataset.count:
+        choices = without_secrets(", ".join(dataset.subdatasets[:5])) or "it lists none"
+        raise RSDetectorError(f"{label} has no bands of its own. Name one of the rasters in it: {choices}.")
+    if any("complex" in dtype for dtype in dataset.dtypes):
+        raise RSDetectorError(f"{label} holds complex numbers. Convert it to amplitude first.")
+    flags = dataset.mask_flag_enums[0]
+    palette = None
+    if dataset.colorinterp[0] == ColorInterp.palette:
+        palette = np.array([colour for _, colour in sorted(dataset.colormap(1).items())], np.uint8)
+    sizes = [(dataset.width, dataset.height)]
+    tags = _tags(dataset)
+    georef = _georef(dataset, label, crs)
+    # The "overviews" of a plain JPEG are partial decodes and its thumbnail, which may be stale or padded.
+    for overview in range(0 if dataset.driver == "JPEG" else len(dataset.overviews(1))):
+        with borrow(source, handle, overview) as level:
+            sizes.append((level.width, level.height))
+    return Raster(
+        source=source,
+        handle=handle,
+        files=tuple(dataset.files),
+        georef=georef,
+        dtype=np.result_type(*dataset.dtypes).name,
+        tags=tags,
+        nodata=dataset.nodata,
+        has_mask=MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags,
+        palette=palette,
+        level_sizes=tuple(sizes),
+        is_striped=dataset.block_shapes[0][1] >= dataset.width or dataset.driver == "VRT",
+    )
+
+
+def _tags(dataset: DatasetReader) -> tuple[str, ...]:
+    """A band named "Red" is red, whatever colour the file format gave it by default."""
+    names = [(description or "").strip().lower() for description in dataset.descriptions]
+    if set(_COLOURS[:3]) <= set(names):
+        return tuple(
+            name if name in _COLOURS else "alpha" if tag == ColorInterp.alpha else "undefined"
+            for name, tag in zip(names, dataset.colorinterp, strict=True)
+        )
+    return tuple(tag.name.lower() for tag in dataset.colorinterp)
+
+
+def _georef(dataset: DatasetReader, label: str, assigned_crs: str | None) -> Georef:
+    size = (dataset.width, dataset.height)
+    has_grid = not dataset.transform.is_identity
+    points, points_crs = dataset.gcps
+    own_crs = points_crs if points and not has_grid else dataset.crs
+    text = assigned_crs or (own_crs.to_wkt(version="WKT2_2019") if own_crs else None)
+    crs = parse_crs(text) if text else None
+    if has_grid:
+        georef = Georef(dataset.transform, crs, size)
+    elif points:
+        if np.linalg.matrix_rank([(point.col, point.row, 1) for point in points]) < 3:
+            raise RSDetectorError(
+                f"The control points of {label} are too few or lie on one line. "
+                "Georeference it with at least three points spread over the image."
+            )
+        georef = ControlPointGeoref(points, crs, size)
+    elif dataset.tags(ns="RPC"):
+        raise RSDetectorError(
+            f"{label} is located only by RPCs, so its pixels are not on a map yet. "
+            "Orthorectify it first, for example with gdalwarp -rpc and an elevation model."
+        )
+    else:
+        return Georef(UNREFERENCED, None, size)
+    if georef.transform.is_degenerate or not all(0 < side < np.inf for side in georef.pixel_size_m or ()):
+        raise RSDetectorError(
+            f"The coordinates of {label} are not a place in its CRS ({crs.name if crs else 'none'}). "
+            "Repair its georeferencing, or name the right CRS with --crs."
+        )
+    return georef

@@ -1,0 +1,18 @@
+"""What the pipeline needs of anything that runs a network."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backend.boxes.objects import Pixels
+
+
+class Engine(Protocol):
+    batch_size: int
+    """The most tiles that one call should be given."""
+    label: str
+    """The device and runtime, for people."""
+
+    def __call__(self, tiles: Pixels) -> NDArray[np.float32]:
+        """Tiles (B, H, W, bands) in; the network's first output, with its batch axis, out."""

@@ -1,0 +1,216 @@
+"""From a view to its objects: tiles -> engine -> boxes -> seams. Detection, scoring and training share it."""
+
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Protocol
+
+import numpy as np
+import shapely
+
+from backend.boxes.objects import Bools, Objects
+from backend.boxes.seams import merge_seams
+from backend.geo.bands import choose_bands
+from backend.geo.grid import MIN_OVERLAP_PX, TileGrid
+from backend.geo.surface import Surface
+from backend.geo.view import Patch, View
+from backend.inference.detector import Detector
+from backend.inference.tiles import read_tiles
+from backend.modelfile.card import Card
+
+FLOOR_SCORE = 0.05
+"""Tiles report down to this score, and thresholds apply after merging. So a result at a higher threshold is
+exactly a subset of the result at a lower one, and a faint piece of a large object still extends it."""
+
+_PROBES = np.array([(x, y) for x in (1, 3, 5) for y in (1, 3, 5)]) / 6
+
+
+class TileStore(Protocol):
+    """Holds the unmerged objects of finished tiles."""
+
+    def put(self, index: int, checksum: int, objects: Objects) -> None: ...
+
+    def between(self, start: int, stop: int) -> list[tuple[int, Objects]]:
+        """The tiles numbered from `start` up to `stop` that found something, in order."""
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self._tiles: dict[int, Objects] = {}
+
+    def put(self, index: int, checksum: int, objects: Objects) -> None:
+        if len(objects):
+            self._tiles[index] = objects
+
+    def between(self, start: int, stop: int) -> list[tuple[int, Objects]]:
+        return [(index, self._tiles[index]) for index in range(start, stop) if index in self._tiles]
+
+
+def view_for(
+    surface: Surface, card: Card, bands: Sequence[int] | None = None, resolution_m: float | None = None
+) -> View:
+    """The surface as this model expects it. `bands` and `resolution_m` override the card."""
+    chosen = choose_bands(surface, card.bands, bands)
+    return View(surface, chosen, resolution_m or card.resolution_m, card.zoom, card.stretch_percentiles)
+
+
+def grid_for(view: View, card: Card, overlap_px: int | None = None, shift_px: int = 0) -> TileGrid:
+    side = min(card.tile_px)
+    if overlap_px is None:
+        overlap_px = min(max(card.overlap_px or side // 8, MIN_OVERLAP_PX), side // 2)
+    return TileGrid.cover((view.width, view.height), card.tile_px, overlap_px, shift_px)
+
+
+def checksum(patch: Patch) -> int:
+    """A cheap mark of a tile's pixels, to notice that a raster has changed."""
+    return zlib.crc32(patch.pixels[::4].tobytes())
+
+
+def is_blank(patch: Patch) -> bool:
+    """Whether a tile is all nodata or all one colour."""
+    first_row = patch.pixels[0]
+    return not patch.valid.any() or bool(
+        (first_row == first_row[0]).all() and (patch.pixels == first_row).all()
+    )
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One pass of a model over one view. With `area_px` (in `raster_px`), objects centred in it count."""
+
+    view: View
+    grid: TileGrid
+    card: Card
+    area_px: shapely.Geometry | None = None
+
+    @cached_property
+    def _area(self) -> shapely.Geometry | None:
+        if self.area_px is None:
+            return None
+        area = shapely.transform(self.area_px, lambda xy: xy * self.view.scale)
+        shapely.prepare(area)
+        return area
+
+    def wanted(self) -> Bools:
+        """(rows, columns): the tiles that hold imagery and meet the area."""
+        wanted = self.grid.touching(self.view.surface.extents * np.tile(self.view.scale, 2))
+        if self._area is not None:
+            wanted &= self.grid.touching(shapely.bounds(shapely.get_parts(self._area)))
+            columns, rows = self.grid.spans()
+            for row in np.flatnonzero(wanted.any(axis=1)):
+                left, right = columns[wanted[row]].T
+                tiles = shapely.box(left, rows[row, 0], right, rows[row, 1])
+                wanted[row, wanted[row]] = shapely.intersects(self._area, tiles)
+        return wanted
+
+    def run(
+        self,
+        detector: Detector,
+        store: TileStore,
+        min_score: float,
+        done: Bools | None = None,
+        on_tile: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Put every tile that the result needs into `store`, except those that are already `done`."""
+        done = np.zeros(self.grid.shape, bool) if done is None else done.copy()
+        wanted = self.wanted()
+        while True:
+            self._run_tiles(detector, store, min(min_score, FLOOR_SCORE), wanted & ~done, on_tile)
+            done |= wanted
+            if self._area is None:
+                return
+            # An object on the area's border may go on into tiles beyond it, and must come out whole.
+            reach = np.array([-1, -1, 1, 1]) * (self.card.point_spacing_px or 0)
+            for objects in self._merge(store):
+                bounds = objects.bounds() + reach
+                wanted |= self.grid.touching(bounds[shapely.intersects(self._area, shapely.box(*bounds.T))])
+            if not (wanted & ~done).any():
+                return
+
+    def objects(self, store: TileStore, min_score: float) -> Iterator[Objects]:
+        """The merged objects of a finished run, in `view_px`, in batches."""
+        for objects in self._merge(store):
+            kept = objects.scores >= min_score
+            if self._area is not None:
+                kept &= shapely.intersects_xy(self._area, objects.centres)
+            if kept.any():
+                yield objects[kept]
+
+    def _merge(self, store: TileStore) -> Iterator[Objects]:
+        rows, columns = self.grid.shape
+        tile_rows = (
+            [
+                (index % columns, objects)
+                for index, objects in store.between(row * columns, (row + 1) * columns)
+            ]
+            for row in range(rows)
+        )
+        spacing = (self.card.point_spacing_px or 0.0) if self.card.geometry == "point" else 0.0
+        return merge_seams(tile_rows, self.grid.spans(), self.grid.overlap_px, self.card.geometry, spacing)
+
+    def _run_tiles(
+        self, detector: Detector, store: TileStore, floor: float, wanted: Bools, on_tile: Callable[[], None]
+    ) -> None:
+        """This thread reads and stores, while the detector's lanes work on the tiles just read."""
+
+        def record(index: int, patch: Patch, objects: Objects) -> None:
+            store.put(index, checksum(patch), objects)
+            on_tile()
+
+        def worth_running() -> Iterator[tuple[int, Patch]]:
+            for index, patch in read_tiles(self.view, self.grid, wanted):
+                if is_blank(patch):
+                    record(index, patch, Objects.empty())
+                else:
+                    yield index, patch
+
+        def work(batch: list[tuple[int, Patch]]) -> list[tuple[int, Patch, Objects]]:
+            found = detector([patch.pixels for _, patch in batch], floor)
+            return [(*tile, self._place(*tile, objects)) for tile, objects in zip(batch, found, strict=True)]
+
+        tiles = worth_running()
+        running: deque[Future[list[tuple[int, Patch, Objects]]]] = deque()
+        pool = ThreadPoolExecutor(detector.lanes)
+        try:
+            while (batch := list(islice(tiles, detector.engine.batch_size))) or running:
+                if batch:
+                    running.append(pool.submit(work, batch))
+                if not batch or len(running) > detector.lanes + 1:
+                    for result in running.popleft().result():
+                        record(*result)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _place(self, index: int, patch: Patch, objects: Objects) -> Objects:
+        """Keep what lies on imagery, and move it from `tile_px` to `view_px`."""
+        x, y = self.grid.origin(index)
+        size = np.minimum(self.grid.tile_px, (self.view.width - x, self.view.height - y))
+        if self.card.geometry == "box":
+            objects = Objects.from_bounds(
+                objects.bounds().clip(0, np.tile(size, 2)), objects.classes, objects.scores
+            )
+            objects = objects[objects.areas > 0]
+        else:
+            bounds = objects.bounds()
+            objects = objects[((bounds[:, 2:] >= 0) & (bounds[:, :2] <= size)).all(axis=1)]
+        if not patch.valid[: size[1], : size[0]].all():
+            # Judge by nine points of each object, so that a stray nodata pixel in a shadow does not lose it.
+            corners = objects.corners()
+            probes = corners[:, :1] + _PROBES @ (corners[:, [1, 3]] - corners[:, :1])
+            columns, rows = probes.astype(np.int64).clip(0, size - 1).transpose(2, 0, 1)
+            objects = objects[patch.valid[rows, columns].mean(axis=1) > 0.5]
+        return objects.shifted(x, y)
+
+
+def detect_view(
+    view: View, detector: Detector, min_score: float, area_px: shapely.Geometry | None = None
+) -> Objects:
+    """All the objects of a view at once, in `view_px`. `area_px` is in `raster_px`."""
+    sweep = Sweep(view, grid_for(view, detector.card), detector.card, area_px)
+    store = MemoryStore()
+    sweep.run(detector, store, min_score)
+    return Objects.concatenate(sweep.objects(store, min_score))

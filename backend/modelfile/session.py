@@ -1,0 +1,29 @@
+"""Loading an ONNX file into onnxruntime."""
+
+from pathlib import Path
+
+import onnxruntime
+
+from backend.errors import RSDetectorError
+
+INPUT_TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16"}
+
+
+def open_session(path: Path, threads: int = 1) -> onnxruntime.InferenceSession:
+    """A CPU session. Loading folds fp16 weights to fp32, and batch norm into the convolutions."""
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no narrower base class
+        raise cannot_run(path, error) from error
+
+
+def cannot_run(path: Path, error: Exception) -> RSDetectorError:
+    reason = " ".join(str(error).split())[:300].rstrip(".")
+    return RSDetectorError(
+        f"The model {path} cannot be run ({reason}). Get a fresh copy, or export it again."
+    )
