@@ -1,0 +1,131 @@
+"""Gathers each raster's raw labels into a label set with one list of classes and one geometry."""
+
+import difflib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+
+from backend.boxes.objects import Geometry
+from backend.errors import RSDetectorError
+from backend.geo.surface import Surface
+from backend.labels import cleaning
+from backend.labels.cleaning import Cleaned
+from backend.labels.names import UNNAMED, class_key, spellings
+from backend.labels.raw import RawLabels
+from backend.labels.scene import Dropped, LabelSet, Scene, is_point
+
+MAX_CLASSES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One raster of a data set, with its labels as read."""
+
+    surface: Surface
+    labels: RawLabels
+    area: shapely.Geometry | None = None
+    is_validation: bool = False
+
+
+def assemble(entries: Sequence[Entry], geometry: Geometry | None, notes: Sequence[str] = ()) -> LabelSet:
+    states = [
+        cleaning.keep_in_area(
+            cleaning.clip_to_raster(
+                cleaning.clean_shapes(entry.labels), entry.surface.width, entry.surface.height
+            ),
+            entry.area,
+        )
+        for entry in entries
+    ]
+    states, classes, geometry, found_notes = harmonise(states, geometry)
+    scenes = [
+        Scene(e.surface.name, e.surface, s.shapes, tuple(s.labels.names), s.labels.difficult, e.area)
+        for e, s in zip(entries, states, strict=True)
+    ]
+    used = [(s, e.is_validation) for s, e in zip(scenes, entries, strict=True) if s.ground.area > 0]
+    return LabelSet(
+        scenes=tuple(scene for scene, is_validation in used if not is_validation),
+        classes=classes,
+        geometry=geometry,
+        validation=tuple(scene for scene, is_validation in used if is_validation),
+        dropped=_dropped(states),
+        notes=(*notes, *found_notes),
+    )
+
+
+def harmonise(
+    states: Sequence[Cleaned], geometry: Geometry | None
+) -> tuple[list[Cleaned], tuple[str, ...], Geometry, list[str]]:
+    """Settle the geometry and the class names. Returns the labels, the classes, the geometry and notes."""
+    geometry = geometry or cleaning.infer_geometry([state.labels for state in states])
+    if geometry != "point":
+        states = [s.drop(is_point(s.shapes), "a point, where boxes are wanted") for s in states]
+
+    counts = Counter(name for state in states for name in state.labels.names)
+    spelling = spellings(counts.elements())
+    declared = dict.fromkeys(name for state in states for name in state.labels.classes)
+    order = {class_key(name): place for place, name in enumerate(declared)}
+    classes = sorted(
+        set(spelling.values()), key=lambda c: (order.get(class_key(c), len(order)), class_key(c))
+    )
+    if len(classes) > MAX_CLASSES:
+        raise RSDetectorError(
+            f"{states[0].labels.source} has {len(classes):,} different class names, over the limit of "
+            f"{MAX_CLASSES:,}. Choose the field that holds the class, not an identifier, with --class-field."
+        )
+    notes = list(dict.fromkeys(note for state in states for note in state.labels.notes))
+    notes += [
+        f'{counts[name]:,} named "{name}" were counted as "{chosen}".'
+        for name, chosen in spelling.items()
+        if name != chosen
+    ]
+    blank = sum(count for name, count in counts.items() if name not in spelling)
+    if blank and len(classes) == 1:
+        notes.append(f'{blank:,} with no class name were counted as "{classes[0]}", the only class.')
+    classes = classes or [UNNAMED]
+    fallback = classes[0] if len(classes) == 1 else ""
+
+    named = []
+    for state in states:
+        names = [spelling.get(name, fallback) for name in state.labels.names]
+        state = replace(state, labels=replace(state.labels, names=names))
+        state = state.drop(np.array([not name for name in names], bool), "no class name")
+        named.append(cleaning.drop_repeats(state))
+    return named, tuple(classes), geometry, notes + _typo_notes(classes, named) + _repair_notes(named)
+
+
+def _typo_notes(classes: Sequence[str], states: Sequence[Cleaned]) -> list[str]:
+    counts = Counter(name for state in states for name in state.labels.names)
+    notes = []
+    for name in classes:
+        commoner = [other for other in classes if counts[other] > 10 * counts[name]]
+        for other in difflib.get_close_matches(name, commoner, n=1, cutoff=0.85):
+            notes.append(f'"{name}" is a class of its own. If it is a slip for "{other}", correct it.')
+    return notes
+
+
+def _repair_notes(states: Sequence[Cleaned]) -> list[str]:
+    # A layer that serves several rasters has been cleaned once for each.
+    files = {state.labels.source: state for state in states}.values()
+    counts = {
+        "Invalid polygons repaired": sum(state.repaired for state in files),
+        "Multi-part features split into one label per part": sum(state.multipart for state in files),
+    }
+    return [f"{what}: {count:,}." for what, count in counts.items() if count]
+
+
+def _dropped(states: Sequence[Cleaned]) -> tuple[Dropped, ...]:
+    """Where one file serves several rasters, a label is lost only if none of them uses it."""
+    uses = Counter(state.labels.source for state in states)
+    dropped = [label for state in states for label in state.dropped if uses[label.source] == 1]
+    shared = [state for state in states if uses[state.labels.source] > 1]
+    kept = {(state.labels.source, place) for state in shared for place in state.labels.places}
+    lost: dict[tuple[str, str], Dropped] = {}
+    for label in (label for state in shared for label in state.dropped):
+        key = (label.source, label.place)
+        if key not in kept and (key not in lost or lost[key].reason == cleaning.OFF_RASTER):
+            lost[key] = label
+    return (*dropped, *lost.values())

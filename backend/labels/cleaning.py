@@ -1,0 +1,121 @@
+"""Turns raw labels into usable ones, and accounts for each that is repaired or dropped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+
+from backend.boxes.objects import Bools, Geometry
+from backend.labels.raw import RawLabels
+from backend.labels.scene import Dropped, Shapes, fit, is_point
+
+OFF_RASTER = "outside the raster"
+OFF_AREA = "outside the labelled area"
+_WHOLE_SHARE = 0.7
+"""A shape with this much of itself on the raster stays whole: cutting a corner off would turn its box."""
+_MAX_LEAN_DEGREES = 6
+"""Horizontal boxes drawn in a neighbouring CRS lean a little, and are still horizontal boxes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cleaned:
+    """The labels that are still in use, and the account of the rest."""
+
+    labels: RawLabels
+    dropped: tuple[Dropped, ...] = ()
+    repaired: int = 0
+    multipart: int = 0
+
+    def drop(self, unusable: Bools, reason: str) -> "Cleaned":
+        if not unusable.any():
+            return self
+        labels = self.labels
+        dropped = [Dropped(reason, labels.source, labels.places[row]) for row in np.flatnonzero(unusable)]
+        kept = _take(labels, np.flatnonzero(~unusable).tolist())
+        return replace(self, labels=kept, dropped=(*self.dropped, *dropped))
+
+    def with_shapes(self, shapes: Shapes) -> "Cleaned":
+        return replace(self, labels=replace(self.labels, shapes=shapes))
+
+    @property
+    def shapes(self) -> Shapes:
+        return self.labels.shapes
+
+
+def _take(labels: RawLabels, rows: list[int]) -> RawLabels:
+    return replace(
+        labels,
+        shapes=labels.shapes[rows],
+        names=[labels.names[row] for row in rows],
+        places=[labels.places[row] for row in rows],
+        difficult=labels.difficult[rows],
+    )
+
+
+def clean_shapes(labels: RawLabels) -> Cleaned:
+    """Leave one point or valid polygon per object. Each part of a multi-part feature is an object."""
+    missing = shapely.is_missing(labels.shapes) | shapely.is_empty(labels.shapes)
+    state = Cleaned(labels).drop(missing, "no geometry, or coordinates that are not numbers")
+    xy, owners = shapely.get_coordinates(state.shapes, return_index=True)
+    unplaced = np.bincount(owners[~np.isfinite(xy).all(axis=1)], minlength=len(state.shapes)) > 0
+    state = state.drop(unplaced, OFF_RASTER)
+
+    multipart = int((shapely.get_num_geometries(state.shapes) > 1).sum())
+    parts, owners = shapely.get_parts(state.shapes, return_index=True)
+    state = replace(state, labels=replace(_take(state.labels, owners.tolist()), shapes=parts))
+    state = state.drop(shapely.get_dimensions(parts) == 1, "a line, not a point or a polygon")
+
+    shapes, invalid = state.shapes.copy(), ~shapely.is_valid(state.shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
+    flat = shapely.is_empty(shapes)
+    state = replace(state.with_shapes(shapes), repaired=int((invalid & ~flat).sum()), multipart=multipart)
+    return state.drop(flat, "no width or no height")
+
+
+def clip_to_raster(state: Cleaned, width: int, height: int) -> Cleaned:
+    frame = shapely.box(0, 0, width, height)
+    shapely.prepare(frame)
+    state = state.drop(~shapely.intersects(frame, state.shapes), OFF_RASTER)
+    shapes = state.shapes.copy()
+    rows = np.flatnonzero(~shapely.covers(frame, shapes))
+    visible = shapely.intersection(shapes[rows], frame)
+    is_cut = shapely.area(visible) < _WHOLE_SHARE * shapely.area(shapes[rows])
+    shapes[rows[is_cut]] = visible[is_cut]
+    bounds = shapely.bounds(shapes)
+    thin = ((bounds[:, 2:] - bounds[:, :2]).min(axis=1) < 1 - 1e-6) & ~is_point(state.shapes)
+    return state.with_shapes(shapes).drop(thin, "less than a pixel wide on the raster")
+
+
+def keep_in_area(state: Cleaned, area: shapely.Geometry | None) -> Cleaned:
+    if area is None:
+        return state
+    shapely.prepare(area)
+    return state.drop(~shapely.intersects(area, state.shapes), OFF_AREA)
+
+
+def drop_repeats(state: Cleaned) -> Cleaned:
+    keys = zip(shapely.to_wkb(shapely.normalize(state.shapes)), state.labels.names, strict=True)
+    first_rows: dict[tuple[bytes, str], int] = {}
+    repeats = [first_rows.setdefault(key, row) != row for row, key in enumerate(keys)]
+    return state.drop(np.array(repeats, bool), "an exact copy of another label")
+
+
+def infer_geometry(labels: Sequence[RawLabels]) -> Geometry:
+    """Points if most are; oriented boxes if the format says so or they were drawn so; else boxes."""
+    shapes = np.concatenate([part.shapes for part in labels])
+    points = is_point(shapes)
+    if points.sum() * 2 > len(shapes):
+        return "point"
+    if sum(len(part.shapes) for part in labels if part.oriented) * 2 > len(shapes):
+        return "oriented"
+    return "oriented" if are_oriented(shapes[~points]) else "box"
+
+
+def are_oriented(outlines: Shapes) -> bool:
+    """Whether nearly all have four corners, and a fair share of them are turned."""
+    if not len(outlines) or np.mean(shapely.get_num_coordinates(outlines) == 5) < 0.95:
+        return False
+    angles = fit(outlines[:: 1 + len(outlines) // 2000], "oriented")[:, 4]
+    lean = np.abs((np.degrees(angles) + 45) % 90 - 45)
+    return bool(np.mean(lean > _MAX_LEAN_DEGREES) > 0.25)

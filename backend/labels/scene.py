@@ -1,0 +1,148 @@
+"""The one type that every label format becomes: a raster, its labels and the ground that they cover."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from backend.boxes.objects import Bools, Floats, Geometry, Objects
+from backend.boxes.overlap import fit_oriented
+from backend.geo.surface import Surface
+from backend.labels.names import class_indexes
+
+Shapes = NDArray[np.object_]
+
+
+def shape_array(shapes: Iterable[shapely.Geometry | None]) -> Shapes:
+    return np.fromiter(shapes, dtype=object)
+
+
+def is_point(shapes: Shapes) -> Bools:
+    return shapely.get_type_id(shapes) == shapely.GeometryType.POINT
+
+
+def centres_of(shapes: Shapes) -> Floats:
+    """(N, 2): the middle of each shape's bounds."""
+    bounds = shapely.bounds(shapes).reshape(-1, 4)
+    return (bounds[:, :2] + bounds[:, 2:]) / 2
+
+
+def scaled(shapes: Shapes, scale: tuple[float, float]) -> Shapes:
+    return shapely.transform(shapes, lambda xy: xy * scale)
+
+
+def fit(shapes: Shapes, geometry: Geometry) -> Floats:
+    """(N, 5): each shape's centroid, horizontal box or smallest oriented box, as rows of `Objects`."""
+    if not len(shapes):
+        return np.empty((0, 5))
+    if geometry == "point":
+        return np.pad(shapely.get_coordinates(shapely.centroid(shapes)), ((0, 0), (0, 3)))
+    if geometry == "oriented":
+        return fit_oriented(shapes)
+    return Objects.from_bounds(shapely.bounds(shapes)).xywha
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A raster with its labels, all in raster pixels."""
+
+    name: str
+    surface: Surface
+    shapes: Shapes
+    """Points or polygons. A polygon may overhang the raster's edge a little."""
+    names: tuple[str, ...]
+    """The class of each shape."""
+    difficult: Bools
+    """Shapes marked as difficult, or as a crowd. Scoring neither asks for them nor counts them as false."""
+    area: shapely.Geometry | None = None
+    """The fully labelled ground; None for the whole raster. A shape belongs to it if its centre does, but
+    shapes that only reach into it are kept too."""
+    area_is_inferred: bool = False
+
+    @property
+    def frame(self) -> shapely.Polygon:
+        return shapely.box(0, 0, self.surface.width, self.surface.height)
+
+    @property
+    def ground(self) -> shapely.Geometry:
+        """The area, or the whole raster."""
+        return self.frame if self.area is None else self.area
+
+    @property
+    def square_scale(self) -> tuple[float, float]:
+        """The scale at which the pixels, as wide as before, are square on the ground."""
+        size = self.surface.georef.pixel_size_m
+        return (1.0, 1.0 if size is None else size[1] / size[0])
+
+    def inside(self) -> Bools:
+        """Which shapes have their centre on the labelled ground."""
+        if self.area is None:
+            return np.ones(len(self.shapes), bool)
+        shapely.prepare(self.area)
+        return shapely.intersects_xy(self.area, centres_of(self.shapes))
+
+    def sizes_px(self) -> Floats:
+        """The square root of each shape's area; 0 for a point."""
+        return np.sqrt(shapely.area(self.shapes))
+
+    def select(self, keep: Bools) -> Self:
+        names = tuple(name for name, kept in zip(self.names, keep, strict=True) if kept)
+        return replace(self, shapes=self.shapes[keep], names=names, difficult=self.difficult[keep])
+
+    def within(self, area: shapely.Geometry) -> Self:
+        """This scene with its labelled ground cut down to `area`."""
+        parts = shapely.get_parts(shapely.intersection(self.ground, area))
+        ground = shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
+        shapely.prepare(ground)
+        return replace(self.select(shapely.intersects(ground, self.shapes)), area=ground)
+
+    def objects(
+        self, geometry: Geometry, classes: Sequence[str], scale: tuple[float, float] = (1.0, 1.0)
+    ) -> Objects:
+        """One row per shape, in view pixels; `scale` is the view's (x, y) pixels per raster pixel.
+
+        A name that is not among `classes` gets the index -1.
+        """
+        shapes = self.shapes
+        if geometry == "box":
+            frame = self.frame
+            shapely.prepare(frame)
+            overhangs = ~shapely.covers(frame, shapes)
+            shapes = shapes.copy()
+            shapes[overhangs] = shapely.intersection(shapes[overhangs], frame)
+        return Objects.of(fit(scaled(shapes, scale), geometry), class_indexes(self.names, classes))
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """A label that is not used. `place` finds it in the file `source`, as in "line 12"."""
+
+    reason: str
+    source: str
+    place: str
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSet:
+    """All the labels of one job."""
+
+    scenes: tuple[Scene, ...]
+    classes: tuple[str, ...]
+    geometry: Geometry
+    validation: tuple[Scene, ...] = ()
+    """Further scenes, where the data itself sets some aside."""
+    dropped: tuple[Dropped, ...] = ()
+    notes: tuple[str, ...] = field(default=())
+    """What was assumed or repaired in reading."""
+
+    @property
+    def all_scenes(self) -> tuple[Scene, ...]:
+        return self.scenes + self.validation
+
+    @property
+    def scenes_to_score(self) -> tuple[Scene, ...]:
+        """The validation scenes if the data names any, or else all of them."""
+        return self.validation or self.scenes

@@ -1,0 +1,156 @@
+"""Sets ground aside for validation, before any tile is cut.
+
+Many scenes are split by scene, and a few by square blocks of ground. Both are taken in the order of a hash
+of their position, so the same data gives the same split whatever its order, CRS or seed. A model's card
+keeps the record of what it learned, and no later fine-tune validates there.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import shapely
+
+from backend.labels.blocks import Block, BlockGrid, LearnedGround, digest
+from backend.labels.ground import object_size_px
+from backend.labels.scene import Scene, centres_of
+
+VALIDATION_SHARE = 0.2
+MAX_VALIDATION_LABELS = 3000
+_MIN_SCENES = 10
+_MIN_BLOCKS = 20
+_MIN_BLOCK_SIZES = 2.0
+_FINER_TRIES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    train: tuple[Scene, ...]
+    validation: tuple[Scene, ...]
+    """Empty if no ground can be spared, or the parent model has learned it all."""
+    record: dict[str, Any]
+    """JSON for the new model's card, to be handed back as `parent` when that model is fine-tuned."""
+    text: str
+    """A sentence on what was set aside."""
+
+
+def split_scenes(
+    scenes: Sequence[Scene],
+    parent: Any = None,
+    validation: Sequence[Scene] = (),
+    share: float = VALIDATION_SHARE,
+) -> Split:
+    """Hold out about `share` of the labels. `parent` is the `record` of the model that training starts from.
+
+    Scenes given as `validation` are used as they are, and all of `scenes` then teach.
+    """
+    learned = LearnedGround.from_record(parent)
+    grids = [BlockGrid(scene) for scene in scenes]
+    total = sum(int(scene.inside().sum()) for scene in scenes)
+    target = min(share * total, MAX_VALIDATION_LABELS)
+    if validation:
+        record = learned.with_scenes(grids, [BlockGrid(scene) for scene in validation]).record()
+        return Split(
+            tuple(scenes), tuple(validation), record, f"Validating on {_count(validation, 'scene')}."
+        )
+    by_scene = _by_scene(grids, learned, target) if _has_many_scenes(scenes) else None
+    if split := by_scene or _by_block(grids, learned, target):
+        return split
+    cause = "the starting model has already learned this ground" if parent else "there are too few labels"
+    text = f"No ground can be held out for validation: {cause}. Label another patch to get honest figures."
+    return Split(tuple(scenes), (), learned.with_scenes(grids, []).record(), text)
+
+
+def _has_many_scenes(scenes: Sequence[Scene]) -> bool:
+    return sum(len(scene.shapes) > 0 for scene in scenes) >= _MIN_SCENES
+
+
+def _count(scenes: Sequence[Scene], unit: str, units: int | None = None) -> str:
+    labels, units = sum(int(scene.inside().sum()) for scene in scenes), units or len(scenes)
+    return f"{labels:,} label{'s' * (labels != 1)} in {units:,} {unit}{'s' * (units != 1)}"
+
+
+def _choose(units: dict[Any, Counter[str]], everything: Counter[str], target: float) -> tuple[set[Any], int]:
+    """Take units in hash order up to `target` labels, leaving each class half of its labels to learn from."""
+    chosen: set[Any] = set()
+    taken: Counter[str] = Counter()
+    for unit in sorted(units, key=digest):
+        if taken.total() >= target:
+            break
+        after = taken + units[unit]
+        if after.total() <= 1.5 * target + 1 and all(2 * after[c] <= everything[c] for c in units[unit]):
+            chosen.add(unit)
+            taken = after
+    return chosen, taken.total()
+
+
+def _class_counts(scene: Scene) -> Counter[str]:
+    return Counter(name for name, inside in zip(scene.names, scene.inside(), strict=True) if inside)
+
+
+def _by_scene(grids: Sequence[BlockGrid], learned: LearnedGround, target: float) -> Split | None:
+    # Images of the same place, as from two years, share a key and so stay on the same side.
+    units: dict[str, Counter[str]] = defaultdict(Counter)
+    for grid in grids:
+        units[grid.scene_key] += _class_counts(grid.scene)
+    everything = sum(units.values(), Counter[str]())
+    seen = {grid.scene_key for grid in grids if learned.has_scene(grid)}
+    chosen, count = _choose({key: units[key] for key in units.keys() - seen}, everything, target)
+    if count < target / 2:
+        return None
+    train = [grid for grid in grids if grid.scene_key not in chosen]
+    held = [grid for grid in grids if grid.scene_key in chosen]
+    validation = tuple(grid.scene for grid in held)
+    text = f"Held out {_count(validation, 'scene')} for validation."
+    return Split(
+        tuple(grid.scene for grid in train), validation, learned.with_scenes(train, held).record(), text
+    )
+
+
+def _by_block(grids: Sequence[BlockGrid], learned: LearnedGround, target: float) -> Split | None:
+    """Use blocks as large as give enough of them; smaller if labels crowd, or the parent's were smaller."""
+    labelled = [grid for grid in grids if len(grid.scene.shapes)]
+    if not labelled:
+        return None
+    area = sum(grid.scene.ground.area * grid.units_per_px**2 for grid in labelled)
+    size = np.median([object_size_px(grid.scene.shapes) * grid.units_per_px for grid in labelled])
+    first = max(math.floor(math.log2(area / _MIN_BLOCKS) / 2), math.ceil(math.log2(_MIN_BLOCK_SIZES * size)))
+
+    best: tuple[int, int, set[Block]] = (0, first, set())
+    for level in range(first, first - 1 - _FINER_TRIES, -1):
+        units = _block_counts(grids, level)
+        unseen = {block: counts for block, counts in units.items() if not learned.has_block(block)}
+        chosen, count = _choose(unseen, sum(units.values(), Counter[str]()), target)
+        if count > best[0]:
+            best = (count, level, chosen)
+        if count >= 0.6 * target:
+            break
+    count, level, chosen = best
+    if not count:
+        return None
+
+    train, validation, taught = [], [], []
+    for grid in grids:
+        blocks = grid.blocks(level)
+        taught += [block for block in blocks if block not in chosen]
+        held = grid.outline([block for block in blocks if block in chosen])
+        train.append(
+            grid.scene if held.is_empty else grid.scene.within(shapely.difference(grid.scene.frame, held))
+        )
+        validation.append(grid.scene.within(held))
+    validation = [scene for scene in validation if scene.ground.area > 0]
+    text = f"Held out {_count(validation, 'block', len(chosen))} of ground for validation."
+    record = learned.with_blocks(taught).record()
+    return Split(tuple(scene for scene in train if scene.ground.area > 0), tuple(validation), record, text)
+
+
+def _block_counts(grids: Sequence[BlockGrid], level: int) -> dict[Block, Counter[str]]:
+    units: dict[Block, Counter[str]] = {block: Counter() for grid in grids for block in grid.blocks(level)}
+    for grid in grids:
+        scene = grid.scene.select(grid.scene.inside())
+        for block, name in zip(grid.blocks_at(centres_of(scene.shapes), level), scene.names, strict=True):
+            units.setdefault(block, Counter())[name] += 1
+    return units

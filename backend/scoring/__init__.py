@@ -1,0 +1,1 @@
+"""Matching detections to labels, the figures that follow, and the HTML report."""

@@ -1,0 +1,110 @@
+"""The report's charts, as SVG."""
+
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from backend.scoring.curves import Curve
+from backend.scoring.scores import Scores
+
+Series = Sequence[tuple[float, float]]
+
+MAX_CLASSES = 20
+"""Charts show the commonest classes; the table shows them all."""
+
+_MAX_POINTS = 400
+_NEW, _OLD = "#0b5cad", "#8a8a8a"
+# The browser draws the text, in any script, and a dollar sign in a class name is not mathematics.
+_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "svg.hashsalt": "report"}
+
+
+def _axes(title: str, x: str, y: str, size: tuple[float, float] = (4.8, 3.6)) -> Axes:
+    axes = Figure(figsize=size, layout="constrained").subplots()
+    axes.set(title=title, xlabel=x, ylabel=y)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e6e6e6")
+    return axes
+
+
+def _svg(axes: Axes) -> bytes:
+    buffer, figure = io.BytesIO(), axes.figure
+    assert isinstance(figure, Figure)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()
+
+
+def _legend(axes: Axes, names: Sequence[str], **placement: object) -> None:
+    # Given outright, since Matplotlib would hide a name that starts with an underscore.
+    lines = [line for line in axes.lines if line.get_linestyle() != "None"]
+    axes.legend(lines[: len(names)], [_short(name) for name in names], frameon=False, **placement)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 28 else name[:27] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def _plot_curve(axes: Axes, curve: Curve, threshold: float, **style: object) -> None:
+    recall, precision = curve.points()
+    shown = np.unique(np.linspace(0, len(recall) - 1, min(len(recall), _MAX_POINTS)).astype(int))
+    (line,) = axes.plot(
+        np.append(0, recall[shown])[: 2 * len(shown)], np.append(precision[:1], precision[shown])
+    )
+    line.set(**style)
+    if (counts := curve.at(threshold)).detections:
+        axes.plot(counts.recall, counts.precision, "o", color=line.get_color(), clip_on=False)
+    axes.set(xlim=(0, 1), ylim=(0, 1.02))
+
+
+def _commonest(scores: Scores) -> list[int]:
+    curves = scores.class_curves
+    return sorted(sorted(range(len(curves)), key=lambda index: -curves[index].labels)[:MAX_CLASSES])
+
+
+@rc_context(_STYLE)
+def precision_recall(scores: Scores, old: Scores | None) -> bytes:
+    axes = _axes("Precision and recall (the dot is the threshold)", "Recall", "Precision")
+    _plot_curve(axes, scores.curve, scores.threshold, color=_NEW)
+    if old is not None:
+        _plot_curve(axes, old.curve, old.threshold, color=_OLD, linestyle="--")
+        _legend(axes, ["New model", "Old model"], loc="lower left")
+    return _svg(axes)
+
+
+@rc_context(_STYLE)
+def precision_recall_by_class(scores: Scores) -> bytes:
+    axes = _axes("Precision and recall by class", "Recall", "Precision", (6.4, 3.6))
+    shown = [index for index in _commonest(scores) if scores.class_curves[index].labels]
+    for n, index in enumerate(shown):
+        _plot_curve(axes, scores.class_curves[index], scores.threshold, linestyle="-" if n < 10 else "--")
+    _legend(axes, [scores.classes[index] for index in shown], loc="upper left", bbox_to_anchor=(1.02, 1))
+    return _svg(axes)
+
+
+@rc_context(_STYLE)
+def by_threshold(scores: Scores) -> bytes:
+    axes = _axes("The effect of the threshold", "Score threshold", "")
+    thresholds = np.linspace(0, scores.curve.scores.max(initial=0), 101)
+    counts = [scores.curve.at(threshold) for threshold in thresholds]
+    for name in ("f1", "precision", "recall"):
+        axes.plot(thresholds, [getattr(count, name) for count in counts])
+    axes.axvline(scores.threshold, color=_OLD, linestyle=":")
+    axes.set(ylim=(0, 1.02), xlim=(0, max(1, thresholds[-1])))
+    _legend(axes, ["F1", "Precision", "Recall", "Threshold"])
+    return _svg(axes)
+
+
+@rc_context(_STYLE)
+def training_curves(title: str, x: str, curves: Mapping[str, Series]) -> bytes:
+    axes = _axes(title, x, "")
+    for series in curves.values():
+        axes.plot(*np.reshape(series, (-1, 2)).T, marker="o" if len(series) < 30 else "", markersize=3)
+    axes.set_ylim(bottom=0)
+    _legend(axes, list(curves))
+    return _svg(axes)

@@ -1,0 +1,123 @@
+"""One scene's labels beside its detections, and what becomes of each detection."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import shapely
+
+from backend.boxes.objects import Bools, Floats, Geometry, Ints, Objects
+from backend.labels.scene import Scene
+from backend.scoring import matching
+from backend.scoring.matching import UNMATCHED, Candidates
+
+ANY_SIZE = (0.0, np.inf)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A detection is a hit, is false, or is neither because it found something that is not asked for."""
+
+    label_of: Ints
+    hit: Bools
+    false: Bools
+    wanted: Bools
+    """Per label: whether failing to find it is a miss."""
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Labels and detections in the same square units, with the same class indexes."""
+
+    name: str
+    geometry: Geometry
+    labels: Objects
+    difficult: Bools
+    detections: Objects
+    """Sorted here, best score first."""
+    area: shapely.Geometry | None = None
+    match_distance: float = 0.0
+    scene: Scene | None = None
+    """Where there is one, the units are its pixels at its `square_scale`."""
+
+    def __post_init__(self) -> None:
+        order = np.argsort(-self.detections.scores, kind="stable")
+        object.__setattr__(self, "detections", self.detections[order])
+
+    def _in_area(self, objects: Objects) -> Bools:
+        if self.area is None:
+            return np.ones(len(objects), bool)
+        shapely.prepare(self.area)
+        return shapely.intersects_xy(self.area, objects.centres)
+
+    @cached_property
+    def _labels_in_area(self) -> Bools:
+        return self._in_area(self.labels)
+
+    @cached_property
+    def _detections_in_area(self) -> Bools:
+        return self._in_area(self.detections)
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        """Of any two classes."""
+        if self.geometry == "point":
+            return matching.neighbours(self.detections, self.labels, self.match_distance)
+        return matching.overlaps(self.detections, self.labels, self.difficult)
+
+    def outcomes(self, ious: Floats | list[float], sizes: tuple[float, float] = ANY_SIZE) -> list[Outcome]:
+        """The outcome at each IoU, asking only for labels whose area is within `sizes`."""
+        wanted = self._labels_in_area & ~self.difficult & _within(self.labels.areas, sizes)
+        accountable = self._detections_in_area & _within(self.detections.areas, sizes)
+        pairs = self.candidates
+        pairs = pairs[self.detections.classes[pairs.detections] == self.labels.classes[pairs.labels]]
+        pairs = matching.by_preference(pairs, ~wanted)
+        outcomes = []
+        for iou in ious:
+            label_of = self._match(pairs, iou, wanted)
+            hit = np.append(wanted, False)[label_of]
+            outcomes.append(Outcome(label_of, hit, (label_of == UNMATCHED) & accountable, wanted))
+        return outcomes
+
+    def _match(self, pairs: Candidates, iou: float, wanted: Bools) -> Ints:
+        count = len(self.detections)
+        if self.geometry != "point":
+            return matching.match_greedily(pairs[pairs.closeness >= iou - 1e-9], count, self.difficult)
+        label_of = matching.match_most(pairs[wanted[pairs.labels]], count)
+        spare = pairs[~wanted[pairs.labels] & (label_of[pairs.detections] == UNMATCHED)]
+        return np.maximum(label_of, matching.match_greedily(spare, count, self.difficult))
+
+    def errors(self, outcome: Outcome, threshold: float, iou: float) -> "Errors":
+        kept = self.detections.scores >= threshold
+        missed = outcome.wanted.copy()
+        missed[outcome.label_of[outcome.hit & kept]] = False
+        false = outcome.false & kept
+        pairs = self.candidates
+        pairs = pairs[false[pairs.detections] & missed[pairs.labels]]
+        if self.geometry != "point":
+            pairs = pairs[pairs.closeness >= iou]
+        pairs = matching.by_preference(pairs, self.difficult)
+        return Errors(missed, false, matching.match_greedily(pairs, len(kept), self.difficult))
+
+
+@dataclass(frozen=True)
+class Errors:
+    """A scene's errors at one threshold."""
+
+    missed: Bools
+    false: Bools
+    mistaken_for: Ints
+    """Per detection: the missed label of another class on which it lies, or UNMATCHED."""
+
+
+def _within(areas: Floats, sizes: tuple[float, float]) -> Bools:
+    return (areas >= sizes[0]) & (areas <= sizes[1])
+
+
+def as_geometry(objects: Objects, geometry: Geometry) -> Objects:
+    """Boxes as their centres, or oriented boxes as horizontal ones, where `geometry` asks for it."""
+    if geometry == "point":
+        return replace(objects, xywha=objects.xywha * [1, 1, 0, 0, 0])
+    if geometry == "box":
+        return Objects.from_bounds(objects.bounds(), objects.classes, objects.scores)
+    return objects

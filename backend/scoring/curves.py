@@ -1,0 +1,87 @@
+"""Precision against recall as the score threshold falls."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from backend.boxes.objects import Bools, Floats
+
+_RECALL_STEPS = np.linspace(0, 1, 101)
+
+
+@dataclass(frozen=True)
+class Counts:
+    found: int
+    missed: int
+    false: int
+
+    @property
+    def labels(self) -> int:
+        return self.found + self.missed
+
+    @property
+    def detections(self) -> int:
+        return self.found + self.false
+
+    @property
+    def precision(self) -> float:
+        return self.found / max(self.detections, 1)
+
+    @property
+    def recall(self) -> float:
+        return self.found / max(self.labels, 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.found / max(self.labels + self.detections, 1)
+
+    @property
+    def count_error(self) -> float | None:
+        """By what share the number of detections is over the number of labels; negative if under."""
+        return (self.detections - self.labels) / self.labels if self.labels else None
+
+    def as_json(self) -> dict[str, float | None]:
+        names = "precision recall f1 found missed false labels detections count_error"
+        return {name: getattr(self, name) for name in names.split()}
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Detections by falling score, each a hit or false, against a number of labels."""
+
+    scores: Floats
+    hits: Bools
+    labels: int
+
+    @classmethod
+    def of(cls, scores: Floats, hits: Bools, labels: int) -> Self:
+        order = np.argsort(-scores, kind="stable")
+        return cls(scores[order], hits[order], labels)
+
+    def at(self, threshold: float) -> Counts:
+        kept = self.hits[self.scores >= threshold]
+        found = int(kept.sum())
+        return Counts(found, self.labels - found, len(kept) - found)
+
+    def points(self) -> tuple[Floats, Floats]:
+        """The recall and the precision after each detection."""
+        found = np.cumsum(self.hits)
+        return found / max(self.labels, 1), found / np.arange(1, len(found) + 1)
+
+    def average_precision(self) -> float | None:
+        """COCO's: the mean, at 101 recalls, of the best precision at that recall or more."""
+        if not self.labels:
+            return None
+        recall, precision = self.points()
+        envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
+        return float(envelope[np.searchsorted(recall, _RECALL_STEPS)].mean())
+
+    def best_threshold(self) -> float | None:
+        """The threshold with the highest F1, halfway down to the next score; None if nothing is found."""
+        if not self.hits.any():
+            return None
+        f1 = np.cumsum(self.hits) / (self.labels + np.arange(1, len(self.hits) + 1))
+        following = np.append(self.scores[1:], -np.inf)
+        best = int(np.argmax(np.where(self.scores > following, f1, -1)))  # No threshold parts equal scores.
+        return float(self.scores[best : best + 2].mean())

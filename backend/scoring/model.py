@@ -1,0 +1,73 @@
+"""Scores a model on whole scenes, through the pipeline that users run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from backend.boxes.objects import Floats, Geometry, Objects
+from backend.boxes.overlap import fit_oriented
+from backend.inference.detector import Detector
+from backend.inference.pipeline import FLOOR_SCORE, detect_view, view_for
+from backend.labels.ground import object_size_px
+from backend.labels.names import UNNAMED, align_classes
+from backend.labels.scene import Scene, is_point
+from backend.reporting import SILENT, Reporter
+from backend.scoring.scenes import MatchDistance, compare_scene
+from backend.scoring.scores import Scores
+
+
+def score_model(
+    detector: Detector,
+    scenes: Sequence[Scene],
+    *,
+    classes: Sequence[str] | None = None,
+    geometry: Geometry | None = None,
+    threshold: float | None = None,
+    iou: float = 0.5,
+    match_distance_m: float | None = None,
+    bands: Sequence[int] | None = None,
+    resolution_m: float | None = None,
+    min_score: float = FLOOR_SCORE,
+    reporter: Reporter = SILENT,
+) -> Scores:
+    """Detect in each scene's labelled ground, and match the merged result against its labels.
+
+    `classes` are those of the whole label set, of which `scenes` may show only some. `geometry` and
+    `threshold` default to the model's; if either the model or the labels have only points, centres are
+    matched by distance. Detections down to `min_score` draw the precision-recall curve.
+    """
+    card = detector.card
+    if card.geometry == "point" or any(is_point(scene.shapes).any() for scene in scenes):
+        geometry = "point"
+    geometry = geometry or card.geometry
+    threshold = card.threshold if threshold is None else threshold
+    labelled = classes or sorted({name for scene in scenes for name in scene.names}) or [UNNAMED]
+    scored, class_of = align_classes(card.classes, labelled)
+    distance = MatchDistance.choose(scenes, match_distance_m) if geometry == "point" else None
+
+    comparisons = []
+    for done, scene in enumerate(scenes):
+        reporter.progress("Scoring", done, len(scenes))
+        view = view_for(scene.surface, card, bands, resolution_m)
+        reach = 0.0 if distance is None else distance.px(scene)
+        found = detect_view(view, detector, min(min_score, threshold), _search_area(scene, reach))
+        found = _rescaled(found, np.divide(scene.square_scale, view.scale))
+        found = replace(found, classes=class_of[found.classes])
+        comparisons.append(compare_scene(scene, found, scored, geometry, distance))
+    reporter.progress("Scoring", len(scenes), len(scenes))
+    return Scores(comparisons, scored, geometry, threshold, iou, None if distance is None else str(distance))
+
+
+def _search_area(scene: Scene, reach: float) -> shapely.Geometry | None:
+    """A label just inside the area may be found by a detection whose centre is just outside it."""
+    if scene.area is None or not len(scene.shapes):
+        return scene.area
+    return shapely.buffer(scene.area, reach or object_size_px(scene.shapes) / 2, quad_segs=2)
+
+
+def _rescaled(objects: Objects, scale: Floats) -> Objects:
+    if objects.xywha[:, 4].any() and not np.isclose(*scale):
+        return replace(objects, xywha=fit_oriented(shapely.polygons(objects.corners() * scale)))
+    return replace(objects, xywha=objects.xywha * [*scale, *scale, 1])

@@ -1,0 +1,84 @@
+"""The figures as a person reads them, on a terminal and in the report."""
+
+from collections.abc import Sequence
+
+from backend.scoring.scores import Scores
+
+_MAP_TITLES = {
+    "map50": "mAP50",
+    "map75": "mAP75",
+    "map50_95": "mAP50-95",
+    "map_small": "small",
+    "map_medium": "medium",
+    "map_large": "large",
+}
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def _signed_share(value: float | None) -> str:
+    return "-" if value is None else f"{value:+.1%}"
+
+
+def rule(scores: Scores) -> str:
+    """What counted as found."""
+    if scores.geometry == "point":
+        return f"Points are matched one to one within {scores.match_distance}"
+    overlap = "a rotated IoU" if scores.geometry == "oriented" else "an IoU"
+    return f"Boxes are matched at {overlap} of {scores.iou:g} or more"
+
+
+def headline(scores: Scores) -> dict[str, str]:
+    """The figures for all classes together, by title."""
+    data = scores.as_json()
+    figures = {
+        "Precision": figure(scores.precision),
+        "Recall": figure(scores.recall),
+        "F1": figure(scores.f1),
+        "Found": f"{scores.found:,}",
+        "Missed": f"{scores.missed:,}",
+        "False": f"{scores.false:,}",
+        "Count error": _signed_share(scores.counts.count_error),
+    }
+    if scores.geometry == "point":
+        return figures | {"mAP": figure(scores.average_precision)}
+    return figures | {title: figure(data[key]) for key, title in _MAP_TITLES.items()}
+
+
+def class_table(scores: Scores) -> list[list[str]]:
+    """A header row, and a row for each class."""
+    counts = {"labels": "Labels", "found": "Found", "missed": "Missed", "false": "False"}
+    shares = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
+    shares |= (
+        {"average_precision": "AP"}
+        if scores.geometry == "point"
+        else {"map50": "AP50", "map50_95": "AP50-95"}
+    )
+    return [["Class", *counts.values(), *shares.values(), "Count error"]] + [
+        [
+            row["name"],
+            *(f"{row[key]:,}" for key in counts),
+            *(figure(row[key]) for key in shares),
+            _signed_share(row["count_error"]),
+        ]
+        for row in scores.per_class()
+    ]
+
+
+def summarise(scores: Scores) -> str:
+    figures = headline(scores)
+    groups = [["Precision", "Recall", "F1"], ["Found", "Missed", "False", "Count error"], [*figures][7:]]
+    lines = [rule(scores) + (f", with scores from {scores.threshold:.3g} up." if scores.threshold else ".")]
+    lines += ["  " + "   ".join(f"{t} {figures[t]}" for t in group if figures[t] != "-") for group in groups]
+    if figure(scores.best_f1) != figures["F1"]:
+        lines.append(f"  A threshold of {scores.best_threshold:.3f} would give F1 {scores.best_f1:.3f} here.")
+    if len(scores.classes) > 1:
+        lines += ["", *_aligned(class_table(scores))]
+    return "\n".join(lines)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
