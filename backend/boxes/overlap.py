@@ -66,7 +66,7 @@ def overlapping_pairs(a: Objects, b: Objects, reach: float = 0.0) -> tuple[Ints,
 
 
 def fit_oriented(shapes: NDArray[Any]) -> Floats:
-    """(N, 5): the smallest rotated box around each shape, with w its long side and the angle in [-pi/2, pi/2)."""
+    """(N, 5): the smallest rotated box around each shape: w is its long side, -pi/2 <= angle < pi/2."""
     hulls = shapely.convex_hull(np.asarray(shapes, object))
     rows = np.zeros((len(hulls), 5))
     for row, hull in zip(rows, hulls, strict=True):

@@ -23,8 +23,9 @@ def choose_bands(
     if missing := [role for role in roles if role not in numbers]:
         example = ",".join(str(min(n, len(have))) for n in range(1, len(roles) + 1))
         raise RSDetectorError(
-            f"{surface.name} has {len(have)} band{'s' * (len(have) > 1)}, and none is marked as {missing[0]}. "
-            f"Name the bands that hold {', '.join(roles)} with --bands, as in --bands {example}."
+            f"{surface.name} has {len(have)} band{'s' * (len(have) > 1)}, and none is marked as "
+            f"{missing[0]}. Name the bands that hold {', '.join(roles)} with --bands, as in --bands "
+            f"{example}."
         )
     return tuple(numbers[role] for role in roles)
 

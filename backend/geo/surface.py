@@ -88,7 +88,7 @@ class Surface:
 
     @cached_property
     def band_roles(self) -> tuple[str, ...]:
-        """For each band "red", "green", "blue", "nir", "grey", "alpha" or, where nothing is known, "band N"."""
+        """For each band "red", "green", "blue", "nir", "grey", "alpha" or, if unknown, "band N"."""
         first = self.rasters[0]
         if first.palette is not None:
             return _COLOURS[:3]

@@ -4,6 +4,7 @@
 a pixel's value does not depend on the window through which it is read.
 """
 
+import copy
 import math
 from functools import cached_property
 from typing import NamedTuple
@@ -55,9 +56,18 @@ class View:
             )
         if np.abs(wanted - 1).max() <= _NATIVE_TOLERANCE:
             wanted = np.ones(2)
-        self.width = max(1, round(surface.width * wanted[0]))
-        self.height = max(1, round(surface.height * wanted[1]))
-        self.scale = (self.width / surface.width, self.height / surface.height)
+        self._set_scale(wanted)
+
+    def _set_scale(self, wanted: Floats) -> None:
+        self.width = max(1, round(self.surface.width * wanted[0]))
+        self.height = max(1, round(self.surface.height * wanted[1]))
+        self.scale = (self.width / self.surface.width, self.height / self.surface.height)
+
+    def resized(self, factor: float) -> "View":
+        """The same picture, `factor` times as large."""
+        other = copy.copy(self)
+        other._set_scale(np.multiply(self.scale, factor))
+        return other
 
     @cached_property
     def stretch(self) -> Stretch | None:

@@ -15,7 +15,7 @@ import shapely
 from backend.boxes.objects import Bools, Objects
 from backend.boxes.seams import merge_seams
 from backend.geo.bands import choose_bands
-from backend.geo.grid import MIN_OVERLAP_PX, TileGrid
+from backend.geo.grid import TileGrid
 from backend.geo.surface import Surface
 from backend.geo.view import Patch, View
 from backend.inference.detector import Detector
@@ -59,9 +59,8 @@ def view_for(
 
 
 def grid_for(view: View, card: Card, overlap_px: int | None = None, shift_px: int = 0) -> TileGrid:
-    side = min(card.tile_px)
     if overlap_px is None:
-        overlap_px = min(max(card.overlap_px or side // 8, MIN_OVERLAP_PX), side // 2)
+        overlap_px = card.default_overlap_px
     return TileGrid.cover((view.width, view.height), card.tile_px, overlap_px, shift_px)
 
 

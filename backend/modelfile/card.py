@@ -64,6 +64,11 @@ class Card(BaseModel):
     licence: str = ""
     known_failures: str = ""
 
+    @property
+    def default_overlap_px(self) -> int:
+        side = min(self.tile_px)
+        return min(max(self.overlap_px or side // 8, MIN_TILE_PX // 2), side // 2)
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.geometry == "point" and self.point_spacing_px is None:

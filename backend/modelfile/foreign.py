@@ -117,8 +117,9 @@ def _input_shape(path: Path, session: onnxruntime.InferenceSession, meta: dict[s
         or not all(MIN_TILE_PX <= n <= MAX_TILE_PX for n in shape[2:])
     ):
         raise RSDetectorError(
-            f"The input of {path}, {shape}, is past the limits: a batch of {_MAX_BATCH}, {_MAX_BANDS} bands, and "
-            f"sides from {MIN_TILE_PX} to {MAX_TILE_PX} px, in that order. Export it as [1, 3, 640, 640]."
+            f"The input of {path}, {shape}, is past the limits: a batch of {_MAX_BATCH}, {_MAX_BANDS} bands, "
+            f"and sides from {MIN_TILE_PX} to {MAX_TILE_PX} px, in that order. "
+            "Export it as [1, 3, 640, 640]."
         )
     return shape
 

@@ -1,0 +1,68 @@
+"""`python -m backend.detect`: find objects in rasters and write them as a vector layer."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from backend.console import EventsOption, parse_bands, reporting, run
+
+
+def command(
+    rasters: Annotated[list[str], Argument(metavar="RASTER...", help="Files, folders of images, or URLs.")],
+    model: Annotated[str, Option(metavar="NAME_OR_FILE", help="A bundled model or an .onnx file.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .gpkg, .geojson, .fgb, .shp or .csv file.")
+    ] = None,
+    area: Annotated[
+        str | None, Option(metavar="VECTOR", help="Keep objects centred in these polygons.")
+    ] = None,
+    min_score: Annotated[float | None, Option(help="From 0 to 1. Default: the model's threshold.")] = None,
+    resolution: Annotated[float | None, Option(help="Metres a pixel. Default: the model's.")] = None,
+    bands: Annotated[
+        str | None, Option(metavar="1,2,3", help="The band for each input of the model.")
+    ] = None,
+    overlap: Annotated[int | None, Option(metavar="PX", help="Between tiles. Default: the model's.")] = None,
+    crs: Annotated[str | None, Option(help="Takes the place of the rasters' own CRS.")] = None,
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="Where the model runs.")] = "auto",
+    preview: Annotated[
+        Path | None, Option(metavar="PNG", help="Also draw the result on the imagery.")
+    ] = None,
+    candidates: Annotated[
+        bool, Option("--candidates", help="Also write the objects below the threshold.")
+    ] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on from an interrupted run.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier result.")] = False,
+    checkpoint: Annotated[bool, Option(help="Keep an interrupted run's tiles for --resume.")] = True,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the inputs and estimate the time.")] = False,
+    events: EventsOption = False,
+) -> None:
+    """Find objects in rasters and write them as a vector layer."""
+    with reporting(events) as reporter:
+        from backend.inference.job import DetectOptions, detect, estimate
+
+        options = DetectOptions(
+            rasters=rasters,
+            model=model,
+            out=out,
+            area=area,
+            min_score=min_score,
+            resolution=resolution,
+            bands=parse_bands(bands),
+            overlap=overlap,
+            crs=crs,
+            device=device,
+            preview=preview,
+            candidates=candidates,
+            resume=resume,
+            overwrite=overwrite,
+            checkpoint=checkpoint,
+        )
+        if dry_run:
+            estimate(options, reporter)
+        else:
+            detect(options, reporter)
+
+
+if __name__ == "__main__":
+    run(command)

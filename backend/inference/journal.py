@@ -1,0 +1,139 @@
+"""The journal: finished tiles' unmerged objects on disk. It keeps memory flat and makes a run resumable."""
+
+import json
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from backend.boxes.objects import Bools, Objects
+from backend.errors import RSDetectorError
+from backend.files import write_failure
+
+_COMMIT_INTERVAL_S = 1.0
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS run (fingerprint TEXT);
+CREATE TABLE IF NOT EXISTS tile (
+    sweep INTEGER, number INTEGER, checksum INTEGER, objects BLOB, PRIMARY KEY (sweep, number)
+);
+"""
+
+
+class Journal:
+    """The tiles of all the sweeps of one run. `folder` also has room for the run's scratch files."""
+
+    def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
+        self.db = db
+        self.folder = folder
+        self._last_commit = 0.0
+
+    def commit_now_and_then(self) -> None:
+        if time.monotonic() - self._last_commit > _COMMIT_INTERVAL_S:
+            self.db.commit()
+            self._last_commit = time.monotonic()
+
+
+class JournalStore:
+    """One sweep's tiles in a journal."""
+
+    def __init__(self, journal: Journal, sweep: int) -> None:
+        self._journal, self._sweep = journal, sweep
+
+    def put(self, index: int, checksum: int, objects: Objects) -> None:
+        rows = np.column_stack([objects.xywha, objects.classes, objects.scores]).astype("<f8")
+        self._journal.db.execute(
+            "INSERT OR REPLACE INTO tile VALUES (?, ?, ?, ?)", (self._sweep, index, checksum, rows.tobytes())
+        )
+        self._journal.commit_now_and_then()
+
+    def between(self, start: int, stop: int) -> list[tuple[int, Objects]]:
+        found = self._journal.db.execute(
+            "SELECT number, objects FROM tile "
+            "WHERE sweep = ? AND number >= ? AND number < ? AND length(objects) ORDER BY number",
+            (self._sweep, start, stop),
+        )
+        tiles = [(index, np.frombuffer(blob, "<f8").reshape(-1, 7)) for index, blob in found]
+        return [(index, Objects.of(rows[:, :5], rows[:, 5], rows[:, 6])) for index, rows in tiles]
+
+    def done(self, shape: tuple[int, int]) -> Bools:
+        numbers = self._journal.db.execute("SELECT number FROM tile WHERE sweep = ?", (self._sweep,))
+        done = np.zeros(shape, bool)
+        done.flat[np.fromiter((number for (number,) in numbers), np.int64)] = True
+        return done
+
+    def checksum(self, index: int) -> int:
+        query = "SELECT checksum FROM tile WHERE sweep = ? AND number = ?"
+        return int(self._journal.db.execute(query, (self._sweep, index)).fetchone()[0])
+
+
+def cannot_resume(out: Path, what: str) -> RSDetectorError:
+    return RSDetectorError(
+        f"Cannot resume {out}: {what} changed since that run. "
+        "Restore it, or leave out --resume to start again."
+    )
+
+
+def journal_folder(out: Path) -> Path:
+    return out.with_name(f".{out.name}.partial")
+
+
+@contextmanager
+def open_journal(out: Path, fingerprint: dict[str, Any], resume: bool, keep: bool) -> Iterator[Journal]:
+    """Hold the journal of the output `out`. It is removed on success, and after a failure unless `keep`.
+
+    The keys of `fingerprint` name, for people, what must not change between a run and its resumption.
+    """
+    folder = journal_folder(out)
+    lock = FileLock(folder / "lock", blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise RSDetectorError(
+            f"Another run is writing {out}. Wait for it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise write_failure(out, error) from error
+    worth_keeping = resume
+    try:
+        if not resume:
+            for old in folder.glob("journal.sqlite*"):
+                old.unlink()
+        with closing(sqlite3.connect(folder / "journal.sqlite")) as db:
+            _begin(db, out, fingerprint)
+            try:
+                yield Journal(db, folder)
+            except BaseException:
+                with suppress(sqlite3.Error):
+                    db.commit()
+                worth_keeping = keep and db.execute("SELECT 1 FROM tile").fetchone() is not None
+                raise
+        worth_keeping = False
+    except sqlite3.OperationalError as error:
+        raise write_failure(out, error) from error
+    except sqlite3.DatabaseError as error:
+        raise RSDetectorError(
+            f"The journal in {folder} is damaged. Leave out --resume to start again."
+        ) from error
+    finally:
+        lock.release()
+        if not worth_keeping:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _begin(db: sqlite3.Connection, out: Path, fingerprint: dict[str, Any]) -> None:
+    db.executescript(_SCHEMA)
+    text = json.dumps(fingerprint)
+    if stored := db.execute("SELECT fingerprint FROM run").fetchone():
+        then, now = json.loads(stored[0]), json.loads(text)
+        if changed := [name for name in now if then.get(name) != now[name]]:
+            raise cannot_resume(out, changed[0])
+    else:
+        db.execute("INSERT INTO run VALUES (?)", (text,))
+        db.commit()

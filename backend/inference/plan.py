@@ -1,0 +1,163 @@
+"""What a detection run will do, worked out and checked before anything is written."""
+
+import hashlib
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from backend.boxes.objects import Pixels
+from backend.errors import RSDetectorError
+from backend.geo.grid import check_tile_count
+from backend.geo.surface import Surface, open_surfaces
+from backend.geo.vectors import area_px, read_area
+from backend.inference.detector import Detector
+from backend.inference.pipeline import FLOOR_SCORE, Sweep, grid_for, view_for
+from backend.modelfile.load import Model, load_model
+
+_COARSE_WARNING = 3
+"""Past this much upsampling, objects are too blurred for a model to be trusted."""
+_JOURNAL_VERSION = 1
+
+
+@dataclass(frozen=True)
+class DetectOptions:
+    """The options of `python -m backend.detect`, which docs/detection.md explains."""
+
+    rasters: Sequence[str | PathLike[str]]
+    model: str | PathLike[str]
+    out: str | PathLike[str] | None = None
+    area: str | PathLike[str] | None = None
+    min_score: float | None = None
+    resolution: float | None = None
+    bands: Sequence[int] | None = None
+    overlap: int | None = None
+    crs: str | None = None
+    device: str = "auto"
+    preview: str | PathLike[str] | None = None
+    candidates: bool = False
+    resume: bool = False
+    overwrite: bool = False
+    checkpoint: bool = True
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`sweeps` holds one for each of the `surfaces` that the area touches."""
+
+    model: Model
+    surfaces: list[Surface]
+    sweeps: list[Sweep]
+    tiles: int
+    min_score: float
+    warnings: list[str]
+
+    @property
+    def floor_score(self) -> float:
+        return min(self.min_score, FLOOR_SCORE)
+
+    def fingerprint(self) -> dict[str, Any]:
+        """All that the journal's contents depend on, and the options that shape the result."""
+        files = [Path(file) for sweep in self.sweeps for r in sweep.view.surface.rasters for file in r.files]
+        # QGIS adds statistics to .aux.xml files as it pleases; what matters in them shows in the grids.
+        stats = [file.stat() for file in files if file.exists() and not file.name.endswith(".aux.xml")]
+        grids = [
+            (r.name, r.georef.size, r.georef.transform, r.nodata) for s in self.surfaces for r in s.rasters
+        ]
+        return {
+            "RS Detector's version": _JOURNAL_VERSION,
+            "the model": _digest(self.model.path.read_bytes()),
+            "the area": _digest([shapely.to_wkb(sweep.area_px) for sweep in self.sweeps]),
+            "the raster": _digest([grids, [(stat.st_size, stat.st_mtime_ns) for stat in stats]]),
+            "the CRS": _digest(
+                [surface.georef.crs and surface.georef.crs.to_wkt() for surface in self.surfaces]
+            ),
+            "--bands": _digest([sweep.view.bands for sweep in self.sweeps]),
+            "--resolution": _digest([sweep.view.scale for sweep in self.sweeps]),
+            "--overlap": self.sweeps[0].grid.overlap_px,
+            "--min-score": self.min_score,
+        }
+
+    def estimate_seconds(self, detector: Detector) -> float:
+        """From the time that a few of the run's own tiles take to read and to detect."""
+        sweep = self.sweeps[0]
+        wanted = np.flatnonzero(sweep.wanted())
+
+        def read(index: int) -> Pixels:
+            return sweep.view.read(*sweep.grid.origin(index), *sweep.grid.tile_px).pixels
+
+        detector([read(wanted[0])], self.floor_score)  # the first call pays for setting up
+        sample = wanted[len(wanted) // 2 :][:2]
+        start = time.perf_counter()
+        for index in sample:
+            detector([read(index)], self.floor_score)
+        return (time.perf_counter() - start) / len(sample) * math.ceil(self.tiles / detector.lanes)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(value if isinstance(value, bytes) else repr(value).encode()).hexdigest()
+
+
+def make_plan(options: DetectOptions) -> Plan:
+    if options.min_score is not None and not 0 <= options.min_score <= 1:
+        raise RSDetectorError(f"--min-score {options.min_score} is out of range. Give a value from 0 to 1.")
+    if options.resolution is not None and not 0 < options.resolution < math.inf:
+        raise RSDetectorError(f"--resolution {options.resolution} is not a pixel size. Give metres, above 0.")
+    if not options.rasters:
+        raise RSDetectorError("No raster was given. Name at least one.")
+    model = load_model(options.model)
+    surfaces = open_surfaces(options.rasters, options.crs)
+    area = None if options.area is None else read_area(options.area)
+    sweeps = []
+    for surface in surfaces:
+        part = None if area is None else area_px(area, surface)
+        if part is None or not part.is_empty:
+            view = view_for(surface, model.card, options.bands, options.resolution)
+            sweeps.append(Sweep(view, grid_for(view, model.card, options.overlap), model.card, part))
+    check_tile_count(sum(len(sweep.grid) for sweep in sweeps), "These rasters")
+    counts = [int(sweep.wanted().sum()) for sweep in sweeps]
+    sweeps, tiles = [sweep for sweep, count in zip(sweeps, counts, strict=True) if count], sum(counts)
+    if not sweeps:
+        raise RSDetectorError(
+            f"The area {options.area} does not touch {surfaces[0].name}. "
+            "Check that it covers the imagery and that its CRS is right."
+        )
+    min_score = model.card.threshold if options.min_score is None else options.min_score
+    return Plan(model, surfaces, sweeps, tiles, min_score, _warnings(sweeps, options))
+
+
+def _warnings(sweeps: list[Sweep], options: DetectOptions) -> list[str]:
+    """Each kind once, for the first surface that it applies to."""
+    found: dict[str, str] = {}
+    for sweep in sweeps:
+        surface, card = sweep.view.surface, sweep.card
+        pixel_m = surface.georef.pixel_size_m
+        if pixel_m is None and (options.resolution or card.resolution_m):
+            found.setdefault(
+                "unplaced",
+                f"{surface.name} has no CRS, so its ground resolution is unknown and it is read at a zoom of "
+                f"{card.zoom:g}. The model expects {options.resolution or card.resolution_m:g} m pixels. "
+                "If the raster has map coordinates, name their CRS with --crs.",
+            )
+        if pixel_m and card.resolution_m and max(pixel_m) > _COARSE_WARNING * card.resolution_m:
+            found.setdefault(
+                "coarse",
+                f"{surface.name} has {max(pixel_m):.3g} m pixels, {max(pixel_m) / card.resolution_m:.1f} "
+                "times "
+                f"coarser than the {card.resolution_m:.3g} m that {card.name} was trained on, so it will "
+                "miss "
+                "objects. Use finer imagery, or fine-tune the model on this imagery.",
+            )
+        if options.bands is None and surface.guessed_colours and len(surface.band_roles) == 4:
+            found.setdefault(
+                "colours",
+                f"{surface.name} has no colour tags, so its first three bands are read as red, green, blue. "
+                "If they are blue, green, red, give --bands 3,2,1.",
+            )
+    return list(found.values())

@@ -1,0 +1,1 @@
+"""Detections as features, in each vector format and as a picture."""
