@@ -9,7 +9,7 @@ from backend.boxes.objects import Geometry
 from backend.console import EventsOption, parse_bands, reporting, run
 
 
-def evaluate(
+def command(
     model: Annotated[str | None, Option(metavar="NAME_OR_FILE", help="The model to score.")] = None,
     detections: Annotated[str | None, Option(metavar="VECTOR", help="Or a layer of detections.")] = None,
     data: Annotated[Path | None, Option(help="A COCO JSON, a YOLO data.yaml or a labelled folder.")] = None,
@@ -60,4 +60,4 @@ def evaluate(
 
 
 if __name__ == "__main__":
-    run(evaluate)
+    run(command)

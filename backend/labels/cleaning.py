@@ -31,7 +31,9 @@ class Cleaned:
         if not unusable.any():
             return self
         labels = self.labels
-        dropped = [Dropped(reason, labels.source, labels.places[row]) for row in np.flatnonzero(unusable)]
+        dropped = [
+            Dropped(reason, labels.source, labels.places[row]) for row in np.flatnonzero(unusable).tolist()
+        ]
         kept = _take(labels, np.flatnonzero(~unusable).tolist())
         return replace(self, labels=kept, dropped=(*self.dropped, *dropped))
 

@@ -54,7 +54,7 @@ def _panel(scene: Scene, bands: Sequence[int] | None) -> Image.Image:
     view = display_view(scene.surface, min(_SIDE_PX / np.ptp(corners, axis=0).max(), 4), bands)
     origin, end = (corners * view.scale).astype(int)
     width, height = np.maximum(end - origin, 1).tolist()
-    pixels = view.read(*origin.tolist(), width, height).pixels
+    pixels = view.read(int(origin[0]), int(origin[1]), width, height).pixels
 
     shapes = scaled(shape_array([scene.ground, *scene.shapes]), view.scale)
     shapes = shapely.transform(shapes, lambda xy: xy - origin)

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import shapely
 
 from backend.errors import RSDetectorError
+from backend.geo.georef import UNREFERENCED
 from backend.geo.surface import Surface
 from backend.geo.vectors import VectorLayer
 from backend.labels.raw import RawLabels, is_yes
+from backend.labels.scene import Shapes
 
 _CLASS_FIELDS = ("class", "class_name", "classname", "class name", "category", "label")
 
@@ -29,14 +32,23 @@ class LabelLayer:
         field = find_field(self.layer.fields, [name])
         return None if field is None else _texts(self.layer.fields[field])
 
-    def with_shapes(self, shapes: Any) -> RawLabels:
+    def with_shapes(self, shapes: Shapes, *notes: str) -> RawLabels:
         """These labels, with the layer's shapes as moved into other coordinates."""
         flags = self.column("difficult") or [""] * len(self.names)
         difficult = np.array([is_yes(flag) for flag in flags], bool)
-        return RawLabels(self.source, shapes, self.names, self.places, difficult, notes=self.notes)
+        return RawLabels(self.source, shapes, self.names, self.places, difficult, notes=(*self.notes, *notes))
 
     def on(self, surface: Surface) -> RawLabels:
-        return self.with_shapes(surface.georef.shapes_to_px(self.layer.shapes, self.layer.crs))
+        shapes, crs, georef = self.layer.shapes, self.layer.crs, surface.georef
+        xy = shapely.get_coordinates(shapes)
+        # QGIS draws an image with no georeferencing below y = 0, so labels above it can only mean pixels.
+        if georef.transform == UNREFERENCED and len(xy) and np.median(xy[:, 1]) > 0:
+            return self.with_shapes(shapes, "Coordinates with a positive y were read as pixels.")
+        # GeoJSON that names no CRS is declared to be in degrees, whatever it holds.
+        if crs is not None and crs.is_geographic and len(xy) and np.median(np.abs(xy)) > 360:
+            note = "Coordinates too large for degrees were read in the raster's CRS."
+            return self.with_shapes(georef.shapes_to_px(shapes, None), note)
+        return self.with_shapes(georef.shapes_to_px(shapes, crs))
 
 
 def find_field(fields: Iterable[str], wanted: Iterable[str]) -> str | None:

@@ -13,7 +13,6 @@ from backend.errors import RSDetectorError
 from backend.geo.surface import open_surface
 from backend.geo.vectors import area_px, read_area
 from backend.labels.assembly import Entry, assemble
-from backend.labels.cleaning import OFF_RASTER
 from backend.labels.coco import read_coco
 from backend.labels.folders import VALIDATION_NAMES, FolderReader, class_list
 from backend.labels.ground import with_inferred_area
@@ -61,8 +60,13 @@ def load_pairs(
     if not any(entry.area is None or entry.area.area > 0 for entry in entries):
         raise RSDetectorError(f"The area {areas[0]} does not overlap {images[0]}. Check the CRS of both.")
 
+    for source, entry in _misplaced(entries).items():
+        raise RSDetectorError(
+            f"None of the {len(entry.labels.shapes):,} labels in {source} lies on {entry.surface.name}. "
+            "Check that they belong together and have the right CRS; give a CSV's as FILE|crs=EPSG:32617."
+        )
+
     labelset = assemble(entries, geometry)
-    _refuse_misplaced(labelset, entries)
     _refuse_empty(labelset, ", ".join(map(str, labels)))
     if not infer_area:
         return labelset
@@ -111,7 +115,10 @@ def load_data(
     if area is not None:
         layer = read_area(str(area))
         entries = [_cut(entry, area_px(layer, entry.surface)) for entry in entries]
-    labelset = assemble(entries, geometry, reader.notes())
+    misplaced = _misplaced(entries)
+    entries = [_cut(e, shapely.Polygon()) if e.labels.source in misplaced else e for e in entries]
+    notes = [f"{e.surface.name} is left out: none of its labels lies on it." for e in misplaced.values()]
+    labelset = assemble(entries, geometry, reader.notes() + notes)
     labelset = replace(labelset, dropped=(*dropped, *labelset.dropped))
     _refuse_empty(labelset, str(path))
     return labelset
@@ -133,24 +140,18 @@ def _cut(entry: Entry, area: shapely.Geometry) -> Entry:
     return replace(entry, area=area if entry.area is None else shapely.intersection(entry.area, area))
 
 
-def _refuse_misplaced(labelset: LabelSet, entries: Sequence[Entry]) -> None:
-    """A file that wholly misses its raster is a mistake, and would teach that raster as background."""
-    missed = Counter(label.source for label in labelset.dropped if label.reason == OFF_RASTER)
+def _misplaced(entries: Sequence[Entry]) -> dict[str, Entry]:
+    """The label files that wholly miss their rasters, and would teach those as background."""
+    missing: dict[str, Entry] = {}
+    landing: set[str] = set()
     for entry in entries:
-        source, count = entry.labels.source, len(entry.labels.shapes)
-        if count and missed[source] >= count and not _any_on_raster(entries, source):
-            raise RSDetectorError(
-                f"None of the {count:,} labels in {source} lies on {entry.surface.name}. Check that they "
-                "belong together, and that each has the right CRS; for a CSV, give it as FILE|crs=EPSG:32617."
-            )
-
-
-def _any_on_raster(entries: Sequence[Entry], source: str) -> bool:
-    return any(
-        shapely.intersects(shapely.box(0, 0, e.surface.width, e.surface.height), e.labels.shapes).any()
-        for e in entries
-        if e.labels.source == source
-    )
+        bounds = shapely.bounds(entry.labels.shapes)
+        size = (entry.surface.width, entry.surface.height)
+        if ((bounds[:, :2] <= size) & (bounds[:, 2:] >= 0)).all(axis=1).any():
+            landing.add(entry.labels.source)
+        elif len(shapely.get_coordinates(entry.labels.shapes)):
+            missing[entry.labels.source] = entry
+    return {source: entry for source, entry in missing.items() if source not in landing}
 
 
 def _refuse_empty(labelset: LabelSet, source: str) -> None:

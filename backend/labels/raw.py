@@ -1,7 +1,9 @@
 """Labels as a reader finds them, before any is checked."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -11,6 +13,8 @@ import shapely
 from backend.boxes.objects import Bools
 from backend.errors import RSDetectorError
 from backend.labels.scene import Shapes, shape_array
+
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 
 
 class Label(NamedTuple):
@@ -33,7 +37,7 @@ class RawLabels:
     """The format itself says that these are oriented boxes."""
     classes: Sequence[str] = ()
     """The classes in the order that the data declares, if it does."""
-    notes: Sequence[str] = field(default=())
+    notes: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -70,13 +74,22 @@ def read_text(path: Path) -> str:
         raise RSDetectorError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.") from None
 
 
-def number(text: str) -> float:
+def thousands_mark(texts: Iterable[str]) -> str:
+    """The mark that some of these numbers show to group thousands, as "1.234,5" does; or ""."""
+    for text in texts:
+        marks = re.findall("[.,]", text)
+        if len(marks) > 1 and _GROUPED.fullmatch(text):
+            return marks[0]
+    return ""
+
+
+def number(text: str, thousands: str = "") -> float:
     """A finite number with a decimal point or a decimal comma. Raises ValueError for anything else."""
     digits = "".join(text.split()).replace("\N{MINUS SIGN}", "-").replace("'", "")
-    if "," in digits and "." in digits:
-        digits = digits.replace(min(",.", key=digits.rindex), "")
+    if thousands and _GROUPED.fullmatch(digits):
+        digits = digits.replace(thousands, "")
     value = float(digits.replace(",", "."))
-    if not np.isfinite(value):
+    if not math.isfinite(value):
         raise ValueError(text)
     return value
 

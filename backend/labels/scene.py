@@ -1,7 +1,7 @@
 """The one type that every label format becomes: a raster, its labels and the ground that they cover."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -135,7 +135,7 @@ class LabelSet:
     validation: tuple[Scene, ...] = ()
     """Further scenes, where the data itself sets some aside."""
     dropped: tuple[Dropped, ...] = ()
-    notes: tuple[str, ...] = field(default=())
+    notes: tuple[str, ...] = ()
     """What was assumed or repaired in reading."""
 
     @property

@@ -59,7 +59,9 @@ def split_scenes(
     by_scene = _by_scene(grids, learned, target) if _has_many_scenes(scenes) else None
     if split := by_scene or _by_block(grids, learned, target):
         return split
-    cause = "the starting model has already learned this ground" if parent else "there are too few labels"
+    cause = (
+        "the starting model has already learned this ground" if learned.whole else "there are too few labels"
+    )
     text = f"No ground can be held out for validation: {cause}. Label another patch to get honest figures."
     return Split(tuple(scenes), (), learned.with_scenes(grids, []).record(), text)
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -14,7 +14,7 @@ from backend.errors import RSDetectorError
 from backend.geo.surface import Surface
 from backend.geo.vectors import VectorLayer
 from backend.labels.layers import LabelLayer, find_field, name_layer
-from backend.labels.raw import RawLabels, box, number, read_text
+from backend.labels.raw import RawLabels, box, number, read_text, thousands_mark
 from backend.labels.scene import Shapes, centres_of, shape_array
 
 TABLE_SUFFIXES = (".csv", ".tsv")
@@ -60,8 +60,7 @@ class Table:
         shapes = readings[kind]
         if kind == "pixels":
             shapes = np.where(self._rows_about(surface), shapes, shapely.Point(-np.inf, -np.inf))
-        note = f"Coordinates in CSV files were read as {kind}."
-        return replace(labels.with_shapes(shapes), notes=(*labels.notes, note))
+        return labels.with_shapes(shapes, f"Coordinates in CSV files were read as {kind}.")
 
     def _rows_about(self, surface: Surface) -> list[bool]:
         """One table may hold the pixel coordinates of many images, and name the image in each row."""
@@ -81,7 +80,9 @@ def read_table(path: Path, class_field: str | None, crs: str | None = None) -> T
     """`crs` is the CRS of the coordinates, or "pixels"."""
     text = read_text(path)
     delimiter, header_line, header, columns, implied = _find_header(path, text)
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     rows, places = [], []
     try:
         for row in reader:
@@ -97,7 +98,8 @@ def read_table(path: Path, class_field: str | None, crs: str | None = None) -> T
             f"{path}, line {reader.line_num}, cannot be read: {error}. Correct it, or save the file with "
             "semicolons between the cells."
         ) from None
-    shapes = shape_array(_shape([row[column] for column in columns]) for row in rows)
+    thousands = thousands_mark(row[column] for row in rows for column in columns)
+    shapes = shape_array(_shape([row[column] for column in columns], thousands) for row in rows)
     fields = {name: np.array([row[n] for row in rows], object) for n, name in enumerate(header) if name}
     kind = crs or implied
     in_pixels = kind is not None and kind.casefold() == PIXELS
@@ -128,11 +130,11 @@ def _find_header(path: Path, text: str) -> tuple[str, int, list[str], list[int],
     )
 
 
-def _shape(cells: list[str]) -> shapely.Geometry | None:
+def _shape(cells: list[str], thousands: str) -> shapely.Geometry | None:
     if len(cells) == 1:
         return shapely.force_2d(shapely.from_wkt(cells[0], on_invalid="ignore"))
     try:
-        values = [number(cell.removesuffix("°")) for cell in cells]
+        values = [number(cell.removesuffix("°"), thousands) for cell in cells]
     except ValueError:
         return None
     return shapely.Point(values) if len(values) == 2 else box(*values)

@@ -62,7 +62,12 @@ def _write_coco(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], geo
                         "iscrowd": int(tile.difficult[row]),
                     }
                 )
-        data = {"info": {}, "geometry": geometry, "images": images, "annotations": annotations}
+        data: dict[str, Any] = {
+            "info": {},
+            "geometry": geometry,
+            "images": images,
+            "annotations": annotations,
+        }
         _write_lines(folder / f"{part}.json", [json.dumps({**data, "categories": categories})])
 
 

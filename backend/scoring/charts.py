@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -20,7 +21,7 @@ MAX_CLASSES = 20
 _MAX_POINTS = 400
 _NEW, _OLD = "#0b5cad", "#8a8a8a"
 # The browser draws the text, in any script, and a dollar sign in a class name is not mathematics.
-_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "svg.hashsalt": "report"}
+_STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "svg.hashsalt": "report"}
 
 
 def _axes(title: str, x: str, y: str, size: tuple[float, float] = (4.8, 3.6)) -> Axes:
@@ -40,7 +41,7 @@ def _svg(axes: Axes) -> bytes:
     return buffer.getvalue()
 
 
-def _legend(axes: Axes, names: Sequence[str], **placement: object) -> None:
+def _legend(axes: Axes, names: Sequence[str], **placement: Any) -> None:
     # Given outright, since Matplotlib would hide a name that starts with an underscore.
     lines = [line for line in axes.lines if line.get_linestyle() != "None"]
     axes.legend(lines[: len(names)], [_short(name) for name in names], frameon=False, **placement)

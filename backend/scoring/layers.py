@@ -1,14 +1,14 @@
 """Scores a layer of detections, from this program or any other, against labels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyproj
 import shapely
 from rasterio.transform import Affine
 
-from backend.boxes.objects import Floats, Geometry, Objects
+from backend.boxes.objects import Bools, Floats, Geometry, Objects
 from backend.errors import RSDetectorError
 from backend.geo.georef import Georef, reproject
 from backend.geo.vectors import read_area
@@ -72,7 +72,7 @@ class Detections:
         return Objects.of(fit(shapes[placed], geometry), indexes[placed], self.scores[placed]), classes
 
 
-def _is_placed(shapes: Shapes) -> np.ndarray:
+def _is_placed(shapes: Shapes) -> Bools:
     return np.isfinite(shapely.bounds(shapes).reshape(-1, 4)).all(axis=1)
 
 
@@ -93,14 +93,18 @@ def score_on_scenes(
         )
     comparisons, classes, distance = [], labelset.classes, None
     for scene in scenes:
-        shapes = detections.layer.on(scene.surface).shapes
-        shapes = scaled(np.where(shapely.intersects(scene.frame, shapes), shapes, None), scene.square_scale)
+        shapes = detections.layer.on(scene.surface).shapes.copy()
+        shapes[~_is_placed(shapes)] = None
+        shapes[~shapely.intersects(scene.frame, shapes)] = None
+        shapes = scaled(shapes, scene.square_scale)
         geometry = _geometry(geometry or detections.geometry(shapes), labelset.geometry)
         if geometry == "point":
             distance = distance or MatchDistance.choose(scenes, match_distance_m)
         objects, classes = detections.objects(shapes, labelset.classes, geometry)
         comparisons.append(compare_scene(scene, objects, classes, geometry, distance))
-    return Scores(comparisons, classes, geometry or "box", threshold, iou, distance and str(distance))
+    return Scores(
+        comparisons, classes, geometry or "box", threshold, iou, str(distance) if distance else None
+    )
 
 
 def _geometry(of_detections: Geometry | None, of_labels: Geometry) -> Geometry:
@@ -138,8 +142,8 @@ def score_on_map(
         spacing = np.median(gaps) if len(gaps) else np.inf
         match_distance_m = float(f"{np.clip(spacing / 2, *_DEFAULT_RANGE_M):.2g}")
     distance = str(MatchDistance(match_distance_m, in_metres)) if geometry == "point" else None
-    comparison = Comparison(labels.source, geometry, truth, state.labels.difficult, objects, area)
-    comparison = replace(comparison, match_distance=match_distance_m)
+    difficult = state.labels.difficult
+    comparison = Comparison(labels.source, geometry, truth, difficult, objects, area, match_distance_m)
     return Scores([comparison], classes, geometry, threshold, iou, distance), state.dropped, notes
 
 

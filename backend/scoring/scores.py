@@ -168,7 +168,7 @@ class Scores:
             np.add.at(matrix, (truth, scene.detections.classes[errors.false]), 1)
             unseen = errors.missed.copy()
             unseen[errors.mistaken_for[errors.mistaken_for != UNMATCHED]] = False
-            np.add.at(matrix, (scene.labels.classes[unseen], nothing), 1)
+            matrix[:, nothing] += np.bincount(scene.labels.classes[unseen], minlength=nothing + 1)
         return matrix
 
     def per_class(self) -> list[dict[str, Any]]:
