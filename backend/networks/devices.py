@@ -1,0 +1,63 @@
+"""Choosing a torch device, and its precision, by trying it."""
+
+import os
+
+import torch
+
+from backend.errors import RSDetectorError
+
+DEVICE_NAMES = ("auto", "cpu", "cuda", "mps")
+
+
+def _failure(device: torch.device) -> str | None:
+    """Why the device cannot run a convolution and its gradient, or None if it can.
+
+    `is_available` is not enough: it is true for a GPU that the installed torch has no kernels for.
+    """
+    try:
+        x = torch.ones(1, 1, 4, 4, device=device, requires_grad=True)
+        total = torch.nn.functional.conv2d(x, torch.ones(1, 1, 3, 3, device=device)).sum()
+        total.backward()
+        return None if total.item() == 36 else "it computes wrong values"
+    except (RuntimeError, AssertionError) as error:
+        return str(error).strip().split("\n")[0].split(". ")[0]
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` takes the first of CUDA, MPS and the CPU that works. torchrun gives each process a GPU."""
+    if name not in DEVICE_NAMES:
+        raise RSDetectorError(f"There is no device named {name}. Choose one of: {', '.join(DEVICE_NAMES)}.")
+    for kind in ("cuda", "mps") if name == "auto" else (name,):
+        device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if kind == "cuda" else kind)
+        failure = _failure(device)
+        if failure is None:
+            return device
+        if name != "auto":
+            raise RSDetectorError(
+                f"The device {name} does not work here ({failure}). Install a torch that suits the GPU and "
+                "its driver, or use --device cpu."
+            )
+    return torch.device("cpu")
+
+
+def reduced_precision(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that the device computes natively, if any. Emulated bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    if device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)():
+        return torch.bfloat16
+    return None
+
+
+def autocast(device: torch.device, dtype: torch.dtype | None) -> torch.autocast:
+    return torch.autocast(device.type, dtype or torch.bfloat16, enabled=dtype is not None)
+
+
+def describe_device(device: torch.device, dtype: torch.dtype | None) -> str:
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
+    return f"{name}, {str(dtype or torch.float32).removeprefix('torch.')}"
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """MPS raises a plain RuntimeError."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)

@@ -1,0 +1,66 @@
+"""A whole detector, wired from its architecture: backbone, neck, attention, head."""
+
+from collections import OrderedDict
+
+from torch import Tensor, nn
+
+from backend.networks.anchor_head import AnchorHead
+from backend.networks.architecture import DOTA_ANCHORS, Architecture, SasamVariant, YoloVariant
+from backend.networks.arfca import Arfca
+from backend.networks.backbones import TimmBackbone, c2f_backbone, csp_backbone
+from backend.networks.blocks import PerLevel
+from backend.networks.dense_head import DenseHead
+from backend.networks.necks import C2fNeck, CspNeck
+from backend.networks.psa import baseline_stage
+from backend.networks.sasam import C2psaSasam, SasamBypass
+from backend.networks.swin import SwinStage
+
+
+def _attention(variant: SasamVariant | YoloVariant) -> nn.Sequential:
+    """Each stage has a name of its own, so that variants which share it can share its weights."""
+    stages: OrderedDict[str, nn.Module] = OrderedDict()
+    if isinstance(variant, YoloVariant):
+        if variant.dilations:
+            stages["arfca"] = PerLevel(Arfca(width, variant.dilations) for width in variant.widths)
+        if variant.swin:
+            stages["swin"] = PerLevel(SwinStage(width) for width in variant.widths)
+    elif variant.attention == "sasam":
+        stages["c2psa_sasam"] = C2psaSasam(variant)
+    elif variant.attention != "none":
+        stages["c2psa"] = baseline_stage(variant.widths)
+        if variant.attention == "bypass":
+            stages["bypass"] = SasamBypass(variant)
+    return nn.Sequential(stages)
+
+
+class Network(nn.Module):
+    """Weights are random, but for a timm backbone's when `pretrained`, which may download them."""
+
+    def __init__(self, architecture: Architecture, pretrained: bool = False) -> None:
+        super().__init__()
+        self.architecture = architecture
+        variant, bands, classes = architecture.variant, architecture.bands, architecture.classes
+        self.backbone: nn.Module
+        self.neck: nn.Module
+        self.head: DenseHead | AnchorHead
+
+        if architecture.backbone:
+            self.backbone = TimmBackbone(architecture.backbone, bands, variant.widths, pretrained)
+        elif isinstance(variant, SasamVariant):
+            self.backbone = c2f_backbone(len(bands), variant)
+        else:
+            self.backbone = csp_backbone(len(bands), variant)
+        self.neck = C2fNeck(variant) if isinstance(variant, SasamVariant) else CspNeck(variant)
+        self.attention = _attention(variant)
+        if isinstance(variant, SasamVariant):
+            self.head = DenseHead(variant, classes, architecture.geometry == "oriented")
+        else:
+            self.head = AnchorHead(variant.widths, classes, architecture.anchors or DOTA_ANCHORS)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """Images (batch, bands, H, W) from 0 to 1 to three raw maps, for `head.decode` or for a loss."""
+        return self.head(self.attention(self.neck(self.backbone(images))))
+
+    def weights(self) -> dict[str, Tensor]:
+        """The live tensors of `state_dict`, less batch norm's step counters, which nothing reads."""
+        return {name: tensor for name, tensor in self.state_dict().items() if tensor.is_floating_point()}

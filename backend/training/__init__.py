@@ -1,0 +1,1 @@
+"""From labelled scenes to a model file: samples, assignment, losses, recipes and the loop."""

@@ -1,0 +1,36 @@
+"""What the loop learns from."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+LATTICE_PX = 4
+"""The spacing of `Batch.labelled`. The centre of every cell, at every level, is one of its points."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    images: Tensor
+    """uint8 (batch, bands, H, W)."""
+    objects: list[Tensor]
+    """For each image, float32 (M, 6): cx, cy, w, h, angle and class, in the image's pixels."""
+    labelled: Tensor
+    """bool (batch, H / LATTICE_PX, W / LATTICE_PX): whether the ground at (x, y) = (4 j, 4 i) may teach."""
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return type(self)(self.images[rows], self.objects[rows], self.labelled[rows])
+
+    def to(self, device: torch.device) -> Self:
+        return type(self)(
+            self.images.to(device), [o.to(device) for o in self.objects], self.labelled.to(device)
+        )
+
+    def labelled_at(self, centres: Tensor) -> Tensor:
+        """bool (batch, N), for cell centres (N, 2)."""
+        x, y = (centres / LATTICE_PX).long().unbind(1)
+        return self.labelled[:, y, x]

@@ -1,0 +1,133 @@
+"""Chooses the resolution, the crop, the tile and the overlap from the sizes of the labelled objects."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from backend.boxes.objects import Floats, Geometry
+from backend.errors import RSDetectorError
+from backend.labels.ground import neighbour_distances
+from backend.labels.scene import Scene
+from backend.modelfile.card import Card
+from backend.networks.architecture import STRIDES
+
+_TYPICAL_PX = 28.0
+"""The median object is shrunk to this size. Finer costs time and, in a short run, gains nothing."""
+_SMALL_PX = 14.0
+"""The smallest tenth of the objects is not left smaller than this, by upsampling up to `_MAX_ZOOM`."""
+_MAX_ZOOM = 2.0
+_INHERITED_PX = (14.0, 64.0)
+_POINT_SPACING_PX = 20.0
+_POINT_BOX_PX = (16.0, 40.0)
+_CROP_PX = (192, 512)
+_MAX_TILE_PX = 640
+_MIN_OVERLAP_PX = 32
+
+
+@dataclass(frozen=True)
+class Framing:
+    resolution_m: float | None
+    zoom: float
+    """Model pixels per pixel of the typical training raster."""
+    crop_px: int
+    tile_px: int
+    overlap_px: int
+    object_px: float
+    """The median size of the objects or, for points, of the gaps between them, in model pixels."""
+
+    @property
+    def point_box_px(self) -> float:
+        return float(np.clip(self.object_px, *_POINT_BOX_PX))
+
+    @property
+    def point_spacing_px(self) -> float:
+        return round(max(0.6 * min(self.object_px, self.point_box_px), 1.0), 1)
+
+    def describe(self, geometry: Geometry) -> str:
+        scale = f"{self.zoom:.3g} times the images' own scale"
+        if self.resolution_m is not None:
+            scale = f"{self.resolution_m:g} m a pixel ({scale})"
+        what = "the typical gap between points" if geometry == "point" else "the typical object"
+        return (
+            f"Working at {scale}, where {what} is {self.object_px:.0f} px. "
+            f"Crops are {self.crop_px} px, and detection tiles {self.tile_px} px."
+        )
+
+
+def choose_framing(
+    scenes: Sequence[Scene],
+    geometry: Geometry,
+    resolution_m: float | None = None,
+    parent: Card | None = None,
+    crop_px: int | None = None,
+) -> Framing:
+    """`parent` is a model that already knows these objects: its scale is kept if it suits them.
+
+    A fixed `crop_px` is also the tile, and keeps the imagery's own scale unless `resolution_m` is given.
+    """
+    pixels_m = [size[0] if (size := scene.surface.georef.pixel_size_m) else None for scene in scenes]
+    known_m = [pixel for pixel in pixels_m if pixel]
+    native_m = float(np.median(known_m)) if known_m else None
+    # Measure in pixels of the typical raster.
+    factors = [pixel / native_m if pixel and native_m else 1.0 for pixel in pixels_m]
+    measured = [_measure(scene, geometry) * factor for scene, factor in zip(scenes, factors, strict=True)]
+    sizes, lengths = (
+        np.concatenate(measured).T if any(map(len, measured)) else np.full((2, 1), _POINT_BOX_PX[1])
+    )
+    typical = float(np.median(sizes))
+
+    if resolution_m is not None:
+        if native_m is None:
+            raise RSDetectorError(
+                f"--resolution {resolution_m:g} cannot be applied: {scenes[0].name} has no georeferencing. "
+                "Leave it out, and the scale is chosen from the objects' sizes."
+            )
+        zoom = native_m / resolution_m
+    elif crop_px is None and parent and _suits(_zoom_of(parent, native_m), typical):
+        zoom = _zoom_of(parent, native_m)
+    else:
+        zoom = 1.0 if crop_px else float(f"{_best_zoom(sizes, geometry):.2g}")
+    if resolution_m is None and native_m is not None:
+        resolution_m = float(f"{native_m / zoom:.4g}")
+
+    long = _POINT_BOX_PX[1] if geometry == "point" else float(np.percentile(lengths, 95)) * zoom
+    crop = crop_px or _whole_cells(float(np.clip(1.5 * long, *_CROP_PX)))
+    widest = (
+        max(max(s.surface.width, s.surface.height) * f for s, f in zip(scenes, factors, strict=True)) * zoom
+    )
+    tile = crop_px or max(crop, min(_whole_cells(widest), 2 * crop, _MAX_TILE_PX))
+    overlap = int(np.clip(math.ceil(long), _MIN_OVERLAP_PX, max(tile // 2, _MIN_OVERLAP_PX)))
+    return Framing(resolution_m, float(f"{zoom:.4g}"), crop, tile, overlap, typical * zoom)
+
+
+def _measure(scene: Scene, geometry: Geometry) -> Floats:
+    """(N, 2): each object's size and length. For points, both are the gap to the nearest other."""
+    objects = scene.objects(geometry, (), scene.square_scale)
+    if geometry == "point":
+        gaps = neighbour_distances(objects.centres)
+        return np.column_stack([gaps, gaps])[gaps > 0]
+    return np.column_stack([np.sqrt(objects.areas), objects.xywha[:, 2:4].max(1)]).clip(min=1e-3)
+
+
+def _zoom_of(card: Card, native_m: float | None) -> float:
+    return native_m / card.resolution_m if native_m and card.resolution_m else card.zoom
+
+
+def _suits(zoom: float, typical: float) -> bool:
+    return zoom <= 1.25 * _MAX_ZOOM and _INHERITED_PX[0] <= zoom * typical <= _INHERITED_PX[1]
+
+
+def _best_zoom(sizes: Floats, geometry: Geometry) -> float:
+    small, typical = map(float, np.percentile(sizes, [10, 50]))
+    if geometry != "point":
+        return max(min(_TYPICAL_PX / typical, 1.0), min(_SMALL_PX / small, _MAX_ZOOM))
+    # Close points prove that objects are small, but distant ones do not prove them large: shrink little.
+    if small > 96:
+        return max(96 / small, 0.5)
+    return float(np.clip(_POINT_SPACING_PX / typical, 1.0, _MAX_ZOOM))
+
+
+def _whole_cells(length_px: float) -> int:
+    return math.ceil(length_px / STRIDES[-1] - 1e-6) * STRIDES[-1]

@@ -1,0 +1,198 @@
+"""The training loop. It is handed its batches and a way to validate, and knows nothing of rasters."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+
+import torch
+from torch import Tensor
+
+from backend.errors import RSDetectorError
+from backend.networks.devices import reduced_precision
+from backend.networks.network import Network
+from backend.reporting import SILENT, Reporter
+from backend.training.batch import Batch
+from backend.training.checkpoint import Checkpoint
+from backend.training.gradients import Backpropagation
+from backend.training.optimiser import Optimiser
+from backend.training.processes import Team
+from backend.training.recipes import Recipe
+
+Batches = Callable[[int], Iterator[Batch]]
+"""The endless batches of this process, from a given step on."""
+Validate = Callable[[Network, int], float]
+"""Scores a network at a step. Higher is better."""
+
+_VALIDATION_MARKS = (0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9)
+_VALIDATION_TIME_SHARE = 0.08
+_MIN_STEPS_BETWEEN_VALIDATIONS = 20
+_CHECKPOINT_INTERVAL_S = 30.0
+_REPORT_INTERVAL_S = 0.5
+_MAX_GRADIENT_RATIO = 10.0
+
+
+@dataclass(frozen=True)
+class Length:
+    """A number of steps, or the seconds from now in which training and its last validation must end."""
+
+    steps: int | None = None
+    seconds: float = math.inf
+    validation_seconds: float = 0.0
+    """An estimate for one validation, used until one has been timed."""
+
+
+@dataclass
+class History:
+    step: int = 0
+    progress: float = 0.0
+    seconds: float = 0.0
+    losses: dict[str, list[float]] = field(default_factory=dict)
+    """Each part of the loss, at every step."""
+    fitness: list[tuple[int, float]] = field(default_factory=list)
+    """Each validation's step and score."""
+    best_step: int = 0
+    best_fitness: float = -math.inf
+    gradient_ratio: float | None = None
+
+
+class Loop:
+    """Trains `network` in place. After `run`, even if it was interrupted, `best_weights` gives the result."""
+
+    def __init__(
+        self,
+        network: Network,
+        recipe: Recipe,
+        team: Team,
+        *,
+        trained_backbone: bool = False,
+        checkpoint: Checkpoint | None = None,
+        reporter: Reporter = SILENT,
+    ) -> None:
+        network.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.dtype = reduced_precision(team.device)
+        self.history = History()
+        self._team, self._checkpoint, self._reporter = team, checkpoint, reporter
+        self._optimiser = Optimiser(network, recipe, trained_backbone, self.dtype == torch.float16)
+        self._backpropagate = Backpropagation(network, team, self.dtype, self._optimiser.scaler, reporter)
+        self._accumulation = max(round((recipe.nominal_batch or 0) / (recipe.batch * team.size)), 1)
+        self._best: dict[str, Tensor] = {}
+        self._validation_seconds = 0.0
+        self._saved_at = self._reported_at = -math.inf
+        self._reported_step = 0
+        self._warned_of_ratio = False
+
+    def resume(self) -> None:
+        """Go on from the checkpoint."""
+        assert self._checkpoint is not None
+        tensors, record = self._checkpoint.load()
+        self._optimiser.restore(tensors)
+        self._best = {key.removeprefix("best/"): t for key, t in tensors.items() if key.startswith("best/")}
+        self.history = History(**record)
+        self._reported_step = self.history.step
+
+    def best_weights(self) -> dict[str, Tensor]:
+        """Those that validated best or, before any validation, the present ones."""
+        return self._best or self._snapshot()
+
+    def run(self, batches: Batches, length: Length, validate: Validate) -> None:
+        history, began = self.history, time.monotonic()
+        first_step, first_progress, earlier_seconds = history.step, history.progress, history.seconds
+        self._validation_seconds, validating, step_seconds = length.validation_seconds, 0.0, 0.0
+        stream = batches(history.step)
+        while history.progress < 1:
+            step_began = time.monotonic()
+            losses = self._backpropagate(next(stream))
+            now = time.monotonic()
+            step_seconds = (
+                now - step_began if not step_seconds else 0.9 * step_seconds + 0.1 * (now - step_began)
+            )
+
+            if length.steps is not None:
+                progress, affordable = (history.step + 1) / length.steps, True
+            else:
+                # What remains of the schedule is spread over what remains of the time.
+                usable = length.seconds - 1.3 * self._validation_seconds - step_seconds
+                share = min((now - began) / usable, 1.0) if usable > 0 else 1.0
+                progress = max(1 - (1 - first_progress) * (1 - share), history.progress)
+                affordable = validating <= _VALIDATION_TIME_SHARE * (now - began)
+                affordable &= now - began + 2.6 * self._validation_seconds < length.seconds
+                progress, flag = self._team.from_leader(progress, affordable)
+                affordable = bool(flag)
+
+            # A run of a few steps would otherwise make its only update at the end of the decay.
+            self._update(losses, (history.progress + progress) / 2, is_last=progress >= 1)
+            history.step, history.progress = history.step + 1, progress
+            history.seconds = earlier_seconds + now - began
+            per_step = (now - began) / (history.step - first_step)
+            self._report(
+                length.seconds - (now - began)
+                if length.steps is None
+                else per_step * (length.steps - history.step)
+            )
+
+            if self._team.rank == 0:
+                if progress >= 1 or (affordable and self._is_validation_due()):
+                    self.validate(validate)
+                    validating += self._validation_seconds
+                if progress < 1 and history.step % self._accumulation == 0:
+                    self._save_if_due()
+
+    def _update(self, losses: dict[str, float], progress: float, is_last: bool) -> None:
+        history, step = self.history, self.history.step + 1
+        is_finite = math.isfinite(sum(losses.values()))
+        if is_finite and (step % self._accumulation == 0 or is_last):
+            is_finite = self._optimiser.update(progress)
+        if not is_finite:
+            raise RSDetectorError(
+                f"The loss stopped being finite at step {step}, so training has stopped and no model was "
+                "written. Try another --seed or --recipe, another starting model, or --device cpu."
+            )
+        for name, value in losses.items():
+            history.losses.setdefault(name, []).append(round(value, 5))
+        history.gradient_ratio = ratio = self._optimiser.gradient_ratio
+        if ratio is not None and ratio > _MAX_GRADIENT_RATIO and not self._warned_of_ratio:
+            self._warned_of_ratio = True
+            self._reporter.warn(
+                f"The gradient of SASAM's shared MLP is {ratio:.0f} times that of the backbone, and over "
+                f"{_MAX_GRADIENT_RATIO:.0f} is unhealthy. If the loss swings, try --arch sasam-independent."
+            )
+
+    def _report(self, seconds_left: float) -> None:
+        history, now = self.history, time.monotonic()
+        if now - self._reported_at < _REPORT_INTERVAL_S and history.progress < 1:
+            return
+        recent = [part[self._reported_step :] for part in history.losses.values()]
+        self._reported_at, self._reported_step = now, history.step
+        loss = sum(sum(part) / len(part) for part in recent)
+        self._reporter.data(
+            "step", step=history.step, loss=loss, seconds_left=round(max(seconds_left, 0.0), 1)
+        )
+        self._reporter.progress("Training", round(100 * history.progress, 2), 100)
+
+    def _is_validation_due(self) -> bool:
+        history = self.history
+        last_step = history.fitness[-1][0] if history.fitness else 0
+        last_progress = history.progress * last_step / history.step
+        crossed = any(last_progress + 0.02 < mark <= history.progress for mark in _VALIDATION_MARKS)
+        return crossed and history.step - last_step >= _MIN_STEPS_BETWEEN_VALIDATIONS
+
+    def _snapshot(self) -> dict[str, Tensor]:
+        weights = self._optimiser.current(self.history.progress).weights()
+        return {name: tensor.detach().to("cpu", copy=True) for name, tensor in weights.items()}
+
+    def validate(self, validate: Validate) -> None:
+        """Score the present weights, and keep them if they are the best so far."""
+        history, began = self.history, time.monotonic()
+        fitness = validate(self._optimiser.current(history.progress), history.step)
+        history.fitness.append((history.step, fitness))
+        if fitness >= history.best_fitness:
+            self._best, history.best_step, history.best_fitness = self._snapshot(), history.step, fitness
+        self._validation_seconds = time.monotonic() - began
+        self._saved_at = -math.inf
+
+    def _save_if_due(self) -> None:
+        if self._checkpoint is not None and time.monotonic() - self._saved_at >= _CHECKPOINT_INTERVAL_S:
+            best = {f"best/{name}": tensor for name, tensor in self._best.items()}
+            self._checkpoint.save(self._optimiser.tensors() | best, asdict(self.history))
+            self._saved_at = time.monotonic()

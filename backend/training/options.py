@@ -1,0 +1,119 @@
+"""What a training job is asked to do, and the checks that need neither the labels nor torch."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from backend.boxes.objects import Geometry
+from backend.errors import RSDetectorError
+from backend.files import check_writable
+from backend.networks.architecture import find_variant
+from backend.training.recipes import FINE_TUNE, find_recipe
+
+DEFAULT_MINUTES = 5.0
+MAX_SEED = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    """The options of `python -m backend.train`, which docs/training.md describes, and two more at the end."""
+
+    out: Path | None = None
+    images: Sequence[str | Path] = ()
+    labels: Sequence[str | Path] = ()
+    areas: Sequence[str | Path] = ()
+    class_field: str | None = None
+    data: Path | None = None
+    val: Path | None = None
+    crs: str | None = None
+    start: str | Path | None = None
+    """`--from`."""
+    arch: str | None = None
+    backbone: str | None = None
+    geometry: Geometry | None = None
+    bands: tuple[int, ...] | None = None
+    resolution_m: float | None = None
+    minutes: float | None = None
+    epochs: int | None = None
+    steps: int | None = None
+    recipe: str = FINE_TUNE.name
+    seed: int = 0
+    device: str = "auto"
+    name: str | None = None
+    report: Path | None = None
+    resume: bool = False
+    overwrite: bool = False
+
+    half: bool = False
+    """Store the weights as float16, which halves the file."""
+    card_text: Mapping[str, str] = field(default_factory=dict)
+    """The card's `description`, `credit`, `licence` and `known_failures`."""
+
+    @property
+    def model_path(self) -> Path:
+        if self.out is None:
+            raise RSDetectorError("No model file is named. Give one, as in --out my-model.onnx.")
+        return Path(self.out)
+
+    @property
+    def report_path(self) -> Path:
+        return Path(self.report) if self.report else self.model_path.with_suffix(".html")
+
+    @property
+    def state_path(self) -> Path:
+        """Holds what `resume` needs, for as long as the run is unfinished."""
+        return self.model_path.with_suffix(".resume")
+
+    @property
+    def time_budget_s(self) -> float | None:
+        """None for a run that is sized in steps or epochs."""
+        if self.minutes is None and (self.steps or self.epochs or find_recipe(self.recipe).epochs):
+            return None
+        return 60 * (self.minutes or DEFAULT_MINUTES)
+
+
+def check_options(options: TrainOptions) -> None:
+    """Refuse what cannot work. Changes nothing on disk."""
+    lengths = {"--minutes": options.minutes, "--epochs": options.epochs, "--steps": options.steps}
+    given = [flag for flag, value in lengths.items() if value is not None]
+    if len(given) > 1:
+        raise RSDetectorError(f"{' and '.join(given)} each set the length of training. Give only one.")
+    for flag, value in {**lengths, "--resolution": options.resolution_m}.items():
+        if value is not None and not 0 < value < math.inf:
+            raise RSDetectorError(f"{flag} {value:g} is not a positive number. Give one above 0.")
+    if not 0 <= options.seed <= MAX_SEED:
+        raise RSDetectorError(f"--seed {options.seed} is out of range. Give one from 0 to {MAX_SEED}.")
+    find_recipe(options.recipe)
+    if options.arch is not None:
+        find_variant(options.arch)
+    _check_outputs(options)
+
+
+def _check_outputs(options: TrainOptions) -> None:
+    model, report = options.model_path, options.report_path
+    for flag, path, suffixes in (("--out", model, (".onnx",)), ("--report", report, (".html", ".htm"))):
+        check_writable(path)
+        if path.suffix.lower() not in suffixes:
+            raise RSDetectorError(f"{flag} {path} must end in {suffixes[0]}. Choose another name.")
+    if options.resume:
+        if not options.state_path.is_file():
+            raise RSDetectorError(
+                f"There is no unfinished run for {model}: {options.state_path.name} does not exist. "
+                "Leave out --resume."
+            )
+    elif not options.overwrite:
+        if options.state_path.exists():
+            raise RSDetectorError(
+                f"{options.state_path} holds an unfinished run. Go on with --resume, start afresh with "
+                "--overwrite, or choose another --out."
+            )
+        if model.exists():
+            raise RSDetectorError(
+                f"{model} already exists. Choose another --out, or replace it with --overwrite."
+            )
+        if options.report is None and report.exists():
+            raise RSDetectorError(
+                f"{report} already exists, and the report would replace it. Name another with --report, "
+                "or allow that with --overwrite."
+            )

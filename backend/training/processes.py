@@ -1,0 +1,41 @@
+"""The processes that train together under torchrun. Without it there is one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import distributed
+
+
+@dataclass(frozen=True)
+class Team:
+    """Process 0 validates, reports and writes; the others only compute gradients."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    def from_leader(self, *values: float) -> list[float]:
+        """Process 0's values, so that all act on one clock."""
+        if self.size == 1:
+            return list(values)
+        shared = torch.tensor(values, dtype=torch.float64, device=self.device)
+        distributed.broadcast(shared, 0)
+        return shared.tolist()
+
+
+@contextmanager
+def joining_team(device: torch.device) -> Iterator[Team]:
+    size = int(os.environ.get("WORLD_SIZE", 1))
+    if size == 1:
+        yield Team(device)
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Team(device, distributed.get_rank(), size)
+    finally:
+        distributed.destroy_process_group()

@@ -1,0 +1,202 @@
+"""One training run from its plan to its files: the loop, then the model, the checks and the report."""
+
+import math
+import os
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from backend.inference.pipeline import view_for
+from backend.labels.ground_files import show_inferred_ground
+from backend.labels.scene import LabelSet
+from backend.modelfile.card import CARD_KEY, build_card, parse_card
+from backend.modelfile.weights import trace_graph, write_model
+from backend.networks.devices import choose_device, describe_device
+from backend.reporting import Reporter
+from backend.scoring.report import TrainingCurves, write_report
+from backend.scoring.scores import Scores
+from backend.training.checkpoint import Checkpoint
+from backend.training.loop import History, Length, Loop
+from backend.training.options import TrainOptions
+from backend.training.plan import Plan, make_plan
+from backend.training.processes import Team, joining_team
+from backend.training.quiet import BLANK_TILES, SURVEY_TILES, check_quietness
+from backend.training.result import TrainResult
+from backend.training.samples import Sampler
+from backend.training.validation import Validator
+
+_FINISHING_SHARE_OF_SET_UP = 0.8
+"""Writing the model and the report and closing down take about this share of the time that starting took."""
+_FINISHING_S = (4.0, 15.0)
+_CURVE_POINTS = 200
+
+
+def run_training(
+    options: TrainOptions, labelset: LabelSet, reporter: Reporter, began: float
+) -> TrainResult | None:
+    device = choose_device(options.device)
+    plan = make_plan(options, labelset)
+    with joining_team(device) as team:
+        run = _Run(plan, labelset, team, reporter)
+        if team.rank:
+            run.follow()
+            return None
+        return run.lead(began)
+
+
+class _Run:
+    def __init__(self, plan: Plan, labelset: LabelSet, team: Team, reporter: Reporter) -> None:
+        self._plan, self._labelset, self._team, self._reporter = plan, labelset, team, reporter
+        options, card, recipe = plan.options, plan.card, plan.recipe
+        self._network, origin = plan.start.build(plan.architecture, card.classes, options.seed)
+        self._loop = Loop(
+            self._network,
+            recipe,
+            team,
+            trained_backbone=plan.start.is_trained,
+            checkpoint=Checkpoint(options.state_path, plan.identity()),
+            reporter=reporter,
+        )
+        if options.resume:
+            self._loop.resume()
+        sampler = Sampler(plan.sources, card.geometry, card.bands, plan.framing.crop_px, recipe, options.seed)
+        threads = 0 if team.device.type == "cpu" else min(os.cpu_count() or 1, 8)
+        self._batches = partial(sampler.batches, rank=team.rank, processes=team.size, threads=threads)
+        self._steps = options.steps
+        if options.time_budget_s is None and self._steps is None:
+            steps_per_epoch = math.ceil(sampler.crops_per_epoch / (recipe.batch * team.size))
+            self._steps = (options.epochs or recipe.epochs or 1) * steps_per_epoch
+
+        device = describe_device(team.device, self._loop.dtype)
+        processes = f", in {team.size} processes" if team.size > 1 else ""
+        length = f"{self._steps:,} steps" if self._steps else f"{(options.time_budget_s or 0) / 60:g} minutes"
+        self._notes = [
+            plan.split.text,
+            plan.framing.describe(card.geometry),
+            origin,
+            f"Recipe {recipe.name}, for {length}, on {device}{processes}.",
+        ]
+
+    def follow(self) -> None:
+        """The part of every process but the first, which keeps the time and validates for all."""
+        self._loop.run(self._batches, Length(self._steps), lambda network, step: 0.0)
+
+    def lead(self, began: float) -> TrainResult:
+        options, loop, reporter = self._plan.options, self._loop, self._reporter
+        validator = Validator(self._plan, self._team.device, reporter)
+        if validator.is_partial:
+            self._notes.insert(1, "Only a part of that ground is scored, to leave the time for training.")
+        for note in self._notes:
+            reporter.info(note)
+        if options.resume:
+            reporter.info(f"Resuming from step {loop.history.step:,}.")
+        self._graph = trace_graph(self._network, self._plan.card.tile_px)
+        show_inferred_ground(self._labelset, options.model_path, reporter, options.bands)
+        finishing_s = float(np.clip(_FINISHING_SHARE_OF_SET_UP * (time.monotonic() - began), *_FINISHING_S))
+        old = validator.score_parent()
+
+        length = Length(self._steps)
+        if options.time_budget_s is not None:
+            tile_s = validator.seconds_per_tile(self._network)
+            finishing_s += tile_s * (SURVEY_TILES + BLANK_TILES) * 1.5 * self._has_inferred_ground
+            left_s = options.time_budget_s - loop.history.seconds - (time.monotonic() - began) - finishing_s
+            length = Length(None, left_s, validator.estimate_seconds(tile_s))
+            if left_s < length.validation_seconds and not options.resume:
+                reporter.warn(
+                    "Setting up has used the whole time budget, so there is one step. Raise --minutes."
+                )
+        try:
+            loop.run(self._batches, length, validator)
+        except KeyboardInterrupt:
+            if loop.history.step:
+                # Save first: whoever is cancelling may not wait for one more validation.
+                self._write_model(validator.scores_at(loop.history.best_step), validator.held_out)
+                if loop.history.step not in dict(loop.history.fitness):
+                    loop.validate(validator)
+                self._finish(validator, old)
+            raise
+        result = self._finish(validator, old)
+        options.state_path.unlink(missing_ok=True)
+        return result
+
+    @property
+    def _has_inferred_ground(self) -> bool:
+        return any(scene.area_is_inferred for scene in self._labelset.scenes)
+
+    def _finish(self, validator: Validator, old: Scores | None) -> TrainResult:
+        plan, options, history = self._plan, self._plan.options, self._loop.history
+        self._network.load_state_dict(self._loop.best_weights(), strict=False)
+        new = validator.scores_at(history.best_step) or validator.score(self._network)
+        self._write_model(new, validator.held_out)
+        result = TrainResult(
+            options.model_path,
+            options.report_path,
+            history.step,
+            history.progress < 1,
+            new,
+            old,
+            validator.held_out,
+        )
+        notes = [*result.warnings(), *self._notes, f"The weights are those of step {history.best_step:,}."]
+        if self._has_inferred_ground:
+            scenes = [
+                (scene, view_for(scene.surface, plan.card, options.bands)) for scene in self._labelset.scenes
+            ]
+            quietness = check_quietness(validator.detector(self._network), new.threshold, scenes)
+            (self._reporter.warn if quietness.is_noisy else self._reporter.info)(quietness.describe())
+            notes.append(quietness.describe())
+        if history.gradient_ratio is not None:
+            notes.append(
+                f"The gradient of SASAM's MLP ended at {history.gradient_ratio:.2g} times the backbone's."
+            )
+        write_report(
+            result.report,
+            new,
+            plan.card.name,
+            old=old,
+            curves=_curves(history),
+            notes=notes,
+            bands=options.bands,
+        )
+        result.announce(self._reporter)
+        return result
+
+    def _write_model(self, scores: Scores | None, held_out: bool) -> None:
+        plan, options, history = self._plan, self._plan.options, self._loop.history
+        fields: dict[str, Any] = plan.card.model_dump() | dict(options.card_text)
+        fields["credit"] = f"{fields['credit']} {plan.start.credit(self._network)}".strip()
+        fields["training"] = {
+            "start": plan.start.model.card.name
+            if plan.start.model
+            else plan.start.backbone or "random weights",
+            "recipe": plan.recipe.name,
+            "seed": options.seed,
+            "steps": history.step,
+            "best_step": history.best_step or history.step,
+            "batch": plan.recipe.batch * self._team.size,
+            "crop_px": plan.framing.crop_px,
+            "labels": sum(len(source.objects) for source in plan.sources),
+            "stopped_early": history.progress < 1,
+            "split": plan.split.record,
+        }
+        if scores is not None:
+            fields |= {"threshold": scores.threshold, "validation": scores.as_json() if held_out else {}}
+        text = build_card(fields, str(options.model_path)).model_dump_json()
+        parse_card(text, str(options.model_path))  # Never write a card that loading would refuse.
+        write_model(
+            options.model_path, self._graph, self._loop.best_weights(), {CARD_KEY: text}, options.half
+        )
+
+
+def _curves(history: History) -> TrainingCurves:
+    """Each part of the loss as means over equal spans of steps, and the fitness at each validation."""
+    losses = {}
+    for name, values in history.losses.items():
+        spans = np.array_split(np.arange(len(values)), min(_CURVE_POINTS, len(values)))
+        if any(values):
+            losses[name] = [(float(span[-1] + 1), float(np.take(values, span).mean())) for span in spans]
+    return TrainingCurves(
+        losses, {"mean of F1 and mAP": [(float(step), value) for step, value in history.fitness]}
+    )

@@ -1,0 +1,149 @@
+"""Batches of augmented crops, read straight from the rasters.
+
+A sample depends only on the seed and its own number. So a run repeats exactly, resumes with no state, and is
+shared among threads and processes with no coordination.
+"""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from backend.boxes.objects import PAD_VALUE, Geometry, Ints, Objects
+from backend.training.batch import LATTICE_PX, Batch
+from backend.training.cache import BlockCache
+from backend.training.colour import featureless_ground, jitter_colour
+from backend.training.crops import Crop, Placement, cut_crop
+from backend.training.places import RandomPlaces, grid_tiles
+from backend.training.recipes import Recipe
+from backend.training.sources import Source
+
+_FREE_TURNS = 0.5
+"""The share of crops turned by any angle. Horizontal boxes would grow, so they get only quarter turns."""
+
+
+@lru_cache(maxsize=2)
+def _epoch_order(seed: int, epoch: int, count: int) -> Ints:
+    return np.random.default_rng([seed, epoch, count]).permutation(count)
+
+
+class Sampler:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        geometry: Geometry,
+        bands: tuple[str, ...],
+        crop_px: int,
+        recipe: Recipe,
+        seed: int,
+    ) -> None:
+        self._geometry, self._bands, self._side, self._recipe, self._seed = (
+            geometry,
+            bands,
+            crop_px,
+            recipe,
+            seed,
+        )
+        self._cache = BlockCache()
+        self._places = RandomPlaces(sources, crop_px)
+        self._tiles = grid_tiles(sources, *recipe.grid) if recipe.grid else []
+        self.crops_per_epoch = len(self._tiles) or self._places.crops_per_epoch
+        """As many as cover the labelled ground once."""
+
+    def batches(
+        self, first_step: int, rank: int = 0, processes: int = 1, threads: int = 0
+    ) -> Iterator[Batch]:
+        """One process's batches. With `threads`, they are made ahead, which pays when a GPU does the rest."""
+        numbers = (step * processes + rank for step in itertools.count(first_step))
+        if not threads:
+            yield from map(self.batch, numbers)
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            ahead = deque(pool.submit(self.batch, next(numbers)) for _ in range(threads))
+            for number in numbers:
+                ahead.append(pool.submit(self.batch, number))
+                yield ahead.popleft().result()
+
+    def batch(self, number: int) -> Batch:
+        crops = [self.sample(number * self._recipe.batch + i) for i in range(self._recipe.batch)]
+        rows = [np.column_stack([crop.objects.xywha, crop.objects.classes]) for crop in crops]
+        return Batch(
+            (torch.stack([crop.image for crop in crops]) * 255).round().to(torch.uint8),
+            [torch.tensor(objects, dtype=torch.float32) for objects in rows],
+            torch.from_numpy(np.stack([crop.labelled for crop in crops])),
+        )
+
+    def sample(self, number: int) -> Crop:
+        rng = np.random.default_rng([self._seed, number])
+        crop = self._compose(number, rng)
+        if rng.random() >= self._recipe.augmentation.mixup:
+            return crop
+        other = self._compose(None, rng)
+        return Crop(
+            crop.image.lerp(other.image, float(rng.beta(32, 32))),
+            crop.valid | other.valid,
+            Objects.concatenate([crop.objects, other.objects]),
+            crop.labelled & other.labelled,
+        )
+
+    def _compose(self, number: int | None, rng: np.random.Generator) -> Crop:
+        """One crop, or a mosaic of four that meet at a random point."""
+        side = self._side
+        if rng.random() >= self._recipe.augmentation.mosaic:
+            return self._piece(number, side, side, rng)
+        x, y = (int(cut) // LATTICE_PX * LATTICE_PX for cut in rng.uniform(0.25, 0.75, 2) * side)
+        a, b, c, d = (
+            self._piece(number if i == 0 else None, width, height, rng)
+            for i, (height, width) in enumerate(itertools.product((y, side - y), (x, side - x)))
+        )
+        moved = [a.objects, b.objects.shifted(x, 0), c.objects.shifted(0, y), d.objects.shifted(x, y)]
+        return Crop(
+            torch.cat([torch.cat([a.image, b.image], -1), torch.cat([c.image, d.image], -1)], -2),
+            torch.cat([torch.cat([a.valid, b.valid], -1), torch.cat([c.valid, d.valid], -1)], -2),
+            Objects.concatenate(moved),
+            np.block([[a.labelled, b.labelled], [c.labelled, d.labelled]]),
+        )
+
+    def _piece(self, number: int | None, width: int, height: int, rng: np.random.Generator) -> Crop:
+        limits = self._recipe.augmentation
+        if rng.random() < limits.blank:
+            image = featureless_ground(len(self._bands), width, height, rng)
+            labelled = np.ones((height // LATTICE_PX, width // LATTICE_PX), bool)
+            return Crop(image, torch.ones(height, width, dtype=torch.bool), Objects.empty(), labelled)
+        source, place = self._place(number, width, height, rng)
+        crop = cut_crop(source, place, self._geometry, self._cache)
+        image = jitter_colour(crop.image, self._bands, limits, rng)
+        return replace(crop, image=image.masked_fill(~crop.valid, PAD_VALUE / 255))
+
+    def _place(
+        self, number: int | None, width: int, height: int, rng: np.random.Generator
+    ) -> tuple[Source, Placement]:
+        zoom = math.exp(rng.uniform(*np.log(self._recipe.augmentation.zoom)))
+        quarters, mirrored = int(rng.integers(4)), bool(rng.integers(2))
+        turn = quarters * math.pi / 2
+        if self._geometry != "box" and rng.random() < _FREE_TURNS:
+            turn += rng.uniform(-1, 1) * math.pi / 4
+        extent = np.array([height, width] if quarters % 2 else [width, height]) / zoom
+
+        limits = None
+        if self._recipe.grid:
+            # An epoch visits each tile once. The other pieces of a mosaic or a mixup are any tiles.
+            side, count = self._recipe.grid[0], len(self._tiles)
+            index = (
+                rng.integers(count)
+                if number is None
+                else _epoch_order(self._seed, number // count, count)[number % count]
+            )
+            source, x, y = self._tiles[index]
+            size = np.minimum(side, [source.view.width, source.view.height])
+            centre = (x, y) + size / 2 + rng.uniform(-1, 1, 2) * np.maximum((size - extent) / 2, 0.1 * size)
+            limits = (x, y, x + side, y + side)
+        else:
+            source, centre = self._places.draw(extent, rng)
+        return source, Placement((centre[0], centre[1]), width, height, zoom, turn, mirrored, limits)

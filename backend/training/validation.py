@@ -1,0 +1,127 @@
+"""Scores networks on held-out ground, through the pipeline that users run."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+import torch
+
+from backend.errors import RSDetectorError
+from backend.inference.detector import Detector, open_detector
+from backend.inference.pipeline import Sweep, grid_for, view_for
+from backend.inference.torch_engine import TorchEngine
+from backend.labels.blocks import digest
+from backend.labels.scene import Scene, centres_of
+from backend.networks.network import Network
+from backend.reporting import Reporter
+from backend.scoring.model import score_model
+from backend.scoring.scores import Scores
+from backend.training.plan import Plan
+
+_PIXELS_PER_BUDGET_SECOND = 80_000
+"""On a CPU this makes one validation of the default network take about a fortieth of the time budget."""
+_MIN_TILES = 16
+_MAX_TILES_OF_TRAINING_GROUND = 32
+_LEAST_THRESHOLD = 0.05
+
+
+class Validator:
+    """Called by the loop. It remembers the scores of each step."""
+
+    def __init__(self, plan: Plan, device: torch.device, reporter: Reporter) -> None:
+        self._plan, self._device, self._reporter = plan, device, reporter
+        self.held_out = any(scene.inside().any() for scene in plan.split.validation)
+        available = plan.split.validation if self.held_out else plan.split.train
+        limit = math.inf if self.held_out else _MAX_TILES_OF_TRAINING_GROUND
+        if (budget_s := plan.options.time_budget_s) is not None:
+            pixels = budget_s * _PIXELS_PER_BUDGET_SECOND * (1 if device.type == "cpu" else 10)
+            limit = min(limit, max(pixels / plan.framing.tile_px**2, _MIN_TILES))
+        self.scenes, self._tiles = self._within_limit(available, limit)
+        self.is_partial = self.held_out and _labels_in(self.scenes) < _labels_in(available)
+        self._best: tuple[float, int, Scores] | None = None
+
+    def __call__(self, network: Network, step: int) -> float:
+        """The fitness of a network: its mean of AP and F1 and, for boxes, of mAP50-95."""
+        scores = self.score(network)
+        parts = [scores.average_precision, scores.f1, scores.map50_95]
+        fitness = float(np.mean([part for part in parts if part is not None]))
+        if self._best is None or fitness >= self._best[0]:
+            self._best = (fitness, step, scores)
+        self._reporter.data("validation", step=step, f1=scores.f1, map50=scores.map50)
+        self._reporter.info(f"Step {step:,}: F1 {scores.f1:.3f}, mAP {scores.average_precision:.3f}")
+        return fitness
+
+    def scores_at(self, step: int) -> Scores | None:
+        """Kept only for the best step that this process validated."""
+        return self._best[2] if self._best and self._best[1] == step else None
+
+    def detector(self, network: Network) -> Detector:
+        return Detector(self._plan.card, TorchEngine(network, self._device))
+
+    def score(self, network: Network) -> Scores:
+        """At the threshold that suits the network best."""
+        scores = score_model(
+            self.detector(network), self.scenes, classes=self._plan.classes, bands=self._plan.options.bands
+        )
+        return scores.at(max(math.floor(scores.best_threshold * 1e4) / 1e4, _LEAST_THRESHOLD))
+
+    def score_parent(self) -> Scores | None:
+        """The starting model as the user has it, if it knows any of these classes."""
+        plan, model = self._plan, self._plan.start.model
+        if model is None or not plan.start.continued_classes(plan.card.classes):
+            return None
+        if model.card.geometry == "point" and plan.card.geometry != "point":
+            return None
+        bands = plan.options.bands if model.card.bands == plan.card.bands else None
+        detector = open_detector(model, self._device.type)
+        try:
+            return score_model(
+                detector, self.scenes, classes=plan.classes, geometry=plan.card.geometry, bands=bands
+            )
+        except RSDetectorError as error:
+            self._reporter.warn(
+                f"The starting model cannot be scored on this imagery, for comparison. {error}"
+            )
+            return None
+
+    def seconds_per_tile(self, network: Network) -> float:
+        """Timed on the second call, since the first sets the engine up."""
+        engine, side = TorchEngine(network, self._device), self._plan.framing.tile_px
+        tiles = np.zeros((engine.batch_size, side, side, len(self._plan.card.bands)), np.uint8)
+        engine(tiles)
+        began = time.monotonic()
+        engine(tiles)
+        return (time.monotonic() - began) / len(tiles)
+
+    def estimate_seconds(self, seconds_per_tile: float) -> float:
+        """Reading, merging and matching add to the network's own time."""
+        return self._tiles * (1.5 * seconds_per_tile + 0.02)
+
+    def _count_tiles(self, scene: Scene) -> int:
+        card = self._plan.card
+        view = view_for(scene.surface, card, self._plan.options.bands)
+        return int(Sweep(view, grid_for(view, card), card, scene.area).wanted().sum())
+
+    def _within_limit(self, scenes: Sequence[Scene], limit: float) -> tuple[list[Scene], int]:
+        """A stable choice of scenes, starting with one that has labels, and the number of their tiles."""
+        shuffled = sorted(scenes, key=lambda scene: digest(scene.name))
+        first = next(scene for scene in shuffled if scene.inside().any())
+        shuffled.remove(first)
+        # One scene can be too much by itself: close in on one of its labels.
+        x, y = centres_of(first.shapes[first.inside()])[first.inside().sum() // 2]
+        reach = float(max(first.surface.width, first.surface.height))
+        while (tiles := self._count_tiles(first)) > limit:
+            reach *= 0.75
+            first = first.within(shapely.box(x - reach, y - reach, x + reach, y + reach))
+        chosen = [first]
+        for scene in shuffled:
+            if tiles + (count := self._count_tiles(scene)) <= limit:
+                chosen.append(scene)
+                tiles += count
+        return chosen, tiles
+
+
+def _labels_in(scenes: Sequence[Scene]) -> int:
+    return sum(int(scene.inside().sum()) for scene in scenes)

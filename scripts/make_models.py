@@ -1,0 +1,176 @@
+"""Rebuild the bundled models from the openly licensed data: python -m scripts.make_models [NAME...]
+
+Each run is a fixed number of steps from a fixed seed. The data folder is RS_DETECTOR_DATA, and the plots in
+the DeepForest wheel are downloaded. The demo plot, OSBS_029, is never read.
+"""
+
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import rasterio
+import shapely
+from affine import Affine
+from PIL import Image
+from typer import Argument, Option
+
+from backend.console import reporting, run
+from backend.errors import RSDetectorError
+from backend.labels.check import check_labels
+from backend.labels.load import load_data, load_pairs
+from backend.labels.scene import LabelSet, Scene
+from backend.modelfile.load import BUNDLED_FOLDER
+from backend.training.job import train
+from backend.training.options import TrainOptions
+from scripts.deepforest_data import fetch
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("RS_DETECTOR_DATA", ROOT.parent / "shared" / "data"))
+WORK = ROOT / "build" / "models"
+BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+
+_WHEEL_PLOTS = {
+    # These have 0.1 m pixels but no georeferencing. The corners, as EPSG code, x and y, are approximate.
+    "2019_YELL_2_528000_4978000_image_crop2": (32612, 528_000, 4_979_000),
+    "2019_YELL_2_541000_4977000_image_crop": (32612, 541_000, 4_978_000),
+    "SOAP_061": (32611, 298_000, 4_101_000),
+}
+_HELD_OUT_PLOTS = (
+    "OSBS_037",
+    "SJER_008",
+    "SJER_025",
+    "SJER_046",
+    "SJER_051",
+    "SJER_054",
+    "SJER_057",
+    "SJER_063",
+)
+_PARTLY_HELD_OUT = "2019_YELL_2_541000_4977000_image_crop"
+_REPEATS = {"OSBS_022": 4, "OSBS_036": 4, "SOAP_061": 3}
+"""Sites with few plots are shown more often, so that the two large sites do not drown them."""
+
+
+def _gather_crown_plots() -> Path:
+    """One folder of all fully labelled plots. HARV and TEAK are only partly labelled, and are left out."""
+    folder, wheel = WORK / "crown-plots", fetch(ROOT / "build" / "deepforest")
+    folder.mkdir(parents=True, exist_ok=True)
+    for site in ("OSBS", "SJER"):
+        for file in (DATA / "tree_crowns").glob(f"{site}_*"):
+            if file.stem != "OSBS_029":
+                shutil.copyfile(file, folder / file.name)
+    for name, (epsg, x, y) in _WHEEL_PLOTS.items():
+        planes = np.asarray(Image.open(wheel / f"{name}.png").convert("RGB")).transpose(2, 0, 1)
+        grid = {"crs": f"EPSG:{epsg}", "transform": Affine(0.1, 0, x, 0, -0.1, y)}
+        shape = {"count": 3, "height": planes.shape[1], "width": planes.shape[2], "dtype": "uint8"}
+        with rasterio.open(folder / f"{name}.tif", "w", "GTiff", tiled=True, **grid, **shape) as raster:
+            raster.write(planes)
+        shutil.copyfile(wheel / f"{name}.xml", folder / f"{name}.xml")
+    return folder
+
+
+def roofs() -> tuple[Scene, Scene]:
+    """Roofs as ground with no trees on it: most of the town to learn from, and a quarter to check on."""
+    buildings = DATA / "buildings"
+    (town,) = load_pairs([buildings / "tiles"], [buildings / "buildings.geojson"], infer_area=False).scenes
+    empty = town.select(np.zeros(len(town.shapes), bool)).within(
+        shapely.union_all(shapely.buffer(town.shapes, -4))
+    )
+    last_quarter = shapely.box(0, 0.75 * town.surface.height, town.surface.width, town.surface.height)
+    return empty.within(town.frame - last_quarter), empty.within(last_quarter)
+
+
+def crown_labels() -> LabelSet:
+    taught, held = [roofs()[0]], []
+    for plot in load_data(_gather_crown_plots()).scenes:
+        scene, name = replace(plot, names=("tree",) * len(plot.names)), Path(plot.name).stem
+        if name in _HELD_OUT_PLOTS:
+            held.append(scene)
+        elif name == _PARTLY_HELD_OUT:
+            west = shapely.box(0, 0, 0.45 * scene.surface.width, scene.surface.height)
+            held.append(scene.within(west))
+            taught.append(scene.within(scene.frame - west))
+        else:
+            taught += [scene] * _REPEATS.get(name, 1)
+    return LabelSet(tuple(taught), ("tree",), "box", tuple(held))
+
+
+def urban_tree_labels() -> LabelSet:
+    """The trainer holds out a part of `train`, which leaves `val` untouched for the reported figures."""
+    labelset = load_data(DATA / "urban_trees" / "train")
+    scenes = tuple(replace(scene, names=("tree",) * len(scene.names)) for scene in labelset.scenes)
+    return replace(labelset, scenes=scenes, classes=("tree",))
+
+
+_LICENCE = "CC BY 4.0; the backbone's starting weights are Apache-2.0"
+_CROWNS_TEXT = {
+    "description": (
+        "Boxes around tree crowns, in RGB imagery of about 5 to 30 cm a pixel. Learnt from open pine, oak "
+        "and conifer woodland at four NEON sites in the USA (OSBS, SJER, SOAP and YELL)."
+    ),
+    "credit": (
+        "Crowns labelled by Weinstein et al. (DeepForest, MIT) on imagery from NEON. Roofs, as ground "
+        "without trees: imagery of Banepa from HOT and OpenAerialMap (CC BY 4.0), outlines by "
+        "OpenStreetMap contributors (ODbL)."
+    ),
+    "licence": _LICENCE,
+    "known_failures": (
+        "It has seen no closed broadleaf canopy, palms, orchards or street trees. It merges crowns that "
+        "touch, splits very wide ones, and misses saplings and trees in deep shadow. Fine-tune it on your "
+        "own imagery before you count with it."
+    ),
+}
+_URBAN_TEXT = {
+    "description": (
+        "A point on each tree in a town, in RGB imagery of about 0.6 m a pixel. Learnt from NAIP imagery "
+        "of Southern California in 2020."
+    ),
+    "credit": "Trees labelled by Ventura et al. 2024 (CC BY 4.0) on NAIP imagery.",
+    "licence": _LICENCE,
+    "known_failures": (
+        "It has seen one region in one year, and no forest or leaf-off imagery. It undercounts trees whose "
+        "crowns touch, misses young ones, and takes some large shrubs for trees."
+    ),
+}
+
+MODELS: dict[str, tuple[Callable[[], LabelSet], TrainOptions]] = {
+    "tree-crowns": (
+        crown_labels,
+        TrainOptions(
+            backbone=BACKBONE, resolution_m=0.14, recipe="robust", steps=3000, card_text=_CROWNS_TEXT
+        ),
+    ),
+    "urban-trees": (urban_tree_labels, TrainOptions(start="tree-crowns", steps=2500, card_text=_URBAN_TEXT)),
+}
+
+
+def make_models(
+    names: Annotated[list[str] | None, Argument(help="Default: all, in order.")] = None,
+    to: Annotated[Path, Option(help="The folder for the models.")] = BUNDLED_FOLDER,
+    steps: Annotated[int | None, Option(help="A shorter or longer run than the shipped one.")] = None,
+) -> None:
+    """Rebuild the bundled models."""
+    with reporting(events=False) as reporter:
+        if not DATA.is_dir():
+            raise RSDetectorError(f"There is no data at {DATA}. Set RS_DETECTOR_DATA to the data folder.")
+        if unknown := set(names or ()) - set(MODELS):
+            raise RSDetectorError(
+                f"There is no bundled model {min(unknown)}. Choose from: {', '.join(MODELS)}."
+            )
+        for name in names or MODELS:
+            read_labels, options = MODELS[name]
+            labelset = read_labels()
+            check_labels(labelset, reporter)
+            # A run that is cancelled writes its best model so far, which must not pass for the bundled one.
+            built = WORK / f"{name}.onnx"
+            options = replace(options, out=built, steps=steps or options.steps, half=True, overwrite=True)
+            train(options, reporter, labelset=labelset)
+            to.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(built, to / built.name)
+
+
+if __name__ == "__main__":
+    run(make_models)
