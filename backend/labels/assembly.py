@@ -1,6 +1,7 @@
 """Gathers each raster's raw labels into a label set with one list of classes and one geometry."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -99,10 +100,14 @@ def harmonise(
 
 def _typo_notes(classes: Sequence[str], states: Sequence[Cleaned]) -> list[str]:
     counts = Counter(name for state in states for name in state.labels.names)
+    by_count = sorted(classes, key=lambda name: -counts[name])
+    by_letters: dict[str, str] = {}
     notes = []
-    for name in classes:
-        commoner = [other for other in classes if counts[other] > 10 * counts[name]]
-        for other in difflib.get_close_matches(name, commoner, n=1, cutoff=0.85):
+    for name in by_count:
+        commoner = [other for other in by_count if counts[other] > 10 * counts[name]]
+        alike = [by_letters.setdefault(re.sub(r"[\W_]", "", class_key(name)), name)]
+        alike += difflib.get_close_matches(name, commoner, n=1, cutoff=0.85)
+        if other := next((other for other in alike if other != name), None):
             notes.append(f'"{name}" is a class of its own. If it is a slip for "{other}", correct it.')
     return notes
 

@@ -68,6 +68,10 @@ class BlockGrid:
             self.world = _EARTH
             self._longitude = self._degrees.transform(*self._georef.to_map(self._centre_px).T)[0][0]
 
+    @property
+    def is_on_earth(self) -> bool:
+        return self._degrees is not None
+
     def _to_units(self, px: Floats) -> Floats:
         if self._degrees is None:
             return px
@@ -84,7 +88,8 @@ class BlockGrid:
         return self._georef.to_px(np.column_stack(self._degrees.transform(lon, lat, direction="INVERSE")))
 
     @cached_property
-    def _ground(self) -> shapely.Geometry:
+    def ground(self) -> shapely.Geometry:
+        """The labelled ground, in the grid's units."""
         # The hair's breadth keeps a scene out of the blocks that it only borders on.
         ground = shapely.transform(shapely.buffer(self.scene.ground, -0.01), self._to_units)
         shapely.prepare(ground)
@@ -98,7 +103,7 @@ class BlockGrid:
     @cached_property
     def scene_key(self) -> str:
         """Equal for images centred on the same spot."""
-        if self.world != _EARTH:
+        if not self.is_on_earth:
             return self.world
         return "/".join(map(str, self.blocks_at(self._centre_px, self.scene_level - 1)[0]))
 
@@ -106,10 +111,10 @@ class BlockGrid:
     def scene_level(self) -> int:
         """The level at which a few blocks cover the scene."""
         side = math.sqrt(self.scene.frame.area) * self.units_per_px
-        return math.floor(math.log2(side)) if self.world == _EARTH else _TOP_LEVEL
+        return math.floor(math.log2(side)) if self.is_on_earth else _TOP_LEVEL
 
     def _block(self, level: int, column: int, row: int) -> Block:
-        if self.world == _EARTH:
+        if self.is_on_earth:
             column %= max(int(_EQUATOR_UNITS / 2.0**level), 1)
         return Block(self.world, level, column, row)
 
@@ -119,9 +124,9 @@ class BlockGrid:
 
     def _squares(self, level: int) -> dict[Block, shapely.Polygon]:
         """Quarter the blocks that touch the labelled ground down to `level`; other ground costs nothing."""
-        if self._ground.is_empty:
+        if self.ground.is_empty:
             return {}
-        bounds = np.reshape(self._ground.bounds, (2, 2))
+        bounds = np.reshape(self.ground.bounds, (2, 2))
         top = max(level, math.ceil(math.log2(np.ptp(bounds, axis=0).max())))
         quarters = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
         cells = np.floor(bounds[0] / 2.0**top).astype(int) + quarters
@@ -129,7 +134,7 @@ class BlockGrid:
             if step < top:
                 cells = (2 * cells[:, None] + quarters).reshape(-1, 2)
             squares = shapely.box(*(cells.T * 2.0**step), *((cells.T + 1) * 2.0**step))
-            touches = shapely.intersects(self._ground, squares)
+            touches = shapely.intersects(self.ground, squares)
             cells, squares = cells[touches], squares[touches]
         return {self._block(level, *cell): s for cell, s in zip(cells.tolist(), squares, strict=True)}
 

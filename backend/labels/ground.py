@@ -18,6 +18,7 @@ _MAX_POINT_SIZE_PX = 128.0
 _MAX_REACH_SIZES = 12.0
 _MIN_REACH_SIZES = 4.0
 _MAX_MARGIN_SIZES = 2.0
+_MAX_CLEARING_SHARE = 0.25
 
 
 def neighbour_distances(centres: Floats) -> Floats:
@@ -51,7 +52,15 @@ def infer_area(shapes: Shapes) -> shapely.Geometry:
     if not shapely.area(shapes).any():
         margin = size / 2
     grown = shapely.buffer([between, *rim], margin, cap_style="square", join_style="mitre", mitre_limit=1.5)
-    return shapely.union_all(grown)
+    return shapely.union_all(
+        [_without_clearings(patch) for patch in shapely.get_parts(shapely.union_all(grown))]
+    )
+
+
+def _without_clearings(patch: shapely.Polygon) -> shapely.Polygon:
+    """A gap with labels all round it was seen and found empty, unless it is large for the patch."""
+    largest = _MAX_CLEARING_SHARE * patch.area
+    return shapely.Polygon(patch.exterior, [r for r in patch.interiors if shapely.Polygon(r).area > largest])
 
 
 def _ground_between(centres: Floats, size: float) -> shapely.Geometry:

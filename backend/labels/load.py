@@ -127,12 +127,13 @@ def load_data(
 def _descriptions(path: Path, listing: Listing) -> list[tuple[Path, bool]]:
     """A folder stands for the file in it that describes it. Each comes with whether it is for validation."""
     if path.is_dir():
-        for name in ("data.yaml", "data.yml", "dataset.yaml", "annotations.json"):
+        for name in ("data.yaml", "data.yml", "dataset.yaml", "annotations.json", "_annotations.coco.json"):
             if found := listing.find(path / name):
                 return [(found, False)]
-        if train := listing.find(path / "train.json"):
-            held_out = (listing.find(path / f"{name}.json") for name in VALIDATION_NAMES)
-            return [(train, False), *((file, True) for file in held_out if file)]
+        for pattern in ("{}.json", "{}/_annotations.coco.json"):
+            if train := listing.find(path / pattern.format("train")):
+                held_out = (listing.find(path / pattern.format(name)) for name in VALIDATION_NAMES)
+                return [(train, False), *((file, True) for file in held_out if file)]
     return [(path, False)]
 
 

@@ -19,7 +19,7 @@ def tidy(name: str) -> str:
 
 def class_key(name: str) -> str:
     """Equal for names that are one class."""
-    return tidy(name).casefold()
+    return unicodedata.normalize("NFKC", tidy(name)).casefold()
 
 
 def class_indexes(names: Sequence[str], classes: Sequence[str]) -> Ints:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,7 +86,9 @@ def thousands_mark(texts: Iterable[str]) -> str:
 
 def number(text: str, thousands: str = "") -> float:
     """A finite number with a decimal point or a decimal comma. Raises ValueError for anything else."""
-    digits = "".join(text.split()).replace("\N{MINUS SIGN}", "-").replace("'", "")
+    digits = (
+        "".join(unicodedata.normalize("NFKC", text).split()).replace("\N{MINUS SIGN}", "-").replace("'", "")
+    )
     if thousands and _GROUPED.fullmatch(digits):
         digits = digits.replace(thousands, "")
     value = float(digits.replace(",", "."))

@@ -13,7 +13,8 @@ from backend.labels.voc import read_voc
 
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb", ".kml", ".gml", ".json")
 PIXEL_SUFFIXES = (".xml", ".txt")
-LABEL_SUFFIXES = (".xml", *VECTOR_SUFFIXES, *TABLE_SUFFIXES, ".txt")
+LABEL_SUFFIXES = (*VECTOR_SUFFIXES[:-1], *PIXEL_SUFFIXES, *TABLE_SUFFIXES, ".json")
+"""Surest first, since an XML or JSON file beside a raster may be its metadata."""
 
 
 def _table(spec: str, class_field: str | None) -> Table | None:

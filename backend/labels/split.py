@@ -21,9 +21,12 @@ from backend.labels.scene import Scene, centres_of
 VALIDATION_SHARE = 0.2
 MAX_VALIDATION_LABELS = 3000
 _MIN_SCENES = 10
-_MIN_BLOCKS = 20
+_MIN_HELD_BLOCKS = 4
+_MAX_BLOCKS = 10_000
 _MIN_BLOCK_SIZES = 2.0
-_FINER_TRIES = 3
+"""A block should be this many objects wide."""
+_CRAMPED_LEVELS = 2
+"""How many times it may be halved beyond that, as a last resort."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,7 @@ def split_scenes(
         return Split(
             tuple(scenes), tuple(validation), record, f"Validating on {_count(validation, 'scene')}."
         )
-    by_scene = _by_scene(grids, learned, target) if _has_many_scenes(scenes) else None
+    by_scene = _by_scene(grids, learned, target) if _are_many_and_apart(grids) else None
     if split := by_scene or _by_block(grids, learned, target):
         return split
     cause = (
@@ -66,8 +69,12 @@ def split_scenes(
     return Split(tuple(scenes), (), learned.with_scenes(grids, []).record(), text)
 
 
-def _has_many_scenes(scenes: Sequence[Scene]) -> bool:
-    return sum(len(scene.shapes) > 0 for scene in scenes) >= _MIN_SCENES
+def _are_many_and_apart(grids: Sequence[BlockGrid]) -> bool:
+    """Scenes that overlap, as chips cut with a stride do, would leak into each other."""
+    if sum(len(grid.scene.shapes) > 0 for grid in grids) < _MIN_SCENES:
+        return False
+    footprints = [grid.ground for grid in grids if grid.is_on_earth]
+    return not footprints or shapely.union_all(footprints).area > 0.95 * shapely.area(footprints).sum()
 
 
 def _count(scenes: Sequence[Scene], unit: str, units: int | None = None) -> str:
@@ -94,7 +101,6 @@ def _class_counts(scene: Scene) -> Counter[str]:
 
 
 def _by_scene(grids: Sequence[BlockGrid], learned: LearnedGround, target: float) -> Split | None:
-    # Images of the same place, as from two years, share a key and so stay on the same side.
     units: dict[str, Counter[str]] = defaultdict(Counter)
     for grid in grids:
         units[grid.scene_key] += _class_counts(grid.scene)
@@ -114,21 +120,22 @@ def _by_scene(grids: Sequence[BlockGrid], learned: LearnedGround, target: float)
 
 def _by_block(grids: Sequence[BlockGrid], learned: LearnedGround, target: float) -> Split | None:
     """Use blocks as large as give enough of them; smaller if labels crowd, or the parent's were smaller."""
-    labelled = [grid for grid in grids if len(grid.scene.shapes)]
-    if not labelled:
+    sizes = [object_size_px(g.scene.shapes) * g.units_per_px for g in grids if len(g.scene.shapes)]
+    if not sizes or not target:
         return None
-    area = sum(grid.scene.ground.area * grid.units_per_px**2 for grid in labelled)
-    size = np.median([object_size_px(grid.scene.shapes) * grid.units_per_px for grid in labelled])
-    first = max(math.floor(math.log2(area / _MIN_BLOCKS) / 2), math.ceil(math.log2(_MIN_BLOCK_SIZES * size)))
+    area = sum(grid.scene.ground.area * grid.units_per_px**2 for grid in grids)
+    block_area = area * target / sum(len(grid.scene.shapes) for grid in grids) / _MIN_HELD_BLOCKS
+    roomy = math.ceil(math.log2(_MIN_BLOCK_SIZES * np.median(sizes)))
+    first = max(math.floor(math.log2(block_area) / 2), roomy)
 
     best: tuple[int, int, set[Block]] = (0, first, set())
-    for level in range(first, first - 1 - _FINER_TRIES, -1):
+    for level in range(first, roomy - 1 - _CRAMPED_LEVELS, -1):
         units = _block_counts(grids, level)
         unseen = {block: counts for block, counts in units.items() if not learned.has_block(block)}
         chosen, count = _choose(unseen, sum(units.values(), Counter[str]()), target)
         if count > best[0]:
             best = (count, level, chosen)
-        if count >= 0.6 * target:
+        if count >= 0.6 * target or len(units) > _MAX_BLOCKS:
             break
     count, level, chosen = best
     if not count:

@@ -8,7 +8,7 @@ import pyproj
 import shapely
 from rasterio.transform import Affine
 
-from backend.boxes.objects import Bools, Floats, Geometry, Objects
+from backend.boxes.objects import Bools, Floats, Geometry, Ints, Objects
 from backend.errors import RSDetectorError
 from backend.geo.georef import Georef, reproject
 from backend.geo.vectors import read_area
@@ -54,22 +54,17 @@ class Detections:
 
     def geometry(self, shapes: Shapes) -> Geometry | None:
         """What the detections are, given their shapes in square units; None if there are none."""
-        shapes = shapes[_is_placed(shapes)]
         if not len(shapes):
             return None
         if is_point(shapely.get_geometry(shapes, 0)).any():
             return "point"
         return "oriented" if self.layer.column("azimuth") or cleaning.are_oriented(shapes) else "box"
 
-    def objects(
-        self, shapes: Shapes, labelled: Sequence[str], geometry: Geometry
-    ) -> tuple[Objects, tuple[str, ...]]:
-        """The detections, whose shapes are now `shapes`, and the classes to score."""
+    def classes(self, labelled: Sequence[str]) -> tuple[tuple[str, ...], Ints]:
+        """The classes to score, and each detection's place among them."""
         found = sorted(set(self.names))
         classes, class_of = align_classes(found, labelled)
-        placed = _is_placed(shapes)
-        indexes = class_of[class_indexes(self.names, found)]
-        return Objects.of(fit(shapes[placed], geometry), indexes[placed], self.scores[placed]), classes
+        return classes, class_of[class_indexes(self.names, found)]
 
 
 def _is_placed(shapes: Shapes) -> Bools:
@@ -91,20 +86,22 @@ def score_on_scenes(
             f"{detections.layer.source} cannot be placed on several images that have no georeferencing. "
             "Score one image at a time, or score the model itself with --model."
         )
-    comparisons, classes, distance = [], labelset.classes, None
+    placed = []
     for scene in scenes:
-        shapes = detections.layer.on(scene.surface).shapes.copy()
-        shapes[~_is_placed(shapes)] = None
-        shapes[~shapely.intersects(scene.frame, shapes)] = None
-        shapes = scaled(shapes, scene.square_scale)
-        geometry = _geometry(geometry or detections.geometry(shapes), labelset.geometry)
-        if geometry == "point":
-            distance = distance or MatchDistance.choose(scenes, match_distance_m)
-        objects, classes = detections.objects(shapes, labelset.classes, geometry)
+        shapes = detections.layer.on(scene.surface).shapes
+        bounds = shapely.bounds(shapes)
+        size = (scene.surface.width, scene.surface.height)
+        rows = np.flatnonzero(_is_placed(shapes) & ((bounds[:, :2] < size) & (bounds[:, 2:] > 0)).all(axis=1))
+        placed.append((scene, rows, scaled(shapes[rows], scene.square_scale)))
+    everything = np.concatenate([shapes for *_, shapes in placed])
+    geometry = _geometry(geometry or detections.geometry(everything), labelset.geometry)
+    distance = MatchDistance.choose(scenes, match_distance_m) if geometry == "point" else None
+    classes, class_of = detections.classes(labelset.classes)
+    comparisons = []
+    for scene, rows, shapes in placed:
+        objects = Objects.of(fit(shapes, geometry), class_of[rows], detections.scores[rows])
         comparisons.append(compare_scene(scene, objects, classes, geometry, distance))
-    return Scores(
-        comparisons, classes, geometry or "box", threshold, iou, str(distance) if distance else None
-    )
+    return Scores(comparisons, classes, geometry, threshold, iou, str(distance) if distance else None)
 
 
 def _geometry(of_detections: Geometry | None, of_labels: Geometry) -> Geometry:
@@ -134,8 +131,10 @@ def score_on_map(
         raise RSDetectorError(f"{labels.source} has no usable labels{where}. Check the layer and its CRS.")
 
     shapes = to_metres(detections.layer.layer.shapes, detections.layer.layer.crs)
-    geometry = _geometry(geometry or detections.geometry(shapes), label_geometry)
-    objects, classes = detections.objects(shapes, labelled, geometry)
+    rows = _is_placed(shapes)
+    geometry = _geometry(geometry or detections.geometry(shapes[rows]), label_geometry)
+    classes, class_of = detections.classes(labelled)
+    objects = Objects.of(fit(shapes[rows], geometry), class_of[rows], detections.scores[rows])
     truth = Objects.of(fit(state.shapes, geometry), class_indexes(state.labels.names, classes))
     if match_distance_m is None:
         gaps = neighbour_distances(truth.centres)
@@ -172,7 +171,7 @@ def _metric_frame(
     def from_origin(xy: Floats) -> Floats:
         offset = xy - origin
         if crs.is_geographic:
-            offset[:, 0] = (offset[:, 0] + 180) % 360 - 180
+            offset[:, 0] -= 360 * np.round(offset[:, 0].clip(-360, 360) / 360)
         return offset * scale
 
     return (lambda shapes, own: shapely.transform(to_map(shapes, own), from_origin)), True

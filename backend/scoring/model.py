@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import shapely
@@ -11,7 +12,7 @@ from backend.boxes.overlap import fit_oriented
 from backend.inference.detector import Detector
 from backend.inference.pipeline import FLOOR_SCORE, detect_view, view_for
 from backend.labels.ground import object_size_px
-from backend.labels.names import UNNAMED, align_classes
+from backend.labels.names import UNNAMED, align_classes, class_indexes
 from backend.labels.scene import Scene, is_point
 from backend.reporting import SILENT, Reporter
 from backend.scoring.scenes import MatchDistance, compare_scene
@@ -43,8 +44,7 @@ def score_model(
         geometry = "point"
     geometry = geometry or card.geometry
     threshold = card.threshold if threshold is None else threshold
-    labelled = classes or sorted({name for scene in scenes for name in scene.names}) or [UNNAMED]
-    scored, class_of = align_classes(card.classes, labelled)
+    scored, class_of = align_classes(card.classes, _labelled_classes(scenes, classes or ()))
     distance = MatchDistance.choose(scenes, match_distance_m) if geometry == "point" else None
 
     comparisons = []
@@ -58,6 +58,15 @@ def score_model(
         comparisons.append(compare_scene(scene, found, scored, geometry, distance))
     reporter.progress("Scoring", len(scenes), len(scenes))
     return Scores(comparisons, scored, geometry, threshold, iou, None if distance is None else str(distance))
+
+
+def _labelled_classes(scenes: Sequence[Scene], classes: Sequence[str]) -> Sequence[str]:
+    """`classes`, and any that only the scenes have, as a separate validation set may."""
+    present = sorted({name for scene in scenes for name in scene.names})
+    if len(classes) == 1 and len(present) == 1:
+        return present
+    unknown = class_indexes(present, classes) < 0
+    return [*classes, *compress(present, unknown)] or [UNNAMED]
 
 
 def _search_area(scene: Scene, reach: float) -> shapely.Geometry | None:

@@ -58,15 +58,13 @@ def compare_scene(
     geometry: Geometry,
     distance: MatchDistance | None,
 ) -> Comparison:
-    """`detections` are at the scene's `square_scale`, and their classes index `classes`."""
+    """`detections` are at the scene's `square_scale`, and index `classes`, which hold all the scene's too."""
     scale = scene.square_scale
-    labels = scene.objects(geometry, classes, scale)
-    known = labels.classes >= 0
     return Comparison(
         name=scene.name,
         geometry=geometry,
-        labels=labels[known],
-        difficult=scene.difficult[known],
+        labels=scene.objects(geometry, classes, scale),
+        difficult=scene.difficult,
         detections=as_geometry(detections, geometry),
         area=None if scene.area is None else shapely.transform(scene.area, lambda xy: xy * scale),
         match_distance=0.0 if distance is None else distance.px(scene),

@@ -196,6 +196,22 @@ def test_other_json_is_refused(tmp_path, text, cause):
         load_data(write_text(tmp_path / "a.json", text))
 
 
+def test_a_folder_with_a_coco_file_in_each_part(tmp_path):
+    for part in ("train", "valid"):
+        write_text(tmp_path / part / "_annotations.coco.json", json.dumps(coco()))
+        for name in ("a.png", "b.png"):
+            write_photo(tmp_path / part / name)
+    labelset = load_data(tmp_path)
+    assert "valid" in labelset.validation[0].surface.sources[0]
+    assert_labels(labelset.validation[0])
+
+
+def test_a_rasters_metadata_is_not_taken_for_its_labels(image):
+    write_text(image.with_suffix(".xml"), "<metadata/>")
+    write_layer(image.with_suffix(".gpkg"), boxes(BOXES), label=NAMES)
+    assert_labels(load_data(image.parent).scenes[0])
+
+
 def test_a_folder_with_nothing_to_learn_is_refused(image):
     with pytest.raises(RSDetectorError, match="holds no labels"):
         load_data(image.parent)

@@ -23,6 +23,12 @@ def test_labelled_patches_are_found_and_the_ground_between_them_is_not(as_points
     assert truth.buffer(12).covers(area)
 
 
+@pytest.mark.parametrize(("radius", "is_labelled"), [(80, True), (180, False)])
+def test_a_clearing_among_labels_is_empty_ground_unless_it_is_most_of_the_patch(radius, is_labelled):
+    points, middle = shapely.points(np.mgrid[:400:10, :400:10].reshape(2, -1).T), shapely.Point(200, 200)
+    assert infer_area(points[shapely.distance(points, middle) > radius]).contains(middle) == is_labelled
+
+
 @pytest.mark.parametrize("count", [1, 2, 5])
 def test_a_row_of_labels_gets_a_margin(count):
     shapes = boxes([(50 * n, 0, 50 * n + 10, 10) for n in range(count)])

@@ -78,6 +78,12 @@ def test_every_awkward_feature_is_used_or_accounted_for(image):
     )
 
 
+def test_labels_beyond_the_reach_of_the_rasters_crs(image):
+    shapes = [*to_map(boxes(BOXES), "EPSG:4326"), shapely.box(105, 0, 105.1, 0.1)]
+    labelset = load_pairs([image], [write_shapes(image.with_name("world.gpkg"), shapes, "EPSG:4326")])
+    assert reasons(labelset) == {"feature 3": "outside the raster"}
+
+
 def test_labels_that_miss_the_raster_are_refused(image):
     labels = write_layer(image.with_name("far.gpkg"), boxes([(900, 900, 910, 910)]))
     with pytest.raises(RSDetectorError, match=r"None of the 1 labels in .*far.gpkg lies on plot.tif"):
@@ -98,11 +104,14 @@ def test_a_blank_name_joins_the_only_class_and_numbers_are_names(image):
     assert load_pairs([image], [labels], class_field="kind").scenes[0].names == ("3", "3")
 
 
-def test_a_likely_slip_is_pointed_out_but_not_merged(image):
+@pytest.mark.parametrize(("slip", "count"), [("buildng", 1), ("building.", 5)])
+def test_a_likely_slip_is_pointed_out_but_not_merged(image, slip, count):
     shapes = [shapely.box(x, 0, x + 5, 5) for x in range(0, 130, 10)]
-    labels = write_layer(image.with_name("a.gpkg"), shapes, label=["building"] * 12 + ["buildng"])
+    labels = write_layer(
+        image.with_name("a.gpkg"), shapes, label=["building"] * (13 - count) + [slip] * count
+    )
     labelset = load_pairs([image], [labels])
-    assert labelset.classes == ("building", "buildng")
+    assert labelset.classes == ("building", slip)
     assert any('slip for "building"' in note for note in labelset.notes)
 
 

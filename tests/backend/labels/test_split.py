@@ -118,6 +118,19 @@ def test_a_few_scenes_are_split_by_blocks(many_scenes):
     assert labels_in(split.train + split.validation) == 30
 
 
+def test_overlapping_chips_do_not_leak_into_validation(tmp_path):
+    grids = [NORTH_UP @ Affine.translation(50 * (n % 4), 50 * (n // 4)) for n in range(16)]
+    chips = [write_blank(tmp_path / f"{n}.tif", (100, 100), transform=grid) for n, grid in enumerate(grids)]
+    split = split_scenes([make_scene(chip, scatter(10, (0, 0, 100, 100))) for chip in chips])
+    assert labels_in(split.validation) >= 19
+    assert on_map(split.validation).intersection(on_map(split.train)).area < 0.1
+
+
+def test_labels_that_crowd_into_a_corner_of_a_large_area(raster):
+    split = split_scenes([make_scene(raster, scatter(60, (0, 0, 80, 80), side=5))])
+    assert 7 <= labels_in(split.validation) <= 19
+
+
 def test_a_rare_class_keeps_its_labels_for_training(raster):
     shapes = scatter(100, (0, 0, 400, 400))
     names = [f"rare {n}" for n in range(8)] + ["common"] * 92

@@ -32,6 +32,7 @@ def load(image, text, name="a.csv", suffix="", encoding="utf-8"):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("0.5", "\N{FULLWIDTH DIGIT ZERO}\N{FULLWIDTH FULL STOP}5"),
         CLEAN.replace(",", " , "),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Tree survey, north plot\n\n" + CLEAN.replace("\n", "\n,,\n\n"),

@@ -7,9 +7,13 @@ from affine import Affine
 from shapely import affinity
 
 from backend.errors import RSDetectorError
+from backend.inference.detector import open_detector
+from backend.modelfile.load import load_model
 from backend.scoring.job import EvaluateOptions, evaluate
+from backend.scoring.model import score_model
 from tests.backend.labels.label_files import (
     boxes,
+    make_scene,
     voc,
     write_image,
     write_layer,
@@ -18,7 +22,7 @@ from tests.backend.labels.label_files import (
     write_text,
 )
 from tests.backend.labels.recorder import Recorder
-from tests.backend.rasters import UTM
+from tests.backend.rasters import NORTH_UP, UTM
 from tests.backend.toy_models import write_model
 
 SEEN = [(10, 10, 22, 22), (56, 40, 72, 56), (120, 70, 132, 82)]
@@ -50,6 +54,13 @@ def test_a_model_is_scored_on_the_merged_scene(tmp_path, image, labels, card):
     assert counts(model=model, images=[image], labels=[labels]) == (3, 1, 1)
     area = write_layer(tmp_path / "area.gpkg", boxes([(0, 0, 65, 100)]))
     assert counts(model=model, images=[image], labels=[labels], areas=[area]) == (2, 0, 0)
+
+
+def test_no_label_goes_unscored_because_training_named_its_classes_otherwise(tmp_path, image):
+    detector = open_detector(load_model(str(write_model(tmp_path / "m.onnx", classes=("car",)))))
+    for names, found in ((["auto"] * 3, 3), (["car", "car", "van"], 2)):
+        scores = score_model(detector, [make_scene(image, boxes(SEEN), names)], classes=["car"])
+        assert (scores.found, scores.missed) == (found, 3 - found)
 
 
 def test_pixels_that_are_not_square(tmp_path):
@@ -100,6 +111,14 @@ def test_the_match_distance_is_in_ground_metres(tmp_path, crs):
     near_and_far = shapely.points([(11.8, 0), (100, 11.8), (212.2, 0), (300, 12.2)])
     found = str(write_layer(tmp_path / "found.gpkg", near_and_far, crs))
     assert counts(detections=found, labels=[labels], match_distance_m=6) == (2, 2, 2)
+
+
+def test_one_layer_is_scored_on_each_image_of_a_data_set(tmp_path):
+    for name, x in (("a", 0), ("b", 1000)):
+        write_image(tmp_path / f"set/{name}.tif", transform=NORTH_UP @ Affine.translation(x, 0))
+        write_text(tmp_path / f"set/{name}.xml", voc(SEEN, ["tree"] * 3))
+    found = write_layer(tmp_path / "found.gpkg", shapely.points([(1016, 16), (1190, 90), (600, 50)]))
+    assert counts(detections=str(found), data=tmp_path / "set") == (1, 5, 1)
 
 
 def test_turned_detections_are_scored_as_oriented_boxes(tmp_path):
