@@ -60,10 +60,10 @@ class TerminalReporter(Reporter):
 
     def close(self) -> None:
         if self._task is not None:
-            self._bar.remove_task(self._task)
-            self._task = None
             if not self._bar.disable:
                 self._bar.stop()
+            self._bar.remove_task(self._task)
+            self._task = None
 
 
 class EventReporter(Reporter):

@@ -5,7 +5,7 @@ import shapely
 
 from backend.boxes.objects import Floats, Geometry, Ints
 from backend.boxes.overlap import bounds_area, intersect_bounds, iou_from, overlapping_pairs, polygons
-from backend.boxes.sightings import Sightings
+from backend.boxes.sightings import Sightings, depth_inside
 
 _LEAST_AGREEMENT = 0.3
 """Low, because links are one to one: a weak link is made only where neither side has a better partner."""
@@ -35,9 +35,16 @@ def find_links(
         agreement > _LEAST_AGREEMENT,
         one_is_whole & (agreement >= _LEAST_AGREEMENT_ACROSS_CLASSES),
     )
-    order = np.lexsort((j, i, -agreement, ~same_class))
+    # Any two boxes that fill the shared ground agree there, so such links wait for all that say more.
+    detail = np.maximum(_shortfall(a, b), _shortfall(b, a))
+    order = np.lexsort((j, i, -detail, -agreement.round(9), detail <= tolerance_px, ~same_class))
     order = order[likely[order]]
     return i[order], j[order]
+
+
+def _shortfall(own: Sightings, other: Sightings) -> Floats:
+    """How far a box falls short of filling the ground that both tiles saw."""
+    return -depth_inside(intersect_bounds(own.windows, other.windows), own.objects.bounds())
 
 
 def _shared_ground_iou(a: Sightings, b: Sightings, geometry: Geometry) -> Floats:

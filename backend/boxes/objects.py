@@ -51,7 +51,7 @@ class Objects:
 
     @classmethod
     def concatenate(cls, parts: Iterable["Objects"]) -> Self:
-        filled = [cls.empty(), *parts]
+        filled: list[Objects] = [cls.empty(), *parts]
         return cls(
             np.concatenate([part.xywha for part in filled]),
             np.concatenate([part.classes for part in filled]),

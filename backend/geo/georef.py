@@ -92,7 +92,12 @@ class Georef:
 
     def shapes_to_px(self, shapes: Shapes, crs: CRS | None) -> Shapes:
         """Move geometries from `crs` onto the grid. One that cannot be placed gets non-finite coordinates."""
-        return shapely.transform(shapes, lambda xy: self.to_px(reproject(xy, crs, self.crs)))
+
+        def place(xy: Floats) -> Floats:
+            raster_px = self.to_px(reproject(xy, crs, self.crs))
+            return np.where(np.isnan(raster_px), np.inf, raster_px)  # a ring cannot close on NaN
+
+        return shapely.transform(shapes, place)
 
     def measure(self, start_px: Floats, end_px: Floats) -> tuple[Floats, Floats]:
         """Ground length in metres, and azimuth in degrees from true north, of N segments. Needs a CRS."""

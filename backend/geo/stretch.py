@@ -47,7 +47,7 @@ def fit_stretch(surface: Surface, bands: tuple[int, ...], percentiles: tuple[flo
             pooled = pooled[pooled != first.nodata]
         if pooled.size:
             # Where nearly all pixels have one value, widen the range until it is a range.
-            ranges = [
+            ranges: list[Any] = [
                 np.percentile(pooled, percentiles),
                 (pooled.min(), pooled.max()),
                 sorted((0, pooled[0])),

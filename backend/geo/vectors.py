@@ -46,6 +46,7 @@ def read_vector(spec: str | PathLike[str], default_layer: str | None = None) -> 
             names = [name for name, geometry in pyogrio.list_layers(path) if geometry is not None]
             chosen = _choose_layer(path, names, layer or (default_layer if default_layer in names else None))
             meta, _, wkb, columns = pyogrio.raw.read(path, layer=chosen, force_2d=True)
+            shapes = shapely.from_wkb(wkb, on_invalid="fix")
     except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
         raise RSDetectorError(
             f"{path} is not a vector file that GDAL can read ({str(error).split(';')[0].rstrip('.')}). "
@@ -54,9 +55,7 @@ def read_vector(spec: str | PathLike[str], default_layer: str | None = None) -> 
     crs = parse_crs(meta["crs"]) if meta["crs"] else None
     if crs is not None and crs.name.lower().startswith("undefined"):  # how a GeoPackage says "no CRS"
         crs = None
-    return VectorLayer(
-        shapely.from_wkb(wkb, on_invalid="fix"), dict(zip(meta["fields"], columns, strict=True)), crs
-    )
+    return VectorLayer(shapes, dict(zip(meta["fields"], columns, strict=True)), crs)
 
 
 def _choose_layer(path: Path, names: list[str], wanted: str | None) -> str:

@@ -70,11 +70,9 @@ def checksum(patch: Patch) -> int:
 
 
 def is_blank(patch: Patch) -> bool:
-    """Whether a tile is all nodata or all one colour."""
-    first_row = patch.pixels[0]
-    return not patch.valid.any() or bool(
-        (first_row == first_row[0]).all() and (patch.pixels == first_row).all()
-    )
+    """Whether a tile is all nodata, or all black or white, as an undeclared border is."""
+    first = patch.pixels.flat[0]
+    return not patch.valid.any() or bool(first in (0, 255) and (patch.pixels == first).all())
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class _Panel:
         self._factor = np.divide(small.scale, view.scale)
         self._origin = np.floor(bounds[:2] * self._factor)
         width, height = np.ceil(bounds[2:] * self._factor - self._origin - 1e-6).astype(int).tolist()
-        pixels = small.read(*self._origin.astype(int).tolist(), width, height).pixels
+        pixels = small.read(int(self._origin[0]), int(self._origin[1]), width, height).pixels
         self.image = Image.fromarray(pixels[..., [0, 1, 2] if pixels.shape[2] >= 3 else [0, 0, 0]])
 
     def draw(self, objects: Objects) -> None:

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.backend.toy_models import write_model
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
@@ -20,3 +22,9 @@ def data_dir():
         stop = pytest.fail if os.environ.get("RS_DETECTOR_REQUIRE_DATA") == "1" else pytest.skip
         stop(f"no real imagery at {folder}; set RS_DETECTOR_DATA")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def squares_model(tmp_path_factory):
+    """A model of no particular resolution that finds bright rectangles exactly."""
+    return write_model(tmp_path_factory.mktemp("model") / "squares.onnx")

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+import rasterio
+import shapely
+from affine import Affine
+
+from backend.errors import RSDetectorError
+from backend.geo.grid import TileGrid
+from backend.geo.raster import Raster
+from backend.geo.surface import open_surface
+from backend.geo.view import View
+from backend.inference import tiles
+from backend.inference.detector import Detector
+from backend.inference.onnx_engine import OnnxEngine
+from backend.inference.pipeline import detect_view, view_for
+from backend.modelfile.load import load_model
+from tests.backend.boxes.perfect import packed
+from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
+from tests.backend.results import BOXES, assert_boxes, detect_layer, scene, write_vector
+from tests.backend.toy_models import write_model
+
+
+class CountingEngine(OnnxEngine):
+    tiles = 0
+
+    def __call__(self, tiles):
+        self.tiles += len(tiles)
+        return super().__call__(tiles)
+
+
+@pytest.mark.parametrize("nodata", [None, 0])
+def test_empty_tiles_never_reach_the_model(tmp_path, squares_model, nodata):
+    pixels = np.zeros((400, 400, 3), np.uint8)
+    pixels[:40, :40] = scene()[:40, :40]
+    model = load_model(squares_model)
+    engine = CountingEngine(model)
+    view = view_for(open_surface(write_raster(tmp_path / "a.tif", pixels, nodata=nodata)), model.card)
+    assert_boxes(detect_view(view, Detector(model.card, engine), 0.5).bounds(), BOXES[:1])
+    assert engine.tiles == 1
+
+
+def test_boxes_on_nodata_are_dropped_and_a_stray_nodata_pixel_loses_nothing(tmp_path, squares_model):
+    class Blind:
+        """Reports two boxes whatever it is shown."""
+
+        batch_size, label = 1, "test"
+
+        def __call__(self, tiles):
+            return np.array([[[11, 50], [11, 50], [10, 10], [10, 10], [0.9, 0.9]]], np.float32)
+
+    pixels = ground(64, 64)
+    pixels[11, 11] = pixels[40:, 40:] = 0
+    card = load_model(squares_model).card
+    view = view_for(open_surface(write_raster(tmp_path / "a.tif", pixels, nodata=0)), card)
+    assert detect_view(view, Detector(card, Blind()), 0.5).centres.tolist() == [[11, 11]]
+
+
+def test_a_crowd_comes_out_exactly_with_no_cap_on_a_tile(tmp_path):
+    boxes = packed((401, 301), (4, 4)).bounds() - [0, 0, 1, 1]
+    raster = write_raster(tmp_path / "a.tif", paint(ground(401, 301), boxes))
+    model = write_model(tmp_path / "m.onnx", rows=2000, tile_px=(128, 128))
+    found = detect_layer(raster, model, tmp_path).bounds_px().round(3)
+    assert len(boxes) == 7500
+    assert sorted(found.tolist()) == sorted(boxes.tolist())
+
+
+@pytest.mark.parametrize("overlap", [16, 23, 32])
+def test_the_result_does_not_depend_on_the_overlap(tmp_path, squares_model, overlap):
+    raster = write_raster(tmp_path / "a.tif", scene())
+    assert_boxes(detect_layer(raster, squares_model, tmp_path, overlap=overlap).bounds_px(), BOXES)
+
+
+@pytest.mark.parametrize("zoom", [1, 0.6])
+def test_wide_strips_are_read_once_and_give_the_same_tiles(tmp_path, monkeypatch, zoom):
+    pixels = ground(900, 300)
+    pixels[:, 200:600] = 0
+    view = View(open_surface(write_raster(tmp_path / "a.tif", pixels, nodata=0)), (1, 2, 3), zoom=zoom)
+    grid = TileGrid.cover((view.width, view.height), (64, 64), 16)
+    wanted = np.ones(grid.shape, bool)
+    wanted[:, 0] = wanted[2] = False
+    direct = dict(tiles.read_tiles(view, grid, wanted))
+
+    rows_read, read = [], Raster.read
+    monkeypatch.setattr(
+        Raster, "read", lambda self, w, *rest: rows_read.append(w.height) or read(self, w, *rest)
+    )
+    monkeypatch.setattr(tiles, "BLOCK_CACHE_BYTES", 1000)
+    spooled = dict(tiles.read_tiles(view, grid, wanted))
+    assert sum(rows_read) < 300 * 1.1
+    assert list(spooled) == list(direct)
+    for index, patch in spooled.items():
+        np.testing.assert_array_equal(patch.valid, direct[index].valid)
+        assert np.abs(patch.pixels.astype(int) - direct[index].pixels).max() <= 1
+
+
+def test_an_area_in_a_sparse_raster_of_ten_gigapixels(tmp_path, squares_model):
+    profile = {
+        "width": 100_000,
+        "height": 100_000,
+        "count": 3,
+        "dtype": "uint8",
+        "crs": UTM,
+        "transform": NORTH_UP,
+    }
+    with rasterio.open(tmp_path / "a.tif", "w", **profile, tiled=True, sparse_ok=True) as dataset:
+        dataset.write(scene().transpose(2, 0, 1), window=((90_000, 90_200), (70_000, 70_300)))
+    there = NORTH_UP @ Affine.translation(70_000, 90_000)
+    area = write_vector(
+        tmp_path / "area.gpkg", [shapely.box(*there @ (-500, 700), *there @ (800, -500))], UTM
+    )
+    assert_boxes(detect_layer(tmp_path / "a.tif", squares_model, tmp_path, area=area).bounds_px(there), BOXES)
+
+
+def test_limits_are_refused_with_a_remedy(tmp_path, squares_model):
+    raster = write_raster(tmp_path / "a.tif", scene())
+    endless = tmp_path / "endless.vrt"
+    endless.write_text(
+        '<VRTDataset rasterXSize="2000000000" rasterYSize="2000000000">'
+        '<VRTRasterBand dataType="Byte" band="1"/></VRTDataset>'
+    )
+    for source, options, message in [
+        (endless, {}, "limit for one run is 20,000,000. Split"),
+        (raster, {"resolution": 0.01}, "50 times too coarse .* the limit is 16"),
+        (raster, {"overlap": 15}, "from 16 to 32"),
+        (raster, {"overlap": 33}, "from 16 to 32"),
+        (raster, {"min_score": 25}, "from 0 to 1"),
+        (raster, {"resolution": float("nan")}, "not a pixel size"),
+        (raster, {"crs": "EPSG:1"}, "not a known CRS"),
+    ]:
+        with pytest.raises(RSDetectorError, match=message):
+            detect_layer(source, squares_model, tmp_path, **options)
