@@ -49,6 +49,7 @@ def trace_graph(network: Network, tile_px: tuple[int, int]) -> onnx.ModelProto:
                 buffer,  # type: ignore[arg-type]
                 dynamo=False,
                 export_params=False,
+                keep_initializers_as_inputs=True,  # Or weights that happen to be equal would become one.
                 do_constant_folding=False,  # Folding would merge batch norm into the convolutions.
                 opset_version=OPSET,
                 input_names=[_INPUT],
