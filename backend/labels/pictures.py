@@ -13,7 +13,7 @@ from backend.labels.scene import Shapes
 from backend.modelfile.card import RGB
 
 LABEL_COLOUR = "#ffe119"
-_POINT_RADIUS_PX = 4
+_POINT_RADIUS_PX = 5
 
 
 def display_view(surface: Surface, zoom: float = 1.0, bands: Sequence[int] | None = None) -> View:

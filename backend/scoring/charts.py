@@ -59,7 +59,9 @@ def _plot_curve(axes: Axes, curve: Curve, threshold: float, **style: object) -> 
     )
     line.set(**style)
     if (counts := curve.at(threshold)).detections:
-        axes.plot(counts.recall, counts.precision, "o", color=line.get_color(), clip_on=False)
+        axes.plot(
+            counts.recall, counts.precision, "o", color=line.get_color(), mec="white", ms=8, clip_on=False
+        )
     axes.set(xlim=(0, 1), ylim=(0, 1.02))
 
 

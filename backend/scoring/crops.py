@@ -79,8 +79,8 @@ def _crop(
         )
         draw_shapes(picture, shapely.transform(shapes, lambda xy: (xy - origin) * zoom), colour, width)
 
-    draw(scene.labels, LABEL_COLOUR, 1)
-    draw(scene.detections[scene.detections.scores >= scores.threshold], DETECTION_COLOUR, 1)
+    draw(scene.labels, LABEL_COLOUR, 2)
+    draw(scene.detections[scene.detections.scores >= scores.threshold], DETECTION_COLOUR, 2)
     draw(error, ERROR_COLOUR, 3)
     if scene.geometry == "point":
         low, high = (_SIDE_PX / 2 + sign * scene.match_distance * zoom for sign in (-1, 1))
