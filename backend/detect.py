@@ -34,6 +34,7 @@ def command(
     resume: Annotated[bool, Option("--resume", help="Go on from an interrupted run.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier result.")] = False,
     checkpoint: Annotated[bool, Option(help="Keep an interrupted run's tiles for --resume.")] = True,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the inputs and estimate the time.")] = False,
     events: EventsOption = False,
 ) -> None:
@@ -57,6 +58,7 @@ def command(
             resume=resume,
             overwrite=overwrite,
             checkpoint=checkpoint,
+            scheduler=scheduler,
         )
         if dry_run:
             estimate(options, reporter)

@@ -12,7 +12,7 @@ import rasterio
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import DatasetReader
 
-BLOCK_CACHE_BYTES = 48 * 2**20
+BLOCK_CACHE_BYTES = 16 * 2**20
 _MAX_OPEN = 32
 
 # An environment variable of the same name takes the place of each of these.
@@ -33,6 +33,11 @@ _pool: OrderedDict[Hashable, DatasetReader] = OrderedDict()
 
 def is_remote(source: str) -> bool:
     return "://" in source or source.startswith("/vsi")
+
+
+def is_local_file(source: str) -> bool:
+    """Or a folder. Unlike `Path.exists`, this does not fail on a URL that is too long to be a file name."""
+    return os.path.exists(source)  # noqa: PTH110
 
 
 def without_secrets(text: str) -> str:

@@ -132,9 +132,14 @@ class ControlPointGeoref(Georef):
         if crs is not None and crs.is_geographic:
             map_xy[:, 0] = _near_longitude(map_xy[:, 0], map_xy[0, 0])
         super().__init__(Affine(*np.linalg.lstsq(raster_px, map_xy)[0].T.ravel()), crs, size)
-        self._polynomial = GCPTransformer(
-            [GroundControlPoint(p.row, p.col, x, y) for p, (x, y) in zip(points, map_xy, strict=True)]
-        )
+        self._points = [
+            GroundControlPoint(p.row, p.col, x, y) for p, (x, y) in zip(points, map_xy, strict=True)
+        ]
+        self._polynomial = GCPTransformer(self._points)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """GDAL's transformer cannot be sent to a cluster, so it is fitted again there."""
+        return type(self), (self._points, self.crs, self.size)
 
     def to_map(self, raster_px: ArrayLike) -> Floats:
         points = np.asarray(raster_px, np.float64)

@@ -1,5 +1,6 @@
 """One raster file or URL: its header, and windows of its raw pixels."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from rasterio.windows import Window
 
 from backend.boxes.objects import Bools, Pixels
 from backend.errors import RSDetectorError
-from backend.geo.datasets import borrow, gdal_reason, is_remote, without_secrets
+from backend.geo.datasets import borrow, gdal_reason, is_local_file, is_remote, without_secrets
 from backend.geo.georef import UNREFERENCED, ControlPointGeoref, Georef, parse_crs
 
 _COLOURS = ("red", "green", "blue", "nir")
@@ -22,10 +23,12 @@ _COLOURS = ("red", "green", "blue", "nir")
 @dataclass(frozen=True, eq=False)
 class Raster:
     source: str
+    address: str
+    """The source as a full path, which still holds in another working folder or on a cluster's worker."""
     handle: object
     """Owns this raster's open datasets in the pool."""
     files: tuple[str, ...]
-    """Every file that GDAL reads for it: sidecars and the sources of a VRT too."""
+    """Every local file that GDAL reads for it: sidecars and the sources of a VRT too."""
     georef: Georef
     dtype: str
     tags: tuple[str, ...]
@@ -36,7 +39,12 @@ class Raster:
     """(N, 4) red, green, blue and alpha, for a paletted raster."""
     level_sizes: tuple[tuple[int, int], ...]
     """Width and height at full resolution (level 0) and of each overview."""
-    is_striped: bool
+    strip_bytes: int
+    """The size of one row, where rows can only be decoded whole; 0 for a tiled file."""
+
+    @property
+    def is_striped(self) -> bool:
+        return self.strip_bytes > 0
 
     @property
     def label(self) -> str:
@@ -56,7 +64,7 @@ class Raster:
         """
         stored = [1] if self.palette is not None else list(bands)
         try:
-            with borrow(self.source, self.handle, level - 1 if level else None) as dataset:
+            with borrow(self.address, self.handle, level - 1 if level else None) as dataset:
                 values = dataset.read(stored, window=window, out_dtype=self.dtype)
                 valid = np.ones(values.shape[1:], bool)
                 if self.has_mask:
@@ -93,13 +101,14 @@ class Raster:
 def open_raster(source: str, crs: str | None = None) -> Raster:
     """Read the header of anything that GDAL opens. `crs` takes the place of the raster's own."""
     handle, label = object(), without_secrets(source)
+    address = str(Path(source).absolute()) if is_local_file(source) else source
     try:
-        with borrow(source, handle) as dataset:
-            return _describe(dataset, source, handle, crs)
+        with borrow(address, handle) as dataset:
+            return _describe(dataset, source, address, handle, crs)
     except RasterioError as error:
         if is_remote(source):
             problem = f"Cannot open {label}: {gdal_reason(error)}. Check the address and the connection."
-        elif Path(source).exists():
+        elif is_local_file(source):
             problem = (
                 f"{label} is not a raster that GDAL can read ({gdal_reason(error)}). "
                 "Give an image such as a GeoTIFF, or convert it to one."
@@ -109,7 +118,7 @@ def open_raster(source: str, crs: str | None = None) -> Raster:
         raise RSDetectorError(problem) from error
 
 
-def _describe(dataset: DatasetReader, source: str, handle: object, crs: str | None) -> Raster:
+def _describe(dataset: DatasetReader, source: str, address: str, handle: object, crs: str | None) -> Raster:
     label = without_secrets(source)
     if not dataset.count:
         choices = without_secrets(", ".join(dataset.subdatasets[:5])) or "it lists none"
@@ -121,25 +130,37 @@ def _describe(dataset: DatasetReader, source: str, handle: object, crs: str | No
     if dataset.colorinterp[0] == ColorInterp.palette:
         palette = np.array([colour for _, colour in sorted(dataset.colormap(1).items())], np.uint8)
     sizes = [(dataset.width, dataset.height)]
-    tags = _tags(dataset)
     georef = _georef(dataset, label, crs)
     # The "overviews" of a plain JPEG are partial decodes and its thumbnail, which may be stale or padded.
     for overview in range(0 if dataset.driver == "JPEG" else len(dataset.overviews(1))):
-        with borrow(source, handle, overview) as level:
+        with borrow(address, handle, overview) as level:
             sizes.append((level.width, level.height))
+    files = tuple(filter(is_local_file, dataset.files))
+    strip_bytes = _strip_bytes(dataset)
+    if dataset.driver == "VRT" and len(files) > 1:
+        # A VRT costs what its sources do. One that cannot be opened is reported where it is read.
+        with suppress(RasterioError), borrow(files[-1], handle) as inner:
+            strip_bytes = _strip_bytes(inner)
     return Raster(
         source=source,
+        address=address,
         handle=handle,
-        files=tuple(dataset.files),
+        files=files,
         georef=georef,
         dtype=np.result_type(*dataset.dtypes).name,
-        tags=tags,
+        tags=_tags(dataset),
         nodata=dataset.nodata,
         has_mask=MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags,
         palette=palette,
         level_sizes=tuple(sizes),
-        is_striped=dataset.block_shapes[0][1] >= dataset.width or dataset.driver == "VRT",
+        strip_bytes=strip_bytes,
     )
+
+
+def _strip_bytes(dataset: DatasetReader) -> int:
+    if not dataset.count or dataset.block_shapes[0][1] < dataset.width:
+        return 0
+    return int(dataset.width * dataset.count * np.dtype(dataset.dtypes[0]).itemsize)
 
 
 def _tags(dataset: DatasetReader) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from affine import Affine
 
 from backend.boxes.objects import Floats, Ints
 from backend.errors import RSDetectorError
+from backend.geo.datasets import is_local_file
 from backend.geo.georef import Georef
 from backend.geo.mosaic import extents_px, group_mosaics
 from backend.geo.raster import Raster, open_raster
@@ -108,7 +109,7 @@ class Surface:
 def _expand(source: str) -> list[str]:
     """A folder stands for the images in it, unless it is itself a dataset, as an ArcInfo grid is."""
     folder = Path(source)
-    if not folder.is_dir():
+    if not (is_local_file(source) and folder.is_dir()):
         return [source]
     images = [
         p for p in folder.iterdir() if p.suffix.lower() in RASTER_SUFFIXES and not p.name.startswith(".")
@@ -120,7 +121,7 @@ def open_surfaces(sources: Sequence[str | PathLike[str]], crs: str | None = None
     """Open files, folders and URLs, and join those that are tiles of one mosaic."""
     unique: dict[Path | str, str] = {}
     for name in (name for source in sources for name in _expand(fspath(source))):
-        unique.setdefault(Path(name).resolve() if Path(name).exists() else name, name)
+        unique.setdefault(Path(name).resolve() if is_local_file(name) else name, name)
     return [Surface(group) for group in group_mosaics([open_raster(name, crs) for name in unique.values()])]
 
 

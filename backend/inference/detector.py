@@ -1,10 +1,11 @@
 """A model on an engine: tiles of pixels in, each tile's objects out."""
 
 import os
+import platform
+import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Literal
 
 import numpy as np
 
@@ -17,8 +18,8 @@ from backend.modelfile.card import Card
 from backend.modelfile.layouts import Layout, Output, decode
 from backend.modelfile.load import Model
 
-Device = Literal["auto", "cpu", "cuda", "mps"]
-
+_GPU_PAYS_FROM_TILES = 1000
+"""Importing torch and starting a GPU take several seconds, in which a CPU does hundreds of tiles."""
 _MAX_LANES = 4
 """Tiles side by side use cores better than threads within one tile, but each lane has its own buffers."""
 
@@ -31,8 +32,6 @@ class Detector:
     engine: Engine
     layout: Layout = Layout.RAW
     lanes: int = 1
-    capped_scores: list[float] = field(default_factory=list, init=False)
-    """The lowest score of each tile in which an end-to-end model ran out of rows."""
 
     def __post_init__(self) -> None:
         if self.card.geometry == "oriented" and self.layout is Layout.RAW:
@@ -40,21 +39,31 @@ class Detector:
 
     def __call__(self, tiles: Sequence[Pixels], min_score: float) -> list[Objects]:
         """Each tile's objects, suppressed, in `tile_px`."""
-        return [self._objects(output, min_score) for output in self.engine(np.stack(tiles))]
+        return [objects for objects, _ in self.with_caps(tiles, min_score)]
 
-    def _objects(self, output: Output, min_score: float) -> Objects:
+    def with_caps(self, tiles: Sequence[Pixels], min_score: float) -> list[tuple[Objects, float | None]]:
+        """Also each tile's lowest score, if an end-to-end model ran out of rows there."""
+        results = []
+        for output in self.engine(np.stack(tiles)):
+            found = self._decode(output, min_score)
+            is_full = self.layout.is_end_to_end and 0 < len(found) == len(output)
+            results.append((self._suppress(found), float(found.scores.min()) if is_full else None))
+        return results
+
+    def _decode(self, output: Output, min_score: float) -> Objects:
         if np.isnan(output).any():
             raise RSDetectorError(
                 f"The model {self.card.name} gives values that are not numbers, so its weights are damaged. "
                 "Get a fresh copy, or train it again."
             )
         found = decode(output, self.layout, min_score)
-        if self.layout.is_end_to_end and 0 < len(found) == len(output):
-            self.capped_scores.append(float(found.scores.min()))
         if not ((found.classes >= 0) & (found.classes < len(self.card.classes))).all():
             raise RSDetectorError(
                 f"The model {self.card.name} reports a class that it does not name. Export it again."
             )
+        return found
+
+    def _suppress(self, found: Objects) -> Objects:
         if self.card.point_spacing_px and self.card.geometry == "point":
             found.xywha[:, 2:] = 0
             return suppress_points(found, self.card.point_spacing_px)
@@ -68,10 +77,25 @@ def _usable_cores() -> int:
     return min(cores, int(limit)) if limit.isdigit() and int(limit) else cores
 
 
-def open_detector(model: Model, device: str = "auto") -> Detector:
-    """ "auto" and "cpu" run on onnxruntime and never import torch; "cuda" and "mps" run on torch."""
-    if device in ("auto", "cpu"):
-        cores = _usable_cores()
+def _working_gpu() -> str:
+    """The device's name, or "cpu". torch is imported only on a machine that shows signs of a GPU."""
+    has_gpu = shutil.which("nvidia-smi") or (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    if not has_gpu or find_spec("torch") is None:
+        return "cpu"
+    from backend.networks.devices import choose_device
+
+    return choose_device("auto").type
+
+
+def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int | None = None) -> Detector:
+    """The CPU runs on onnxruntime and never imports torch; CUDA and MPS run on torch.
+
+    "auto" takes a GPU only where it works and a run of this many `tiles` pays for starting torch.
+    """
+    if device == "auto":
+        device = _working_gpu() if model.card.architecture and tiles >= _GPU_PAYS_FROM_TILES else "cpu"
+    if device == "cpu":
+        cores = cores or _usable_cores()
         lanes = min(cores, _MAX_LANES)
         return Detector(model.card, OnnxEngine(model, threads=cores - lanes + 1), model.layout, lanes)
     if model.card.architecture is None:

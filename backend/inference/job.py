@@ -3,7 +3,9 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,11 @@ from backend.boxes.objects import Bools, Objects
 from backend.errors import RSDetectorError
 from backend.geo.datasets import close_all
 from backend.geo.vectors import split_spec
-from backend.inference.detector import Detector, open_detector
+from backend.inference.detector import open_detector
 from backend.inference.journal import JournalStore, cannot_resume, open_journal
-from backend.inference.pipeline import Sweep, checksum
+from backend.inference.pipeline import Sweep, TileRunner
 from backend.inference.plan import DetectOptions, Plan, make_plan
+from backend.inference.runner import checksum
 from backend.outputs.features import Features, Schema
 from backend.outputs.preview import Preview, check_preview
 from backend.outputs.vector_file import CANDIDATES, DETECTIONS, VectorFile
@@ -39,9 +42,9 @@ def estimate(options: DetectOptions, reporter: Reporter = SILENT) -> float:
     """Check the inputs, report the plan, and return about how many seconds it would take. Writes nothing."""
     try:
         plan = make_plan(options)
-        detector = open_detector(plan.model, options.device)
+        detector = open_detector(plan.model, options.device, plan.tiles)
         seconds = plan.estimate_seconds(detector)
-        _announce(plan, detector, reporter, seconds)
+        _announce(plan, detector.engine.label, reporter, seconds)
         return seconds
     finally:
         close_all()
@@ -60,14 +63,18 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
     plan = make_plan(options)
     schema = Schema(plan.model.card, plan.surfaces)
     destination = _check_outputs(options, plan, schema)
-    detector = open_detector(plan.model, options.device)
-    _announce(plan, detector, reporter)
 
     counts: Counter[str] = Counter()
-    with open_journal(destination.path, plan.fingerprint(), options.resume, options.checkpoint) as journal:
+    with ExitStack() as stack:
+        runners, device = _start_runners(plan, options, stack)
+        _announce(plan, device, reporter)
+        journal = stack.enter_context(
+            open_journal(destination.path, plan.fingerprint(), options.resume, options.checkpoint)
+        )
         stores = [JournalStore(journal, n) for n in range(len(plan.sweeps))]
-        _run_sweeps(plan, detector, stores, destination.path, reporter)
+        _run_sweeps(plan, runners, stores, destination.path, reporter)
         journal.db.commit()
+        capped = journal.capped_tiles(plan.min_score)
         preview = Preview([(sweep.view, sweep.area_px) for sweep in plan.sweeps]) if options.preview else None
 
         def batches() -> Iterator[dict[str, Features]]:
@@ -86,7 +93,7 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
     if preview and options.preview:
         preview.save(Path(options.preview))
 
-    if capped := sum(score >= plan.min_score for score in detector.capped_scores):
+    if capped:
         reporter.warn(
             f"In {capped:,} tiles the model reached its own cap on objects in a tile, so some are missing. "
             "Export it without end-to-end suppression, or with a larger max_det."
@@ -128,7 +135,23 @@ def _check_outputs(options: DetectOptions, plan: Plan, schema: Schema) -> Vector
     return destination
 
 
-def _announce(plan: Plan, detector: Detector, reporter: Reporter, seconds: float | None = None) -> None:
+def _start_runners(plan: Plan, options: DetectOptions, stack: ExitStack) -> tuple[list[TileRunner], str]:
+    """A runner for each sweep, and where they run."""
+    if options.scheduler is None:
+        detector = open_detector(plan.model, options.device, plan.tiles)
+        return [sweep.local_runner(detector) for sweep in plan.sweeps], detector.engine.label
+    if find_spec("distributed") is None:
+        raise RSDetectorError(
+            '--scheduler needs Dask. Install it with pip install ".[cluster]" in the source folder.'
+        )
+    from backend.inference.cluster import cluster_runners
+
+    return stack.enter_context(
+        cluster_runners(options.scheduler, plan.model, options.device, plan.sweeps)
+    ), "a Dask cluster"
+
+
+def _announce(plan: Plan, device: str, reporter: Reporter, seconds: float | None = None) -> None:
     for warning in plan.warnings:
         reporter.warn(warning)
     view = plan.sweeps[0].view
@@ -138,7 +161,7 @@ def _announce(plan: Plan, detector: Detector, reporter: Reporter, seconds: float
     reporter.info(
         f"{plan.model.card.name} on {where}: {plan.tiles:,} tile{'s' * (plan.tiles > 1)}"
         + (f" at {resolution_m:.3g} m a pixel" if resolution_m else "")
-        + f", on {detector.engine.label}"
+        + f", on {device}"
         + ("." if seconds is None else f", in about {max(seconds, 1):,.0f} s.")
     )
     reporter.data(
@@ -147,12 +170,12 @@ def _announce(plan: Plan, detector: Detector, reporter: Reporter, seconds: float
         resolution_m=resolution_m,
         raster_resolution_m=max(pixel_m) if pixel_m else None,
         seconds=seconds,
-        device=detector.engine.label,
+        device=device,
     )
 
 
 def _run_sweeps(
-    plan: Plan, detector: Detector, stores: list[JournalStore], out: Path, reporter: Reporter
+    plan: Plan, runners: list[TileRunner], stores: list[JournalStore], out: Path, reporter: Reporter
 ) -> None:
     finished = 0
     for sweep, store in zip(plan.sweeps, stores, strict=True):
@@ -169,8 +192,8 @@ def _run_sweeps(
         reporter.progress("Detecting", finished, max(plan.tiles, finished + 1))
 
     reporter.progress("Detecting", finished, max(plan.tiles, finished + 1))
-    for sweep, store in zip(plan.sweeps, stores, strict=True):
-        sweep.run(detector, store, plan.min_score, store.done(sweep.grid.shape), on_tile)
+    for sweep, runner, store in zip(plan.sweeps, runners, stores, strict=True):
+        sweep.run(runner, store, plan.min_score, store.done(sweep.grid.shape), on_tile)
     reporter.progress("Detecting", finished, finished)
 
 

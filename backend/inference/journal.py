@@ -15,12 +15,13 @@ from filelock import FileLock, Timeout
 from backend.boxes.objects import Bools, Objects
 from backend.errors import RSDetectorError
 from backend.files import write_failure
+from backend.inference.runner import TileResult
 
 _COMMIT_INTERVAL_S = 1.0
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS run (fingerprint TEXT);
 CREATE TABLE IF NOT EXISTS tile (
-    sweep INTEGER, number INTEGER, checksum INTEGER, objects BLOB, PRIMARY KEY (sweep, number)
+    sweep INTEGER, number INTEGER, checksum INTEGER, objects BLOB, cap_score REAL, PRIMARY KEY (sweep, number)
 );
 """
 
@@ -38,6 +39,12 @@ class Journal:
             self.db.commit()
             self._last_commit = time.monotonic()
 
+    def capped_tiles(self, min_score: float) -> int:
+        """How many tiles may have more objects at `min_score` than the model had rows for."""
+        return int(
+            self.db.execute("SELECT count(*) FROM tile WHERE cap_score >= ?", (min_score,)).fetchone()[0]
+        )
+
 
 class JournalStore:
     """One sweep's tiles in a journal."""
@@ -45,10 +52,11 @@ class JournalStore:
     def __init__(self, journal: Journal, sweep: int) -> None:
         self._journal, self._sweep = journal, sweep
 
-    def put(self, index: int, checksum: int, objects: Objects) -> None:
-        rows = np.column_stack([objects.xywha, objects.classes, objects.scores]).astype("<f8")
+    def put(self, tile: TileResult) -> None:
+        rows = np.column_stack([tile.objects.xywha, tile.objects.classes, tile.objects.scores]).astype("<f8")
         self._journal.db.execute(
-            "INSERT OR REPLACE INTO tile VALUES (?, ?, ?, ?)", (self._sweep, index, checksum, rows.tobytes())
+            "INSERT OR REPLACE INTO tile VALUES (?, ?, ?, ?, ?)",
+            (self._sweep, tile.number, tile.checksum, rows.tobytes(), tile.cap_score),
         )
         self._journal.commit_now_and_then()
 

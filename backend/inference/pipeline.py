@@ -1,12 +1,8 @@
 """From a view to its objects: tiles -> engine -> boxes -> seams. Detection, scoring and training share it."""
 
-import zlib
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -17,8 +13,9 @@ from backend.boxes.seams import merge_seams
 from backend.geo.bands import choose_bands
 from backend.geo.grid import TileGrid
 from backend.geo.surface import Surface
-from backend.geo.view import Patch, View
+from backend.geo.view import View
 from backend.inference.detector import Detector
+from backend.inference.runner import TileResult, run_tiles
 from backend.inference.tiles import read_tiles
 from backend.modelfile.card import Card
 
@@ -26,13 +23,14 @@ FLOOR_SCORE = 0.05
 """Tiles report down to this score, and thresholds apply after merging. So a result at a higher threshold is
 exactly a subset of the result at a lower one, and a faint piece of a large object still extends it."""
 
-_PROBES = np.array([(x, y) for x in (1, 3, 5) for y in (1, 3, 5)]) / 6
+TileRunner = Callable[[Bools, float], Iterator[TileResult]]
+"""Runs the tiles that a (rows, columns) mask marks, down to a floor score."""
 
 
 class TileStore(Protocol):
     """Holds the unmerged objects of finished tiles."""
 
-    def put(self, index: int, checksum: int, objects: Objects) -> None: ...
+    def put(self, tile: TileResult) -> None: ...
 
     def between(self, start: int, stop: int) -> list[tuple[int, Objects]]:
         """The tiles numbered from `start` up to `stop` that found something, in order."""
@@ -42,9 +40,9 @@ class MemoryStore:
     def __init__(self) -> None:
         self._tiles: dict[int, Objects] = {}
 
-    def put(self, index: int, checksum: int, objects: Objects) -> None:
-        if len(objects):
-            self._tiles[index] = objects
+    def put(self, tile: TileResult) -> None:
+        if len(tile.objects):
+            self._tiles[tile.number] = tile.objects
 
     def between(self, start: int, stop: int) -> list[tuple[int, Objects]]:
         return [(index, self._tiles[index]) for index in range(start, stop) if index in self._tiles]
@@ -62,17 +60,6 @@ def grid_for(view: View, card: Card, overlap_px: int | None = None, shift_px: in
     if overlap_px is None:
         overlap_px = card.default_overlap_px
     return TileGrid.cover((view.width, view.height), card.tile_px, overlap_px, shift_px)
-
-
-def checksum(patch: Patch) -> int:
-    """A cheap mark of a tile's pixels, to notice that a raster has changed."""
-    return zlib.crc32(patch.pixels[::4].tobytes())
-
-
-def is_blank(patch: Patch) -> bool:
-    """Whether a tile is all nodata, or all black or white, as an undeclared border is."""
-    first = patch.pixels.flat[0]
-    return not patch.valid.any() or bool(first in (0, 255) and (patch.pixels == first).all())
 
 
 @dataclass(frozen=True)
@@ -104,9 +91,14 @@ class Sweep:
                 wanted[row, wanted[row]] = shapely.intersects(self._area, tiles)
         return wanted
 
+    def local_runner(self, detector: Detector) -> TileRunner:
+        return lambda wanted, floor: run_tiles(
+            detector, self.grid, read_tiles(self.view, self.grid, wanted), floor
+        )
+
     def run(
         self,
-        detector: Detector,
+        runner: TileRunner,
         store: TileStore,
         min_score: float,
         done: Bools | None = None,
@@ -116,7 +108,9 @@ class Sweep:
         done = np.zeros(self.grid.shape, bool) if done is None else done.copy()
         wanted = self.wanted()
         while True:
-            self._run_tiles(detector, store, min(min_score, FLOOR_SCORE), wanted & ~done, on_tile)
+            for tile in runner(wanted & ~done, min(min_score, FLOOR_SCORE)):
+                store.put(tile)
+                on_tile()
             done |= wanted
             if self._area is None:
                 return
@@ -149,59 +143,6 @@ class Sweep:
         spacing = (self.card.point_spacing_px or 0.0) if self.card.geometry == "point" else 0.0
         return merge_seams(tile_rows, self.grid.spans(), self.grid.overlap_px, self.card.geometry, spacing)
 
-    def _run_tiles(
-        self, detector: Detector, store: TileStore, floor: float, wanted: Bools, on_tile: Callable[[], None]
-    ) -> None:
-        """This thread reads and stores, while the detector's lanes work on the tiles just read."""
-
-        def record(index: int, patch: Patch, objects: Objects) -> None:
-            store.put(index, checksum(patch), objects)
-            on_tile()
-
-        def worth_running() -> Iterator[tuple[int, Patch]]:
-            for index, patch in read_tiles(self.view, self.grid, wanted):
-                if is_blank(patch):
-                    record(index, patch, Objects.empty())
-                else:
-                    yield index, patch
-
-        def work(batch: list[tuple[int, Patch]]) -> list[tuple[int, Patch, Objects]]:
-            found = detector([patch.pixels for _, patch in batch], floor)
-            return [(*tile, self._place(*tile, objects)) for tile, objects in zip(batch, found, strict=True)]
-
-        tiles = worth_running()
-        running: deque[Future[list[tuple[int, Patch, Objects]]]] = deque()
-        pool = ThreadPoolExecutor(detector.lanes)
-        try:
-            while (batch := list(islice(tiles, detector.engine.batch_size))) or running:
-                if batch:
-                    running.append(pool.submit(work, batch))
-                if not batch or len(running) > detector.lanes + 1:
-                    for result in running.popleft().result():
-                        record(*result)
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _place(self, index: int, patch: Patch, objects: Objects) -> Objects:
-        """Keep what lies on imagery, and move it from `tile_px` to `view_px`."""
-        x, y = self.grid.origin(index)
-        size = np.minimum(self.grid.tile_px, (self.view.width - x, self.view.height - y))
-        if self.card.geometry == "box":
-            objects = Objects.from_bounds(
-                objects.bounds().clip(0, np.tile(size, 2)), objects.classes, objects.scores
-            )
-            objects = objects[objects.areas > 0]
-        else:
-            bounds = objects.bounds()
-            objects = objects[((bounds[:, 2:] >= 0) & (bounds[:, :2] <= size)).all(axis=1)]
-        if not patch.valid[: size[1], : size[0]].all():
-            # Judge by nine points of each object, so that a stray nodata pixel in a shadow does not lose it.
-            corners = objects.corners()
-            probes = corners[:, :1] + _PROBES @ (corners[:, [1, 3]] - corners[:, :1])
-            columns, rows = probes.astype(np.int64).clip(0, size - 1).transpose(2, 0, 1)
-            objects = objects[patch.valid[rows, columns].mean(axis=1) > 0.5]
-        return objects.shifted(x, y)
-
 
 def detect_view(
     view: View, detector: Detector, min_score: float, area_px: shapely.Geometry | None = None
@@ -209,5 +150,5 @@ def detect_view(
     """All the objects of a view at once, in `view_px`. `area_px` is in `raster_px`."""
     sweep = Sweep(view, grid_for(view, detector.card), detector.card, area_px)
     store = MemoryStore()
-    sweep.run(detector, store, min_score)
+    sweep.run(sweep.local_runner(detector), store, min_score)
     return Objects.concatenate(sweep.objects(store, min_score))

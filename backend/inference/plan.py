@@ -45,6 +45,7 @@ class DetectOptions:
     resume: bool = False
     overwrite: bool = False
     checkpoint: bool = True
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Plan:
         """All that the journal's contents depend on, and the options that shape the result."""
         files = [Path(file) for sweep in self.sweeps for r in sweep.view.surface.rasters for file in r.files]
         # QGIS adds statistics to .aux.xml files as it pleases; what matters in them shows in the grids.
-        stats = [file.stat() for file in files if file.exists() and not file.name.endswith(".aux.xml")]
+        stats = [file.stat() for file in files if not file.name.endswith(".aux.xml")]
         grids = [
             (r.name, r.georef.size, r.georef.transform, r.nodata) for s in self.surfaces for r in s.rasters
         ]

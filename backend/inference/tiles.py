@@ -33,12 +33,7 @@ def read_tiles(view: View, grid: TileGrid, wanted: Bools) -> Iterator[tuple[int,
 def _outgrows_cache(view: View, grid: TileGrid) -> bool:
     """Whether the strips under one row of tiles are more than GDAL's cache holds."""
     rows = grid.tile_px[1] / view.scale[1]
-    return any(
-        raster.is_striped
-        and raster.georef.size[0] * rows * len(raster.tags) * np.dtype(raster.dtype).itemsize
-        > BLOCK_CACHE_BYTES / 2
-        for raster in view.surface.rasters
-    )
+    return any(raster.strip_bytes * rows > BLOCK_CACHE_BYTES / 2 for raster in view.surface.rasters)
 
 
 class _RowSpool:

@@ -155,7 +155,7 @@ def cog_bytes(folder, pixels):
 def server(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), RangeHandler) as server:
         server.body, server.fault = cog_bytes(tmp_path, scene()), lambda start: None
-        server.url = f"http://127.0.0.1:{server.server_port}/a.tif?signature=secret"
+        server.url = f"http://127.0.0.1:{server.server_port}/a.tif?signature={'secret' * 60}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
