@@ -32,16 +32,7 @@ class Entry:
 
 
 def assemble(entries: Sequence[Entry], geometry: Geometry | None, notes: Sequence[str] = ()) -> LabelSet:
-    states = [
-        cleaning.keep_in_area(
-            cleaning.clip_to_raster(
-                cleaning.clean_shapes(entry.labels), entry.surface.width, entry.surface.height
-            ),
-            entry.area,
-        )
-        for entry in entries
-    ]
-    states, classes, geometry, found_notes = harmonise(states, geometry)
+    states, classes, geometry, found_notes = harmonise([_cleaned(entry) for entry in entries], geometry)
     scenes = [
         Scene(e.surface.name, e.surface, s.shapes, tuple(s.labels.names), s.labels.difficult, e.area)
         for e, s in zip(entries, states, strict=True)
@@ -55,6 +46,12 @@ def assemble(entries: Sequence[Entry], geometry: Geometry | None, notes: Sequenc
         dropped=_dropped(states),
         notes=(*notes, *found_notes),
     )
+
+
+def _cleaned(entry: Entry) -> Cleaned:
+    state = cleaning.clean_shapes(entry.labels)
+    state = cleaning.clip_to_raster(state, entry.surface.width, entry.surface.height)
+    return cleaning.keep_on_imagery(cleaning.keep_in_area(state, entry.area), entry.surface)
 
 
 def harmonise(

@@ -7,6 +7,8 @@ import numpy as np
 import shapely
 
 from backend.boxes.objects import Bools, Geometry
+from backend.geo.coverage import has_imagery
+from backend.geo.surface import Surface
 from backend.labels.raw import RawLabels
 from backend.labels.scene import Dropped, Shapes, fit, is_point
 
@@ -94,6 +96,17 @@ def keep_in_area(state: Cleaned, area: shapely.Geometry | None) -> Cleaned:
         return state
     shapely.prepare(area)
     return state.drop(~shapely.intersects(area, state.shapes), OFF_AREA)
+
+
+def keep_on_imagery(state: Cleaned, surface: Surface) -> Cleaned:
+    """A label is on nodata only if its centre and the corners of its bounds all are, so a stray pixel in a
+    shadow does not lose it."""
+    bounds = shapely.bounds(state.shapes).reshape(-1, 4)
+    blind = ~has_imagery(surface, (bounds[:, :2] + bounds[:, 2:]) / 2)
+    around = bounds + np.where(is_point(state.shapes), 2, -0.5)[:, None] * np.array([-1, -1, 1, 1])
+    for corner in ([0, 1], [2, 1], [2, 3], [0, 3]):
+        blind[blind] = ~has_imagery(surface, around[blind][:, corner])
+    return state.drop(blind, "on nodata")
 
 
 def drop_repeats(state: Cleaned) -> Cleaned:

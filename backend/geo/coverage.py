@@ -1,0 +1,43 @@
+"""Whether there is imagery at given places."""
+
+from collections import defaultdict
+
+import numpy as np
+from rasterio.windows import Window
+
+from backend.boxes.objects import Bools, Floats, Ints
+from backend.geo.raster import Raster
+from backend.geo.surface import Surface
+
+_CELL_PX = 256
+
+
+def has_imagery(surface: Surface, raster_px: Floats) -> Bools:
+    """For each of N points, false on nodata, under a mask and in a hole of a mosaic. Reads only near them."""
+    points = raster_px.clip(0.5, (surface.width - 0.5, surface.height - 0.5))
+    found = np.zeros(len(points), bool)
+    for raster, extent in zip(surface.rasters, surface.extents, strict=True):
+        size = np.array(raster.georef.size)
+        own_px = (points - extent[:2]) / (extent[2:] - extent[:2]) * size
+        rows = np.flatnonzero(~found & ((own_px >= -0.5) & (own_px <= size + 0.5)).all(axis=1))
+        found[rows] = _is_valid(raster, own_px[rows].astype(np.int64).clip(0, size - 1), surface)
+    return found
+
+
+def _is_valid(raster: Raster, pixels: Ints, surface: Surface) -> Bools:
+    valid = np.ones(len(pixels), bool)
+    has_gaps = (
+        raster.nodata is not None or raster.has_mask or "alpha" in raster.tags or "float" in raster.dtype
+    )
+    if not has_gaps:
+        return valid
+    cells = defaultdict(list)
+    for row, (x, y) in enumerate((pixels // _CELL_PX).tolist()):
+        cells[y, x].append(row)
+    bands = tuple(n for n, role in enumerate(surface.band_roles, 1) if role != "alpha")
+    for _, rows in sorted(cells.items()):
+        first, last = pixels[rows].min(axis=0), pixels[rows].max(axis=0) + 1
+        _, mask = raster.read(Window(*first.tolist(), *(last - first).tolist()), bands, 0, surface.alpha_band)
+        x, y = (pixels[rows] - first).T
+        valid[rows] = mask[y, x]
+    return valid
