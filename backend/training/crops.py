@@ -82,7 +82,7 @@ def cut_crop(source: Source, place: Placement, geometry: Geometry, cache: BlockC
         labelled |= ~valid[::LATTICE_PX, ::LATTICE_PX].numpy()
     ignored = Objects.concatenate([slivers, place.move(_near(source.ignored, reach))])
     if len(ignored):
-        labelled &= ~_covers(ignored, lattice) | _covers(objects, lattice)
+        labelled &= ~_covers(ignored, lattice, margin=1.5) | _covers(objects, lattice)
     return Crop(image, valid, objects, labelled)
 
 
@@ -91,11 +91,11 @@ def _near(objects: Objects, reach: Floats) -> Objects:
     return objects[((objects.centres + radii > reach[:2]) & (objects.centres - radii < reach[2:])).all(1)]
 
 
-def _covers(objects: Objects, points: Floats) -> Bools:
+def _covers(objects: Objects, points: Floats, margin: float = 0.0) -> Bools:
     cx, cy, w, h, angle = objects.xywha.T
     dx, dy = points[..., :1] - cx, points[..., 1:] - cy
     along, across = dx * np.cos(angle) + dy * np.sin(angle), dy * np.cos(angle) - dx * np.sin(angle)
-    return ((np.abs(along) <= w / 2) & (np.abs(across) <= h / 2)).any(-1)
+    return ((np.abs(along) <= w / 2 + margin) & (np.abs(across) <= h / 2 + margin)).any(-1)
 
 
 def _clip(

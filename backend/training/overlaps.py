@@ -23,8 +23,12 @@ def complete_iou(a: Tensor, b: Tensor) -> Tensor:
     return iou - distance / (diagonal + _EPS) - weight * aspect
 
 
+def _variances(boxes: Tensor) -> Tensor:
+    return boxes[..., 2:4].square() / 12 + 1e-3
+
+
 def _covariance(boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    along, across = (boxes[..., 2:4].square() / 12 + 1e-3).unbind(-1)
+    along, across = _variances(boxes).unbind(-1)
     cos, sin = boxes[..., 4].cos(), boxes[..., 4].sin()
     return along * cos**2 + across * sin**2, along * sin**2 + across * cos**2, (along - across) * cos * sin
 
@@ -34,7 +38,7 @@ def probabilistic_iou(a: Tensor, b: Tensor) -> Tensor:
     xx, yy, xy = ((p + q) / 2 for p, q in zip(_covariance(a), _covariance(b), strict=True))
     dx, dy = (a[..., :2] - b[..., :2]).unbind(-1)
     determinant = (xx * yy - xy**2).clamp(min=_EPS)
-    own = (a[..., 2] * a[..., 3] * b[..., 2] * b[..., 3] / 144).clamp(min=_EPS)
+    own = (_variances(a).prod(-1) * _variances(b).prod(-1)).sqrt()
     bhattacharyya = (yy * dx**2 + xx * dy**2 - 2 * xy * dx * dy) / (8 * determinant)
     bhattacharyya = bhattacharyya + 0.5 * torch.log(determinant / own)
     return 1 - (1 - (-bhattacharyya.clamp(0, 100)).exp() + 1e-6).sqrt()

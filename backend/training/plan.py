@@ -21,8 +21,6 @@ from backend.training.recipes import Recipe, find_recipe
 from backend.training.sources import Source
 from backend.training.start import Start
 
-MAX_CLASSES = 1000
-
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -70,11 +68,6 @@ def _split(labelset: LabelSet, start: Start) -> Split:
 def make_plan(options: TrainOptions, labelset: LabelSet) -> Plan:
     start, recipe = Start.of(options), find_recipe(options.recipe).for_epochs(options.epochs or 0)
     parent, classes, geometry = start.parent, labelset.classes, labelset.geometry
-    if len(classes) > MAX_CLASSES:
-        raise RSDetectorError(
-            f"The labels have {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Check that "
-            "--class-field names the field with the class, and not one with an identifier."
-        )
     if not any((scene.inside() & ~scene.difficult).any() for scene in labelset.scenes):
         raise RSDetectorError(
             "No label is left to learn from: all are for validation, marked as difficult or outside the "

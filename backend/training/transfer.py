@@ -61,8 +61,8 @@ def _remap_rows(
     old: Tensor, old_rows: Tensor, new: Tensor, new_rows: Tensor, classes: dict[int, int]
 ) -> Tensor:
     """An output layer with the rows that belong to no class, and those of the continued classes, copied."""
-    old_shared = ~torch.isin(torch.arange(len(old)), old_rows)
-    new[~torch.isin(torch.arange(len(new)), new_rows)] = old[old_shared]
+    old_shared = ~torch.isin(torch.arange(len(old)), old_rows.flatten())
+    new[~torch.isin(torch.arange(len(new)), new_rows.flatten())] = old[old_shared]
     for new_index, old_index in classes.items():
         new[new_rows[:, new_index]] = old[old_rows[:, old_index]]
     return new

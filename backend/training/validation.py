@@ -16,6 +16,7 @@ from backend.labels.blocks import digest
 from backend.labels.scene import Scene, centres_of
 from backend.networks.network import Network
 from backend.reporting import Reporter
+from backend.scoring.curves import Curve
 from backend.scoring.model import score_model
 from backend.scoring.scores import Scores
 from backend.training.plan import Plan
@@ -24,7 +25,19 @@ _PIXELS_PER_BUDGET_SECOND = 80_000
 """On a CPU this makes one validation of the default network take about a fortieth of the time budget."""
 _MIN_TILES = 16
 _MAX_TILES_OF_TRAINING_GROUND = 32
-_LEAST_THRESHOLD = 0.05
+_THRESHOLDS = np.arange(5, 91) / 100
+_USUAL_THRESHOLD = 0.35
+
+
+def choose_threshold(curve: Curve) -> float:
+    """The threshold with the best F1 in its neighbourhood, and the more usual one of any that tie.
+
+    With few labels the very best F1 lies just under the score of one of them, and serves other ground badly.
+    """
+    f1 = np.array([curve.at(threshold).f1 for threshold in _THRESHOLDS])
+    nearness = np.exp(-0.5 * ((_THRESHOLDS[:, None] - _THRESHOLDS) / 0.04) ** 2)
+    merit = nearness @ f1 / nearness.sum(1) - 0.03 * f1.max() * np.abs(_THRESHOLDS - _USUAL_THRESHOLD)
+    return float(_THRESHOLDS[merit.argmax()])
 
 
 class Validator:
@@ -65,7 +78,7 @@ class Validator:
         scores = score_model(
             self.detector(network), self.scenes, classes=self._plan.classes, bands=self._plan.options.bands
         )
-        return scores.at(max(math.floor(scores.best_threshold * 1e4) / 1e4, _LEAST_THRESHOLD))
+        return scores.at(choose_threshold(scores.curve))
 
     def score_parent(self) -> Scores | None:
         """The starting model as the user has it, if it knows any of these classes."""

@@ -1,0 +1,130 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from torchvision.ops import box_convert, complete_box_iou
+
+from backend.networks.architecture import DOTA_ANCHORS, Architecture
+from backend.networks.cells import cell_centres
+from backend.networks.network import Network
+from backend.training.anchors import fit_anchors, match_anchors
+from backend.training.batch import Batch
+from backend.training.dense_assigner import assign_cells
+from backend.training.dense_loss import distribution_focal_loss
+from backend.training.gradients import compute_loss
+from backend.training.overlaps import complete_iou, probabilistic_iou
+
+HEADS = [("sasam-tiny", "box"), ("sasam-tiny", "oriented"), ("yolov5-n", "box")]
+CENTRES, STRIDES = cell_centres([torch.empty(1, 1, side, side) for side in (8, 4, 2)])
+
+
+def loss_and_gradients(name, geometry, objects, labelled):
+    """The loss on a 64 px image, and its gradient at each level's map."""
+    torch.manual_seed(0)
+    network = Network(Architecture(name, 2, geometry=geometry))
+    images = torch.randint(255, (1, 3, 64, 64), dtype=torch.uint8)
+    batch = Batch(images, [torch.tensor(objects).float().view(-1, 6)], labelled)
+    maps = network(images / 255)
+    loss = sum(compute_loss(network, maps, batch).values())
+    return loss, torch.autograd.grad(loss, maps)
+
+
+def assign(objects, boxes=None):
+    boxes = torch.cat([CENTRES, 3 * STRIDES, 3 * STRIDES], 1) if boxes is None else boxes
+    everywhere = torch.ones(len(CENTRES), dtype=torch.bool)
+    return assign_cells(
+        torch.tensor(objects).float(), boxes, torch.zeros(len(CENTRES), 1), CENTRES, STRIDES, everywhere
+    )
+
+
+def test_ciou_equals_that_of_torchvision():
+    a, b = torch.rand(2, 200, 4, generator=torch.Generator().manual_seed(0)) * 50 + 1
+    expected = complete_box_iou(*(box_convert(boxes, "cxcywh", "xyxy") for boxes in (a, b))).diagonal()
+    torch.testing.assert_close(complete_iou(a, b), expected, atol=1e-5, rtol=0)
+
+
+def test_probabilistic_iou_falls_as_a_long_box_turns_and_comes_back_at_half_a_turn():
+    turned = torch.tensor([[0, 0, 60, 10, angle] for angle in (0, 0.1, 0.5, math.pi / 2, math.pi)])
+    same, little, more, across, reversed_ = probabilistic_iou(turned, turned[:1]).tolist()
+    assert same > 0.99 > little > more > across
+    assert reversed_ > 0.99
+
+
+def test_the_side_loss_weighs_the_two_nearest_bins():
+    bins = torch.randn(1, 4, 16, generator=torch.Generator().manual_seed(0))
+    logs = bins.log_softmax(2)[0]
+    expected = (
+        0.75 * logs[0, 2]
+        + 0.25 * logs[0, 3]
+        + logs[1, 0]
+        + logs[2, 7]
+        + 0.01 * logs[3, 14]
+        + 0.99 * logs[3, 15]
+    )
+    torch.testing.assert_close(
+        distribution_focal_loss(bins, torch.tensor([[2.25, 0, 7, 40]]))[0], -expected / 4
+    )
+
+
+def test_an_object_takes_its_ten_best_cells_and_the_best_is_taught_its_own_overlap():
+    true = [30, 30, 40, 40, 0, 0]
+    cells, _, quality = assign([true])
+    assert len(cells) == 10
+    assert ((CENTRES[cells] - 30).abs() < 20).all()
+    boxes = torch.cat([CENTRES, 3 * STRIDES, 3 * STRIDES], 1)
+    torch.testing.assert_close(quality.max(), complete_iou(boxes[cells], torch.tensor(true).float()).max())
+
+
+def test_a_box_that_holds_no_cell_centre_gets_the_nearest_finest_cell():
+    cells, _, quality = assign([[17, 25, 1.5, 1.5, 0, 0]])
+    assert CENTRES[cells].tolist() == [[20, 28]]
+    assert quality > 0
+
+
+def test_a_contested_cell_goes_to_the_box_that_it_overlaps_more():
+    boxes = torch.tensor([20.0, 20, 20, 20]).expand(len(CENTRES), 4)
+    _, owners, _ = assign([[20, 20, 18, 18, 0, 0], [20, 20, 20, 20, 0, 0]], boxes)
+    assert owners.unique().tolist() == [1]
+
+
+def test_anchors_match_within_a_factor_of_four_in_three_cells():
+    anchors = torch.tensor(DOTA_ANCHORS[:3]).float()
+    owners, cells, slots = match_anchors(torch.tensor([[17.0, 30, 50, 20, 0, 0]]), anchors, 8, 8, 8)
+    assert not owners.any()
+    assert set(zip(cells.tolist(), slots.tolist(), strict=True)) == {
+        (c, s) for c in (26, 25, 34) for s in (1, 2)
+    }
+    assert match_anchors(torch.tensor([[1.0, 1, 11, 11, 0, 0]]), anchors[:1], 8, 8, 8)[1].tolist() == [0]
+
+
+def test_fitted_anchors_lie_on_the_clusters_of_sizes():
+    rng = np.random.default_rng(0)
+    sizes = np.concatenate(
+        [size * rng.uniform(0.95, 1.05, (100, 2)) for size in ((10, 10), (20, 80), (200, 200))]
+    )
+    anchors = np.array(fit_anchors(sizes))
+    assert (np.diff(anchors.prod(1)) >= 0).all()
+    ratios = sizes[:, None] / anchors
+    assert np.maximum(ratios, 1 / ratios).max(2).min(1).max() < 1.3
+    assert len(fit_anchors(np.array([[30.0, 30.0]]))) == 9
+
+
+@pytest.mark.parametrize(("name", "geometry"), HEADS)
+def test_unlabelled_ground_gives_no_loss(name, geometry):
+    labelled = torch.zeros(1, 16, 16, dtype=torch.bool)
+    labelled[:, :8, :8] = True
+    objects = [[16, 16, 20, 20, 0, 0], [32, 16, 24, 24, 0, 1], [50, 50, 20, 20, 0, 1]]
+    for gradient in loss_and_gradients(name, geometry, objects, labelled)[1]:
+        taught, half = gradient[0].abs().sum(0) > 0, gradient.shape[2] // 2
+        assert taught[:half, :half].all()
+        assert taught.sum() == half**2
+    assert loss_and_gradients(name, geometry, objects, labelled & False)[0] == 0
+
+
+@pytest.mark.parametrize(("name", "geometry"), HEADS)
+@pytest.mark.parametrize("objects", [[], [[63, 1, 90, 1, 0.7, 1]], [[32, 32, 900, 900, 0, 0]]], ids=str)
+def test_empty_tiles_and_extreme_boxes_give_a_finite_loss(name, geometry, objects):
+    loss, gradients = loss_and_gradients(name, geometry, objects, torch.ones(1, 16, 16, dtype=torch.bool))
+    assert 0 < loss < math.inf
+    assert all(gradient.isfinite().all() for gradient in gradients)
