@@ -19,6 +19,7 @@ from backend.inference.journal import JournalStore, cannot_resume, open_journal
 from backend.inference.pipeline import Sweep, TileRunner
 from backend.inference.plan import DetectOptions, Plan, make_plan
 from backend.inference.runner import checksum
+from backend.inference.tiles import read_tiles
 from backend.outputs.features import Features, Schema
 from backend.outputs.preview import Preview, check_preview
 from backend.outputs.vector_file import CANDIDATES, DETECTIONS, VectorFile
@@ -200,8 +201,10 @@ def _run_sweeps(
 def _spot_check(sweep: Sweep, store: JournalStore, done: Bools, out: Path) -> None:
     """Read some finished tiles again: a raster on a server has no file date to compare."""
     numbers = np.flatnonzero(done)
-    for index in numbers[:: max(1, len(numbers) // _SPOT_CHECKS)].tolist():
-        if checksum(sweep.view.read(*sweep.grid.origin(index), *sweep.grid.tile_px)) != store.checksum(index):
+    chosen = np.zeros_like(done)
+    chosen.flat[numbers[:: max(1, len(numbers) // _SPOT_CHECKS)]] = True
+    for number, patch in read_tiles(sweep.view, sweep.grid, chosen):
+        if checksum(patch) != store.checksum(number):
             raise cannot_resume(out, "the raster")
 
 

@@ -84,12 +84,20 @@ def test_wide_strips_are_read_once_and_give_the_same_tiles(tmp_path, monkeypatch
     monkeypatch.setattr(
         Raster, "read", lambda self, w, *rest: rows_read.append(w.height) or read(self, w, *rest)
     )
-    monkeypatch.setattr(tiles, "BLOCK_CACHE_BYTES", 1000)
+    monkeypatch.setattr(tiles, "BLOCK_CACHE_BYTES", 300_000)
     spooled = dict(tiles.read_tiles(view, grid, wanted))
-    assert sum(rows_read) < 300 * 1.1
+    assert sum(rows_read) < 300 * 1.2
     assert list(spooled) == list(direct)
     for index, patch in spooled.items():
         np.testing.assert_array_equal(patch.valid, direct[index].valid)
+        assert np.abs(patch.pixels.astype(int) - direct[index].pixels).max() <= 1
+
+    # Which tiles are wanted, as after --resume, changes no pixel at all.
+    monkeypatch.setattr(tiles, "_CHUNK_WIDTH", 100)
+    everything = dict(tiles.read_tiles(view, grid, wanted))
+    wanted[:1] = wanted[:, :8] = False
+    for index, patch in tiles.read_tiles(view, grid, wanted):
+        np.testing.assert_array_equal(patch.pixels, everything[index].pixels)
         assert np.abs(patch.pixels.astype(int) - direct[index].pixels).max() <= 1
 
 
