@@ -1,0 +1,1 @@
+"""The panels and dialogs, and the widgets that they share."""

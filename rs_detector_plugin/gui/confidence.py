@@ -1,0 +1,105 @@
+"""The counts of a result, and the slider that sets which objects it holds."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+from qgis.gui import QgsMessageBar
+from qgis.PyQt.QtCore import Qt, QTimer
+from qgis.PyQt.QtWidgets import QGroupBox, QLabel, QSlider, QVBoxLayout
+
+from rs_detector_plugin.errors import PluginError
+from rs_detector_plugin.gui import messages, widgets
+from rs_detector_plugin.gui.job import Job
+from rs_detector_plugin.layers import geopackage, results
+from rs_detector_plugin.layers.results import CANDIDATES, DETECTIONS, Tally
+from rs_detector_plugin.translation import tr
+
+_SETTLE_MS = 120
+_CLASSES_SHOWN = 12
+
+
+class ConfidenceBox(QGroupBox):
+    """Each move rewrites the file in the background, one at a time; the last position wins."""
+
+    def __init__(self, bar: QgsMessageBar) -> None:
+        super().__init__(tr("Result"))
+        self.path: Path | None = None
+        self.tally: Tally | None = None
+        self._bar = bar
+        self._job: Job | None = None
+        self._wanted: float | None = None
+        self.slider = QSlider(Qt.Orientation.Horizontal, maximum=100, pageStep=5)
+        self._value = QLabel()
+        self.counts = widgets.note()
+        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._timer.timeout.connect(self._sync)
+        self.slider.valueChanged.connect(self._on_slide)
+        layout = QVBoxLayout(self)
+        layout.addWidget(widgets.row(QLabel(tr("Confidence")), self.slider, self._value))
+        layout.addWidget(self.counts)
+        self.hide()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._job is not None or self._timer.isActive()
+
+    def follow(self, path: Path | None) -> None:
+        self.path, self.tally, self._wanted = path, None, None
+        self.hide()
+        self._timer.start()
+
+    def _on_slide(self, percent: int) -> None:
+        self._wanted = percent / 100
+        self._value.setText(f"{self._wanted:.2f}")
+        if not self._timer.isActive():
+            self._timer.start()
+
+    def _sync(self) -> None:
+        path, wanted = self.path, self._wanted
+        if self._job is not None:
+            self._timer.start()
+        if self._job is not None or path is None:
+            return
+        self._wanted = None
+        try:
+            if wanted is not None:
+                geopackage.refuse_if_edited(path, DETECTIONS, CANDIDATES)
+        except PluginError as error:
+            messages.warn(self._bar, str(error))
+            wanted = None
+
+        def work(_: object) -> Tally:
+            if wanted is not None:
+                results.set_threshold(path, wanted)
+            return results.tally(path)
+
+        self._job = job = Job(quiet=True)
+        job.ended.connect(lambda: setattr(self, "_job", None))
+        job.succeeded.connect(lambda tally: self._show(path, tally, wanted is not None))
+        job.failed.connect(self._on_failure)
+        job.run_function(tr("Confidence"), work)
+
+    def _on_failure(self, text: str) -> None:
+        messages.warn(self._bar, text)
+        if self.path is not None and self.tally is not None:
+            self._show(self.path, self.tally, False)
+
+    def _show(self, path: Path, tally: Tally, was_rewritten: bool) -> None:
+        if was_rewritten:
+            geopackage.refresh(path, DETECTIONS, CANDIDATES)
+        if path != self.path:
+            return
+        self.tally = tally
+        if self._wanted is None:
+            self.slider.blockSignals(True)
+            self.slider.setMinimum(math.ceil(round(100 * (tally.floor or 0), 6)))
+            self.slider.setValue(round(100 * tally.threshold))
+            self.slider.blockSignals(False)
+            self._value.setText(f"{tally.threshold:.2f}")
+        self.slider.setEnabled(tally.floor is not None)
+        lines = [f"{name}: {count:,}" for name, count in tally.counts.items()]
+        total = tr("All classes: {0:,}").format(sum(tally.counts.values())) if len(lines) > 1 else ""
+        widgets.say(self.counts, *(lines[:_CLASSES_SHOWN] or [tr("No objects at this confidence.")]), total)
+        self.show()

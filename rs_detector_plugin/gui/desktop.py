@@ -1,0 +1,141 @@
+"""The toolbar, the menu, and the ways from one panel to the next. Panels are built on first use."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+
+from qgis.core import QgsApplication, QgsMapLayer, QgsRasterLayer
+from qgis.gui import QgisInterface, QgsDockWidget, QgsScrollArea
+from qgis.PyQt import sip
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtGui import QIcon
+from qgis.PyQt.QtWidgets import QAction, QFrame, QWidget
+
+from rs_detector_plugin.gui import job, messages
+from rs_detector_plugin.gui.detect_panel import DetectPanel
+from rs_detector_plugin.gui.finetune_dialog import FinetuneDialog
+from rs_detector_plugin.gui.model_picker import Catalogue
+from rs_detector_plugin.gui.review_panel import ReviewPanel
+from rs_detector_plugin.gui.setup_dialog import SetupDialog
+from rs_detector_plugin.layers import geopackage, results
+from rs_detector_plugin.layers.results import DETECTIONS, REVIEW
+from rs_detector_plugin.settings import PLUGIN_FOLDER
+from rs_detector_plugin.translation import tr
+
+_NAME = "RS Detector"
+_DOCK_WIDTH_EM = 19
+
+
+class Desktop:
+    def __init__(self, iface: QgisInterface) -> None:
+        self._iface = iface
+        self._catalogue = Catalogue(iface.messageBar())
+        self._docks: dict[QWidget, QgsDockWidget] = {}
+        self._toolbar = iface.addToolBar(_NAME)
+        self._toolbar.setObjectName("RSDetectorToolbar")
+        self._actions = []
+        theme = QgsApplication.getThemeIcon
+        for text, icon, slot, in_toolbar in (
+            (tr("Detect objects"), QIcon(str(PLUGIN_FOLDER / "icon.svg")), self.open_detect, True),
+            (tr("Review"), theme("/mActionEditTable.svg"), self.open_review, True),
+            (tr("Fine-tune"), theme("/processingModel.svg"), self.open_finetune, True),
+            (
+                tr("Count objects in zones"),
+                theme("/algorithms/mAlgorithmSumPoints.svg"),
+                self.open_count,
+                True,
+            ),
+            (tr("Set up"), theme("/mActionOptions.svg"), lambda: self.setup.present(), False),
+        ):
+            action = QAction(icon, text, iface.mainWindow())
+            action.setMenuRole(QAction.MenuRole.NoRole)  # macOS would move "Set up" to the application menu.
+            action.triggered.connect(lambda _, slot=slot: slot())
+            iface.addPluginToRasterMenu(_NAME, action)
+            if in_toolbar:
+                self._toolbar.addAction(action)
+            self._actions.append(action)
+
+    @cached_property
+    def setup(self) -> SetupDialog:
+        dialog = SetupDialog(self._iface.mainWindow())
+        dialog.became_ready.connect(self._catalogue.refresh)
+        dialog.accepted.connect(lambda: messages.succeed(self._iface.messageBar(), dialog.outcome.text()))
+        return dialog
+
+    @cached_property
+    def detect(self) -> DetectPanel:
+        return DetectPanel(
+            self._iface.mapCanvas(), self._iface.messageBar(), self._catalogue, self.setup.require
+        )
+
+    @cached_property
+    def review(self) -> ReviewPanel:
+        return ReviewPanel(self._iface.mapCanvas(), self._iface.messageBar())
+
+    @cached_property
+    def finetune(self) -> FinetuneDialog:
+        dialog = FinetuneDialog(self._iface.mainWindow(), self._catalogue, self.setup.require)
+        dialog.view.detect_requested.connect(self._detect_with)
+        return dialog
+
+    def open_detect(self) -> None:
+        if isinstance(self._iface.activeLayer(), QgsRasterLayer):
+            self.detect.image.setLayer(self._iface.activeLayer())
+        self._show(self.detect, tr("Detect objects"))
+        self.setup.require(False, self._catalogue.refresh)
+
+    def open_review(self) -> None:
+        self.review.suggest(self._result_layer())
+        self._show(self.review, tr("Review"))
+
+    def open_finetune(self) -> None:
+        self.review.finish()
+        self.finetune.present(self._iface.activeLayer())
+        self.setup.require(False, self._catalogue.refresh)
+
+    def open_count(self) -> None:
+        import processing
+
+        layer = self._result_layer()
+        processing.execAlgorithmDialog("rsdetector:count", {"INPUT": layer} if layer else {})
+
+    def _result_layer(self) -> QgsMapLayer | None:
+        """The active layer if it is a result, and else the one that the Detect panel shows."""
+        if results.package_of(self._iface.activeLayer(), DETECTIONS, REVIEW):
+            return self._iface.activeLayer()
+        path = self.detect.result.path
+        return next(iter(geopackage.project_layers(path, DETECTIONS)), None) if path else None
+
+    def _detect_with(self, model: str) -> None:
+        self.finetune.hide()
+        self._show(self.detect, tr("Detect objects"))
+        self.detect.run_with(self.finetune.image.currentLayer(), Path(model))
+
+    def _show(self, panel: QWidget, title: str) -> None:
+        if panel not in self._docks:
+            scroll = QgsScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+            scroll.setWidget(panel)
+            scroll.setMinimumWidth(
+                max(panel.minimumSizeHint().width(), _DOCK_WIDTH_EM * panel.fontMetrics().height())
+            )
+            self._docks[panel] = dock = QgsDockWidget(title, objectName=f"RSDetector{type(panel).__name__}")
+            dock.setWidget(scroll)
+            self._iface.addTabifiedDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, dock, [], True)
+            if isinstance(panel, ReviewPanel):
+                dock.closed.connect(panel.finish)
+        self._docks[panel].setUserVisible(True)
+
+    def remove(self) -> None:
+        job.abandon_all()
+        built = vars(self)
+        if "review" in built:
+            self.review.finish()
+        for dock in self._docks.values():
+            self._iface.removeDockWidget(dock)
+        for action in self._actions:
+            self._iface.removePluginRasterMenu(_NAME, action)
+        # At once and not later, so that no timer or layer signal reaches a plugin that is gone.
+        panels = [built[name] for name in ("detect", "review", "finetune", "setup") if name in built]
+        for thing in [*panels, *self._docks.values(), *self._actions, self._toolbar]:
+            sip.delete(thing)

@@ -1,0 +1,128 @@
+"""Work in QGIS's task manager, so that the window stays responsive."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsApplication,
+    QgsMessageLog,
+    QgsProcessingAlgRunnerTask,
+    QgsProcessingContext,
+    QgsProject,
+    QgsTask,
+)
+from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
+
+from rs_detector_plugin.errors import Cancelled, PluginError
+from rs_detector_plugin.runtime.backend import LOG_TAG
+from rs_detector_plugin.runtime.feedback import JobFeedback
+from rs_detector_plugin.translation import tr
+
+_active: set[Job] = set()
+
+
+def _flags(quiet: bool) -> list[Any]:
+    """QGIS 3.22 cannot hide a task, and its algorithm runner takes no flags."""
+    return [QgsTask.Flag.CanCancel | QgsTask.Flag.Hidden] if quiet and Qgis.QGIS_VERSION_INT >= 32600 else []
+
+
+class _FunctionTask(QgsTask):
+    executed = pyqtSignal(bool, object)
+
+    def __init__(
+        self, title: str, work: Callable[[JobFeedback], Any], feedback: JobFeedback, quiet: bool
+    ) -> None:
+        super().__init__(title, *_flags(quiet))
+        self._work, self._feedback, self._result = work, feedback, None
+        feedback.progressChanged.connect(self._show_progress)
+
+    def _show_progress(self, percent: float) -> None:
+        self.setProgress(percent)
+
+    def run(self) -> bool:
+        try:
+            self._result = self._work(self._feedback)
+        except Cancelled:
+            return False
+        except PluginError as error:
+            self._feedback.reportError(str(error))
+            return False
+        except Exception:
+            self._feedback.reportError(traceback.format_exc())
+            return False
+        return True
+
+    def cancel(self) -> None:
+        self._feedback.cancel()
+        super().cancel()
+
+    def finished(self, succeeded: bool) -> None:
+        self.executed.emit(succeeded, self._result)
+
+
+class Job(QObject):
+    """Connect to its signals, then call one of the `run_` methods, once. `ended` comes first, and always."""
+
+    ended = pyqtSignal()
+    succeeded = pyqtSignal(object)
+    failed = pyqtSignal(str)
+
+    def __init__(self, quiet: bool = False) -> None:
+        """A quiet job is one that the user did not ask for. It stays out of the log and the task list."""
+        super().__init__()
+        self.feedback = JobFeedback()
+        self._quiet = quiet
+        self._task: QgsTask | None = None
+
+    def run_algorithm(self, name: str, parameters: dict[str, Any]) -> None:
+        self._context = QgsProcessingContext()
+        self._context.setProject(QgsProject.instance())
+        self._context.setTransformContext(QgsProject.instance().transformContext())
+        algorithm = QgsApplication.processingRegistry().algorithmById(f"rsdetector:{name}")
+        self._start(
+            QgsProcessingAlgRunnerTask(
+                algorithm, parameters, self._context, self.feedback, *_flags(self._quiet)
+            )
+        )
+
+    def run_function(self, title: str, work: Callable[[JobFeedback], Any]) -> None:
+        self._start(_FunctionTask(title, work, self.feedback, self._quiet))
+
+    def _start(self, task: QgsTask) -> None:
+        _active.add(self)
+        if task.isCanceled():  # The algorithm refused its parameters.
+            QTimer.singleShot(0, lambda: self._end(False, None))
+            return
+        self._task = task
+        task.executed.connect(self._end)
+        QgsApplication.taskManager().addTask(task)
+
+    def cancel(self) -> None:
+        if self._task is not None:
+            self._task.cancel()
+
+    def _end(self, succeeded: bool, result: Any) -> None:
+        was_cancelled = self._task is not None and self.feedback.isCanceled()
+        self._task = None
+        QTimer.singleShot(0, lambda: _active.discard(self))
+        if self.feedback.log and not self._quiet:
+            QgsMessageLog.logMessage("\n".join(self.feedback.log), LOG_TAG, Qgis.MessageLevel.Info, False)
+        self.ended.emit()
+        if succeeded and not self.feedback.errors:
+            self.succeeded.emit(result)
+        elif not was_cancelled:
+            self.failed.emit(self.feedback.errors[0] if self.feedback.errors else tr("See the log."))
+
+
+def abandon_all() -> None:
+    """Cancel every job and wait for it, telling no one: the panels are about to be deleted."""
+    for job in list(_active):
+        job.blockSignals(True)
+        job.cancel()
+    for job in list(_active):
+        if job._task is not None:
+            job._task.waitForFinished(5000)

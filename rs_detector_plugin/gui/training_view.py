@@ -1,0 +1,108 @@
+"""What a fine-tune shows as it goes and when it ends."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.PyQt.QtCore import Qt, QUrl, pyqtSignal
+from qgis.PyQt.QtGui import QDesktopServices
+from qgis.PyQt.QtWidgets import QGridLayout, QGroupBox, QLabel, QVBoxLayout
+
+from rs_detector_plugin.gui import widgets
+from rs_detector_plugin.gui.curves import Curve
+from rs_detector_plugin.translation import tr
+
+_COLUMNS = ("found", "missed", "false", "f1")
+
+
+def label_check(event: dict[str, Any]) -> list[str]:
+    """The backend's `labels` event, a line for each class and for each reason to drop a label."""
+    lines = []
+    for entry in event["classes"]:
+        size = tr(", about {0:.0f} px across").format(entry["median_px"]) if entry["median_px"] else ""
+        lines.append(f"{entry['name']}: {entry['count']:,}{size}")
+    lines += [
+        tr("Left out: {0:,}, {1}").format(entry["count"], entry["reason"]) for entry in event["dropped"]
+    ]
+    if event["inferred_area"]:
+        lines.append(tr("With no checked areas, only the ground around the labels teaches."))
+    return lines
+
+
+class TrainingView(QGroupBox):
+    detect_requested = pyqtSignal(str)
+
+    def __init__(self) -> None:
+        super().__init__(tr("Training"), visible=False)
+        self.result: dict[str, Any] | None = None
+        self.loss, self.accuracy = (
+            Curve(tr("Loss"), "#d9730d"),
+            Curve(tr("F1 on held-out ground"), "#2a9d4b", 1),
+        )
+        self.verdict = widgets.note()
+        self._scores = QGroupBox(flat=True)
+        grid = QGridLayout(self._scores)
+        grid.setContentsMargins(0, 0, 0, 0)
+        right = Qt.AlignmentFlag.AlignRight
+        for column, title in enumerate((tr("Found"), tr("Missed"), tr("False"), "F1"), 1):
+            grid.addWidget(QLabel(title, alignment=right), 0, column)
+        self.cells: dict[tuple[str, str], QLabel] = {}
+        for line, (model, title) in enumerate((("old", tr("Old model")), ("new", tr("New model"))), 1):
+            grid.addWidget(QLabel(title), line, 0)
+            for column, name in enumerate(_COLUMNS, 1):
+                self.cells[model, name] = QLabel(alignment=right)
+                grid.addWidget(self.cells[model, name], line, column)
+        self.report_button = widgets.button(tr("Open report"), self._open_report, "/mActionAddHtml.svg")
+        self.detect_button = widgets.button(tr("Detect with this model"), self._detect, "/mActionStart.svg")
+        self._buttons = widgets.row(self.report_button, self.detect_button)
+        layout = QVBoxLayout(self)
+        for widget in (widgets.row(self.loss, self.accuracy), self._scores, self.verdict, self._buttons):
+            layout.addWidget(widget)
+
+    def begin(self) -> None:
+        self.result = None
+        self.loss.clear()
+        self.accuracy.clear()
+        widgets.say(self.verdict)
+        self._scores.hide()
+        self._buttons.hide()
+        self.show()
+
+    def take(self, event: dict[str, Any]) -> None:
+        if event["event"] == "step":
+            self.loss.add(event["step"], event["loss"])
+            if event["seconds_left"] is not None:
+                widgets.say(
+                    self.verdict, tr("Time left: about {0}").format(widgets.duration(event["seconds_left"]))
+                )
+        elif event["event"] == "validation":
+            self.accuracy.add(event["step"], event["f1"])
+        elif event["event"] == "result":
+            self._finish(event)
+
+    def _finish(self, result: dict[str, Any]) -> None:
+        self.result = result
+        for (model, name), cell in self.cells.items():
+            value = (result[model] or {}).get(name)
+            cell.setText("-" if value is None else f"{value:.2f}" if name == "f1" else f"{value:,}")
+        widgets.say(
+            self.verdict,
+            tr("Stopped early. The best model so far is kept.") if result["stopped_early"] else "",
+            tr("⚠ The new model is worse. Review more cells, or train for longer.")
+            if result["worse"]
+            else "",
+            tr("These counts are on checked ground that the new model did not learn from.")
+            if result["held_out"]
+            else tr("⚠ Too little is checked to hold any out, so these counts flatter the new model."),
+        )
+        self.report_button.setEnabled(bool(result["report"]))
+        self._scores.show()
+        self._buttons.show()
+
+    def _open_report(self) -> None:
+        if self.result is not None:
+            QDesktopServices.openUrl(QUrl.fromLocalFile(self.result["report"]))
+
+    def _detect(self) -> None:
+        if self.result is not None:
+            self.detect_requested.emit(self.result["model"])

@@ -1,0 +1,126 @@
+"""Small pieces of a form, made the same way in every panel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from qgis.core import QgsApplication, QgsMapLayerProxyModel
+from qgis.gui import QgsCollapsibleGroupBoxBasic, QgsDoubleSpinBox, QgsFileWidget, QgsMapLayerComboBox
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QPushButton, QSizePolicy, QWidget
+
+from rs_detector_plugin.translation import tr
+
+Filter = QgsMapLayerProxyModel.Filter
+
+
+def note(text: str = "") -> QLabel:
+    """Wrapped plain text: a class or file name in it is never read as markup."""
+    label = QLabel(text, wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    policy = label.sizePolicy()
+    policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)  # A long path must not widen the dock.
+    label.setSizePolicy(policy)
+    return label
+
+
+def say(label: QLabel, *lines: str) -> None:
+    """Set a note's lines. With none it takes no room."""
+    label.setText("\n".join(filter(None, lines)))
+    label.setVisible(any(lines))
+
+
+def button(text: str, action: Callable[[], Any], icon: str = "") -> QPushButton:
+    """`icon` names one of QGIS's theme."""
+    widget = QPushButton(text, autoDefault=False)
+    if icon:
+        widget.setIcon(QgsApplication.getThemeIcon(icon))
+    widget.clicked.connect(lambda: action())
+    return widget
+
+
+def row(*widgets: QWidget) -> QWidget:
+    holder = QWidget()
+    layout = QHBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return holder
+
+
+def form(parent: QWidget | None = None) -> QFormLayout:
+    layout = QFormLayout(parent)
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    return layout
+
+
+def show_row(layout: QFormLayout, field: QWidget, visible: bool) -> None:
+    for widget in filter(None, (field, layout.labelForField(field))):
+        widget.setVisible(visible)
+
+
+def narrow(combo: QComboBox) -> QComboBox:
+    """Keep a long entry from widening the dock."""
+    combo.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    combo.setMinimumContentsLength(6)
+    combo.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+    return combo
+
+
+def choices(*entries: tuple[str, Any]) -> QComboBox:
+    combo = narrow(QComboBox())
+    for text, value in entries:
+        combo.addItem(text, value)
+    return combo
+
+
+def shapes(*first: tuple[str, Any]) -> QComboBox:
+    return choices(*first, (tr("Boxes"), "box"), (tr("Oriented boxes"), "oriented"), (tr("Points"), "point"))
+
+
+def devices() -> QComboBox:
+    return choices((tr("Automatic"), "auto"), ("CPU", "cpu"), ("NVIDIA GPU", "cuda"), ("Apple GPU", "mps"))
+
+
+def layers(kinds: Any, empty: str = "") -> QgsMapLayerComboBox:
+    """`empty` is the text of an entry for no layer."""
+    combo = narrow(QgsMapLayerComboBox())
+    combo.setFilters(kinds)
+    if empty:
+        combo.setAllowEmptyLayer(True, empty)
+        combo.setLayer(None)
+    return combo
+
+
+def optional_number(highest: float, decimals: int, suffix: str) -> QgsDoubleSpinBox:
+    """Its value is 0 while it shows "Automatic"."""
+    box = QgsDoubleSpinBox()
+    box.setDecimals(decimals)
+    box.setRange(0, highest)
+    box.setSuffix(suffix)
+    box.setClearValue(0, tr("Automatic"))
+    return box
+
+
+def file_to_write(kinds: str) -> QgsFileWidget:
+    widget = QgsFileWidget()
+    widget.setStorageMode(QgsFileWidget.StorageMode.SaveFile)
+    widget.setFilter(kinds)
+    widget.setConfirmOverwrite(False)
+    return widget
+
+
+def folded(title: str) -> tuple[QgsCollapsibleGroupBoxBasic, QFormLayout]:
+    group = QgsCollapsibleGroupBoxBasic(title)
+    layout = form(group)
+    group.setCollapsed(True)
+    return group, layout
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return tr("{0:.0f} s").format(max(1, seconds))
+    return (
+        tr("{0:.0f} min").format(seconds / 60) if seconds < 5400 else tr("{0:.1f} h").format(seconds / 3600)
+    )

@@ -1,0 +1,1 @@
+"""Between QGIS's layers and the files that the backend reads and writes."""

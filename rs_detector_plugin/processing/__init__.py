@@ -1,0 +1,1 @@
+"""One algorithm per job. The panels run jobs only through these."""

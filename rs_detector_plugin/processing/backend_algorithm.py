@@ -1,0 +1,76 @@
+"""An algorithm that runs the backend command of the same name."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Any
+
+from qgis.core import QgsProcessingContext, QgsProcessingFeedback, QgsProcessingOutputString
+
+from rs_detector_plugin.processing import parameters as shared
+from rs_detector_plugin.processing.algorithm import Algorithm, processing_errors
+from rs_detector_plugin.processing.request import Request
+from rs_detector_plugin.runtime import backend
+from rs_detector_plugin.runtime.backend import Event
+from rs_detector_plugin.runtime.interpreter import backend_python
+from rs_detector_plugin.translation import tr
+
+
+class BackendAlgorithm(Algorithm):
+    def inputs(self) -> list[shared.Parameter]:
+        raise NotImplementedError
+
+    def arguments(self, request: Request) -> list[str]:
+        """The command's arguments. This may export layers, which takes time."""
+        raise NotImplementedError
+
+    def outputs(self, request: Request, events: dict[str, Event]) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def needs_torch(self, request: Request) -> bool:
+        return False
+
+    def private_options(self) -> list[str]:
+        """Options for a run from QGIS that a copied command does not want."""
+        return []
+
+    def initAlgorithm(self, configuration: Any = None) -> None:
+        for parameter in [*self.inputs(), shared.command_folder()]:
+            self.addParameter(parameter)
+        self.addOutput(QgsProcessingOutputString("COMMAND", tr("Shell command")))
+
+    def prepareAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        with processing_errors():
+            self._request = Request(self, parameters, context)
+        return True
+
+    def processAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> dict[str, Any]:
+        request = self._request
+        request.feedback = feedback or QgsProcessingFeedback()
+        try:
+            with processing_errors():
+                outputs = self._print_command(request) if request.command_folder else self._run(request)
+        except BaseException:
+            # A cancelled trainer goes on reading its files while it saves. QGIS clears them when it exits.
+            if not (self.name() == "train" and request.feedback.isCanceled()):
+                request.discard_files()
+            raise
+        if not request.command_folder:
+            request.discard_files()
+        return outputs
+
+    def _print_command(self, request: Request) -> dict[str, Any]:
+        line = shlex.join(["rs-detector", self.name(), *self.arguments(request)])
+        request.feedback.pushInfo(line)
+        return {"COMMAND": line}
+
+    def _run(self, request: Request) -> dict[str, Any]:
+        python = backend_python(request.feedback, self.needs_torch(request))
+        arguments = self.arguments(request)
+        request.feedback.pushCommandInfo(shlex.join(["rs-detector", self.name(), *arguments]))
+        events = backend.run(python, self.name(), [*arguments, *self.private_options()], request.feedback)
+        return self.outputs(request, events)

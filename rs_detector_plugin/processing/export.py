@@ -1,0 +1,64 @@
+"""`rsdetector:export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from qgis.core import QgsProcessingParameterFolderDestination
+
+from rs_detector_plugin.errors import PluginError
+from rs_detector_plugin.processing import parameters as shared
+from rs_detector_plugin.processing.backend_algorithm import BackendAlgorithm
+from rs_detector_plugin.processing.request import Request
+from rs_detector_plugin.runtime import models
+from rs_detector_plugin.runtime.backend import Event
+from rs_detector_plugin.translation import tr
+
+
+class Export(BackendAlgorithm):
+    def displayName(self) -> str:
+        return tr("Export labels or a model")
+
+    def shortHelpString(self) -> str:
+        return tr(
+            "The formats coco, yolo and dota cut an image and its labels into training tiles for other tools."
+            "\n\nThe format deepness copies a model into the output folder, in the form that Deepness and "
+            "GeoDeep read."
+        )
+
+    def inputs(self) -> list[shared.Parameter]:
+        return [
+            shared.choice("TO", tr("Format"), ("coco", "yolo", "dota", "deepness")),
+            shared.image(optional=True),
+            *shared.labels(optional=True),
+            shared.model(tr("Model (a name or a file)")),
+            shared.flag("OVERWRITE", tr("Replace the output if it exists")),
+            *shared.pixels(),
+            QgsProcessingParameterFolderDestination("OUTPUT", tr("Output folder")),
+        ]
+
+    def arguments(self, request: Request) -> list[str]:
+        self._folder = request.destination("OUTPUT")
+        options = request.options("TO", "OVERWRITE")
+        if request.text("TO") != "deepness":
+            return [
+                *request.labelled_image(None),
+                *request.options("RESOLUTION"),
+                *options,
+                "--out",
+                self._folder,
+            ]
+        if not request.text("MODEL"):
+            raise PluginError(tr("Choose a model."))
+        model = models.resolve(request.text("MODEL"))
+        return [
+            "--model",
+            model,
+            *options,
+            "--out",
+            str(Path(self._folder, f"{Path(model).stem}-deepness.onnx")),
+        ]
+
+    def outputs(self, request: Request, events: dict[str, Event]) -> dict[str, Any]:
+        return {"OUTPUT": self._folder}

@@ -1,0 +1,200 @@
+"""Turning an algorithm's parameters into the arguments of a backend command."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    QgsFeature,
+    QgsFeatureRequest,
+    QgsGeometry,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProcessingFeedback,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingUtils,
+    QgsVectorLayer,
+)
+
+from rs_detector_plugin.errors import PluginError
+from rs_detector_plugin.layers import results, vectors
+from rs_detector_plugin.layers.image import Image
+from rs_detector_plugin.layers.pieces import Pieces
+from rs_detector_plugin.review.store import REJECTED
+from rs_detector_plugin.runtime.models import Card
+from rs_detector_plugin.translation import tr
+
+
+def whole_layer(
+    algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], name: str, context: QgsProcessingContext
+) -> QgsVectorLayer | None:
+    """The layer behind a source, unless only a selection or other part of it is meant."""
+    value = parameters.get(name)
+    if isinstance(value, QgsProcessingFeatureSourceDefinition):
+        if value.selectedFeaturesOnly or value.featureLimit >= 0 or getattr(value, "filterExpression", ""):
+            return None
+        value = value.source
+    return algorithm.parameterAsVectorLayer({name: value}, name, context)
+
+
+class Request:
+    """One run's parameters. Build it on the main thread, where layers may be touched; use it on any."""
+
+    feedback: QgsProcessingFeedback
+
+    def __init__(
+        self, algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
+    ) -> None:
+        self._algorithm, self._parameters, self._context = algorithm, parameters, context
+        self._folder: Path | None = None
+        self.command_folder = self.text("COMMAND_FOLDER")
+        layer = algorithm.parameterAsRasterLayer(parameters, "IMAGE", context)
+        self._image = Image(layer) if layer is not None and layer.isValid() else None
+        self._sources: dict[str, Any] = {}
+        self._files: dict[str, str | None] = {}
+        for definition in algorithm.parameterDefinitions():
+            name = definition.name()
+            if isinstance(definition, QgsProcessingParameterFeatureSource) and self._is_given(name):
+                self._sources[name] = algorithm.parameterAsSource(parameters, name, context)
+                if self._sources[name] is None:
+                    raise PluginError(algorithm.invalidSourceError(parameters, name))
+                whole = whole_layer(algorithm, parameters, name, context)
+                is_plain = whole is not None and not results.package_of(whole, results.REVIEW)
+                self._files[name] = vectors.plain_file(whole) if is_plain else None
+
+    def _is_given(self, name: str) -> bool:
+        value = self._parameters.get(name)
+        return isinstance(value, QgsVectorLayer) or bool(value)
+
+    def has(self, name: str) -> bool:
+        return name in self._sources
+
+    def field_names(self, name: str) -> list[str]:
+        return self._sources[name].fields().names()
+
+    def text(self, name: str) -> str:
+        return self._algorithm.parameterAsString(self._parameters, name, self._context).strip()
+
+    def flag(self, name: str) -> bool:
+        return self._algorithm.parameterAsBoolean(self._parameters, name, self._context)
+
+    def number(self, name: str) -> float | None:
+        if not self.text(name):
+            return None
+        return self._algorithm.parameterAsDouble(self._parameters, name, self._context)
+
+    def destination(self, name: str) -> str:
+        path = self._algorithm.parameterAsFileOutput(self._parameters, name, self._context)
+        return str(Path(path).absolute()) if path else ""
+
+    def options(self, *names: str) -> list[str]:
+        """`--min-score 0.3` for MIN_SCORE, and so on. Those left empty or on "auto" are left out."""
+        arguments = []
+        for name in names:
+            kind, value = self._algorithm.parameterDefinition(name).type(), self.text(name)
+            option = "--" + name.lower().replace("_", "-")
+            if kind == "boolean":
+                arguments += [option] if self.flag(name) else []
+            elif value and (kind, value) != ("enum", "auto"):
+                arguments += [option, f"{self.number(name):.12g}" if kind == "number" else value]
+        return arguments
+
+    @property
+    def image(self) -> Image:
+        if self._image is None:
+            raise PluginError(tr("Choose an image: a raster layer that QGIS can open."))
+        return self._image
+
+    def new_file(self, name: str) -> Path:
+        """A path for an exported input. Those of a copied command are kept, in a new folder each time."""
+        if self._folder is None:
+            parent = Path(self.command_folder or QgsProcessingUtils.tempFolder()).absolute()
+            try:
+                parent.mkdir(parents=True, exist_ok=True)
+                self._folder = Path(tempfile.mkdtemp(prefix="rs-detector-inputs-", dir=parent))
+            except OSError as error:
+                raise PluginError(tr("Cannot write {0}: {1}.").format(parent, error.strerror)) from error
+        return self._folder / name
+
+    def discard_files(self) -> None:
+        if self._folder is not None:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _features(self, name: str, request: QgsFeatureRequest) -> Iterator[QgsFeature]:
+        """Invalid shapes go through, for the backend repairs or reports them. A review's rejects do not."""
+        source = self._sources[name]
+        is_review = source.fields().indexOf("decision") >= 0
+        for feature in source.getFeatures(request, source.Flag.FlagSkipGeometryValidityChecks):
+            if not (is_review and feature["decision"] == REJECTED):
+                yield feature
+
+    def vector(self, name: str, fields: Sequence[str] = ()) -> str:
+        """The source's own file where that holds the same features, and else an export of these fields."""
+        source = self._sources[name]
+        for field in fields:
+            if source.fields().indexOf(field) < 0:
+                raise PluginError(tr("{0} has no field named {1}.").format(source.sourceName(), field))
+        return self._files[name] or vectors.write_features(
+            self.new_file(f"{name.lower()}.gpkg"),
+            self._features(name, QgsFeatureRequest()),
+            source.sourceCrs(),
+            [source.fields().field(field) for field in fields],
+            self.feedback,
+        )
+
+    def shapes(self, name: str) -> list[QgsGeometry]:
+        """A source's geometries in the image's CRS."""
+        request = QgsFeatureRequest().setDestinationCrs(self.image.crs, self._context.transformContext())
+        return [feature.geometry() for feature in self._features(name, request) if feature.hasGeometry()]
+
+    def extent(self) -> QgsGeometry | None:
+        """EXTENT in the image's CRS."""
+        if not self._is_given("EXTENT"):
+            return None
+        shape = self._algorithm.parameterAsExtentGeometry(
+            self._parameters, "EXTENT", self._context, self.image.crs
+        )
+        if shape.isEmpty():
+            raise PluginError(tr("The area lies outside {0}. Choose another area.").format(self.image.name))
+        return shape
+
+    def raster(
+        self, card: Card | None, shapes: Sequence[QgsGeometry], outline_only: bool = False
+    ) -> list[str]:
+        """The raster, and then the options that say how to read it. `shapes` cover the ground needed."""
+        image = self.image
+        roles = card["bands"] if card else ("red", "green", "blue")
+        bands = self.text("BANDS").replace(" ", "") or ",".join(map(str, image.bands_for(roles)))
+        options = ["--bands", bands] if bands else []
+        source = image.source()
+        if source is not None:
+            return [source, *options, *(["--crs", image.assigned_crs()] if image.assigned_crs() else [])]
+        resolution = self.number("RESOLUTION") or (card["resolution_m"] if card else None)
+        pieces = Pieces(image, shapes, resolution)
+        path = self.new_file("image.vrt")
+        if outline_only:
+            pieces.write_outline(path)
+        else:
+            pieces.write(path, self.feedback)
+        return [str(path), *options]
+
+    def labels(self) -> list[str]:
+        """`--labels`, `--class-field` and `--area`."""
+        if not self.has("LABELS"):
+            raise PluginError(tr("Choose a layer of labels."))
+        field = self.text("CLASS_FIELD")
+        # With no field chosen the backend looks for one by its name, so it gets them all.
+        fields = [field] if field else self.field_names("LABELS")
+        area = ["--area", self.vector("AREA")] if self.has("AREA") else []
+        return ["--labels", self.vector("LABELS", fields), *self.options("CLASS_FIELD"), *area]
+
+    def labelled_image(self, card: Card | None, outline_only: bool = False) -> list[str]:
+        """`--image` with its options, and the labels."""
+        labels = self.labels()
+        shapes = [] if self.image.source() else self.shapes("AREA" if self.has("AREA") else "LABELS")
+        return ["--image", *self.raster(card, shapes, outline_only), *labels]

@@ -1,0 +1,1 @@
+"""Reviewing detections and labelling, apart from any widget."""

@@ -1,0 +1,1 @@
+"""Starting the backend in a process of its own, and reading its events."""

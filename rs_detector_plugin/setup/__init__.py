@@ -1,0 +1,1 @@
+"""Installing the backend into the QGIS profile."""

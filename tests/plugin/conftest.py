@@ -1,0 +1,133 @@
+"""A real QGIS application in an empty profile, with the plugin loaded. scripts/test_plugin.sh runs it."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from qgis.core import QgsApplication, QgsProject, QgsSettings
+from qgis.gui import QgsGui, QgsMapCanvas, QgsMessageBar
+from qgis.PyQt.QtCore import QCoreApplication, QEvent, QSettings, QThreadPool
+
+from rs_detector_plugin import classFactory, settings
+from rs_detector_plugin.gui import job
+from rs_detector_plugin.runtime.process import end_all
+from scripts.build_plugin import build
+from tests.plugin.scenes import ROOT, deepforest_folder, write_models, write_scene
+from tests.plugin.waiting import wait_until
+
+_keep = []
+_STATUS = pytest.StashKey[int]()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def application():
+    from qgis.analysis import QgsNativeAlgorithms
+
+    profile = tempfile.mkdtemp(prefix="rs-detector-tests-")
+    os.environ["QGIS_CUSTOM_CONFIG_PATH"] = profile
+    QCoreApplication.setOrganizationName("QGIS")
+    QSettings.setDefaultFormat(QSettings.Format.IniFormat)
+    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, profile)
+    app = QgsApplication([], True, profile)
+    app.initQgis()
+    assert app.qgisSettingsDirPath().startswith(profile)
+    QgsGui.editorWidgetRegistry().initEditors()
+    sys.path.append(str(Path(app.pkgDataPath(), "python", "plugins")))
+    native, plugin = QgsNativeAlgorithms(), classFactory(None)
+    app.processingRegistry().addProvider(native)
+    plugin.initProcessing()
+    _keep.extend([app, native])
+    yield app
+    plugin.unload()
+    QThreadPool.globalInstance().waitForDone()
+    shutil.rmtree(profile, ignore_errors=True)
+
+
+def pytest_sessionfinish(session, exitstatus):
+    session.config.stash[_STATUS] = int(exitstatus)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_unconfigure(config):
+    """Python and an embedded QGIS free each other's objects in no safe order, so leave before they try.
+
+    The desktop tests check that the real QGIS exits cleanly with the plugin loaded.
+    """
+    if _keep:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(config.stash[_STATUS])
+
+
+@pytest.fixture(autouse=True)
+def clean_slate(monkeypatch):
+    """Fails a test in which a slot raised, and leaves no job, layer, setting or model to the next."""
+    uncaught = []
+    monkeypatch.setattr(sys, "excepthook", lambda _, error, __: uncaught.append(error))
+    yield
+    job.abandon_all()
+    wait_until(lambda: not QgsApplication.taskManager().countActiveTasks())
+    end_all()
+    QgsProject.instance().clear()
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    QgsSettings().remove("rs_detector")
+    shutil.rmtree(settings.data_folder(), ignore_errors=True)
+    if uncaught:
+        raise uncaught[0]
+
+
+@pytest.fixture(scope="session")
+def toys(tmp_path_factory):
+    """A folder of small real models that find bright rectangles."""
+    return write_models(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture
+def model(toys):
+    return str(toys / "squares.onnx")
+
+
+@pytest.fixture
+def image(tmp_path):
+    return write_scene(tmp_path / "scene.tif")
+
+
+@pytest.fixture
+def canvas():
+    canvas = QgsMapCanvas()
+    canvas.resize(600, 600)
+    canvas.show()
+    yield canvas
+    canvas.stopRendering()
+    canvas.setLayers([])
+    canvas.hide()
+    _keep.append(canvas)  # Deleting a canvas under its cancelled render job crashes.
+
+
+@pytest.fixture
+def bar():
+    _keep.append(QgsMessageBar())
+    return _keep[-1]
+
+
+@pytest.fixture(scope="session")
+def plugin_zip(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("dist") / "rs_detector_plugin.zip")
+
+
+@pytest.fixture(scope="session")
+def demo_plot():
+    """OSBS_029.tif, with its reference crowns beside it."""
+    return deepforest_folder() / "OSBS_029.tif"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(os.environ.get("RS_DETECTOR_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        stop = pytest.fail if os.environ.get("RS_DETECTOR_REQUIRE_DATA") == "1" else pytest.skip
+        stop(f"No real imagery in {folder}. Set RS_DETECTOR_DATA.")
+    return folder.resolve()

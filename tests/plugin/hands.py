@@ -1,0 +1,56 @@
+"""Key and mouse events, sent through the window as the window system sends them."""
+
+from qgis.core import QgsPointXY
+from qgis.PyQt.QtCore import QPoint, Qt
+from qgis.PyQt.QtTest import QTest
+from qgis.PyQt.QtWidgets import QApplication
+
+from tests.plugin.waiting import wait_until
+
+_LEFT, _PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+
+
+def _window_of(widget):
+    window = widget.window()
+    if QApplication.activeWindow() is not window:
+        assert QTest.qWaitForWindowExposed(window, 60_000)
+        window.activateWindow()
+        wait_until(lambda: QApplication.activeWindow() is window)
+    return window
+
+
+def click(widget, spot=None):
+    assert widget.isVisible() and widget.isEnabled()
+    window = _window_of(widget)
+    QApplication.processEvents()  # A layout may be about to move it.
+    QTest.mouseClick(
+        window.windowHandle(), _LEFT, _PLAIN, widget.mapTo(window, spot or widget.rect().center())
+    )
+
+
+def press(widget, key, modifier=_PLAIN):
+    """The key goes to whatever has the focus in the widget's window."""
+    QTest.keyClick(_window_of(widget).windowHandle(), getattr(Qt.Key, f"Key_{key}"), modifier)
+
+
+def _spot(canvas, point):
+    pixel = canvas.getCoordinateTransform().transform(point)
+    spot = QPoint(round(pixel.x()), round(pixel.y()))
+    assert canvas.viewport().rect().contains(spot), "that place is not in view"
+    return spot
+
+
+def click_map(canvas, point):
+    click(canvas.viewport(), _spot(canvas, point))
+
+
+def drag(canvas, start, end):
+    window = _window_of(canvas)
+    first, last = (canvas.viewport().mapTo(window, _spot(canvas, point)) for point in (start, end))
+    QTest.mousePress(window.windowHandle(), _LEFT, _PLAIN, first)
+    QTest.mouseMove(window.windowHandle(), last)
+    QTest.mouseRelease(window.windowHandle(), _LEFT, _PLAIN, last)
+
+
+def drag_box(canvas, box):
+    drag(canvas, QgsPointXY(box.xMinimum(), box.yMaximum()), QgsPointXY(box.xMaximum(), box.yMinimum()))

@@ -1,0 +1,46 @@
+"""Open a raster, press Detect objects in the toolbar, set up if asked to, and press Run."""
+
+import shutil
+
+from qgis.utils import iface
+
+from tests.plugin import hands
+from tests.plugin.waiting import wait_until
+
+
+def play(stage, raster, action="Detect objects"):
+    image = stage.open_raster(shutil.copy(raster, stage.folder))
+    stage.click_tool(action)
+    setup, panel = stage.desktop.setup, stage.desktop.detect
+    offer = setup.text.text() if setup.isVisible() else None
+    if offer:
+        stage.shoot("setup", setup)
+        hands.click(setup.install_button)
+        stage.shoot("setup-running", setup)
+        stage.wait_for(setup.job_bar, 1200)
+    wait_until(panel.model.card)
+    layer = stage.detect()
+    wait_until(panel.estimate.text)
+    stage.shoot("detect")
+
+    west, north, pixel = image.extent().xMinimum(), image.extent().yMaximum(), image.rasterUnitsPerPixelX()
+    boxes = [row.geometry().boundingBox() for row in layer.getFeatures()]
+    menus = [entry.menu() for entry in iface.rasterMenu().actions() if entry.text() == "RS Detector"]
+    return {
+        "offer": offer,
+        "trial": setup.outcome.text(),
+        "menu": [entry.text() for menu in menus for entry in menu.actions()],
+        "is_drawn": layer in stage.canvas.layers(),
+        "boxes_px": [
+            [
+                side / pixel
+                for side in (
+                    b.xMinimum() - west,
+                    north - b.yMaximum(),
+                    b.xMaximum() - west,
+                    north - b.yMinimum(),
+                )
+            ]
+            for b in boxes
+        ],
+    }

@@ -1,0 +1,173 @@
+"""Reviewing and labelling with keys and the mouse, and what that leaves on the disk."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from qgis.core import QgsCoordinateReferenceSystem, QgsCoordinateTransform, QgsProject, QgsVectorLayer
+from qgis.PyQt import sip
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtGui import QKeySequence
+from qgis.PyQt.QtWidgets import QShortcut
+
+from rs_detector_plugin.gui.review_panel import ReviewPanel
+from rs_detector_plugin.layers import results
+from rs_detector_plugin.review import store
+from tests.plugin import hands
+from tests.plugin.scenes import CRS, add, box, found, polygons, run, texts, write_scene
+from tests.plugin.waiting import wait_until
+
+NORTH_EAST, NORTH_WEST = box(100, 0, 100, 100), box(0, 0, 100, 100)
+
+
+@pytest.fixture
+def panel(image, canvas, bar):
+    canvas.setDestinationCrs(image.crs())
+    canvas.setExtent(NORTH_WEST)
+    panel = ReviewPanel(canvas, bar)
+    panel.cell_size.setValue(50)
+    yield panel
+    panel.finish()
+    sip.delete(panel)
+
+
+@pytest.fixture
+def detections(image, model, tmp_path):
+    return add(
+        QgsVectorLayer(run("detect", IMAGE=image, MODEL=model, OUTPUT=str(tmp_path / "out.gpkg"))["OUTPUT"])
+    )
+
+
+def start(panel, layer=None):
+    panel.suggest(layer)
+    panel.start_button.click()
+    wait_until(lambda: panel.job_bar.job is None)
+    return panel.reviewer
+
+
+def keys(canvas, letters):
+    for letter in letters:
+        hands.press(canvas, letter)
+
+
+def on_disk(reviewer):
+    """Read by a connection of its own, which sees only what a crash would leave."""
+    with closing(sqlite3.connect(reviewer.path)) as db:
+        (cells,) = db.execute("SELECT COUNT(*) FROM checked").fetchone()
+        return sorted(db.execute("SELECT class, decision FROM review")), cells
+
+
+def test_keys_accept_reject_change_class_and_undo(panel, canvas, detections):
+    stolen = []
+    QShortcut(QKeySequence("R"), canvas, activated=lambda: stolen.append("R"))
+    reviewer = start(panel, detections)
+    assert reviewer.rectangle() == NORTH_EAST, "its two scores are the nearest to the threshold"
+    assert canvas.extent().contains(NORTH_EAST)
+
+    keys(canvas, "C")
+    assert on_disk(reviewer) == ([("red", "accepted")], 0)
+    keys(canvas, "2R")
+    assert on_disk(reviewer) == ([("blue", "rejected")], 0)
+    hands.press(canvas, "Z", Qt.KeyboardModifier.ControlModifier)
+    assert on_disk(reviewer) == ([("blue", "accepted")], 0)
+    keys(canvas, "ZZ")
+    assert on_disk(reviewer) == ([], 0)
+    keys(canvas, "AD")
+    assert on_disk(reviewer) == ([("blue", "accepted")], 1)
+    following = reviewer.rectangle()
+    keys(canvas, "Z")
+    assert (on_disk(reviewer)[1], reviewer.rectangle()) == (0, NORTH_EAST)
+    keys(canvas, "D")
+    assert reviewer.rectangle() == following != NORTH_EAST
+    keys(canvas, "DDD")
+    assert on_disk(reviewer) == ([("blue", "accepted")] * 2 + [("red", "accepted")] * 2, 4)
+    assert "No cells are left" in panel.status.text()
+    assert not stolen
+
+
+def test_edits_survive_a_rerun_and_reach_the_count(panel, canvas, detections, image, model):
+    reviewer = start(panel, detections)
+    hands.drag_box(canvas, box(110, 80))
+    hands.drag_box(canvas, box(180, 10))
+    keys(canvas, "RDN")  # Rejecting a drawn object takes it away.
+    assert reviewer.rectangle() == NORTH_WEST
+    hands.click_map(canvas, box(20, 20).center())
+    keys(canvas, "R")
+    before = on_disk(reviewer)
+    assert before == ([("blue", "accepted"), ("red", "added"), ("red", "rejected")], 1)
+    (shown,) = QgsProject.instance().mapLayersByName("out: review")
+    assert found(shown) == [(20, 20, "red"), (110, 80, "red"), (130, 40, "blue")]
+    panel.finish()
+
+    run("detect", IMAGE=image, MODEL=model, MIN_SCORE=0.5, OUTPUT=str(reviewer.path), OVERWRITE=True)
+    assert on_disk(reviewer) == before
+    again = start(panel, detections)
+    cells = []
+    while again.cell is not None:
+        cells.append((again.rectangle(), [item.decision for item in again.items]))
+        again.next_cell()
+    assert len(cells) == 3
+    assert (NORTH_WEST, ["", "rejected"]) in cells
+
+    # The rerun found (160, 70) too, but that ground is checked, and the user saw nothing there.
+    zones = polygons([("west", NORTH_WEST), ("east", NORTH_EAST)], field="name")
+    for use_review, expected in ((True, [(1, 1), (2, 1)]), (False, [(2, 2), (2, 1)])):
+        out = str(reviewer.path.with_name(f"{use_review}.gpkg"))
+        run("count", INPUT=detections, ZONES=zones, USE_REVIEW=use_review, OUTPUT=out)
+        assert [(zone["n_all"], zone["n_red"]) for zone in QgsVectorLayer(out).getFeatures()] == expected
+
+
+def test_labels_boxes_from_nothing_on_a_map_in_another_crs(panel, canvas, image, tmp_path):
+    canvas.setDestinationCrs(QgsCoordinateReferenceSystem("EPSG:3857"))
+    to_map = QgsCoordinateTransform(image.crs(), canvas.mapSettings().destinationCrs(), QgsProject.instance())
+    canvas.setExtent(to_map.transformBoundingBox(NORTH_WEST))
+    reviewer = start(panel)
+    panel.class_name.setEditText("boat")
+    hands.drag_box(canvas, to_map.transformBoundingBox(box(20, 30)))
+
+    assert reviewer.path == tmp_path / "scene_detections.gpkg"
+    assert found(results.uri(reviewer.path, "review")) == [(20, 30, "boat")]
+    assert QgsVectorLayer(results.uri(reviewer.path, "review")).crs().authid() == CRS
+
+
+def test_labels_oriented_boxes(panel, canvas):
+    panel.shape.setCurrentIndex(panel.shape.findData("oriented"))
+    reviewer = start(panel)
+    hands.drag(canvas, box(20, 60, 0, 0).center(), box(60, 30, 0, 0).center())
+    assert not reviewer.items
+    hands.click_map(canvas, box(43, 49, 0, 0).center())
+
+    (item,) = store.read(reviewer.path, "review")
+    _, area, angle, *sides = item.geometry.orientedMinimumBoundingBox()
+    assert sorted(sides) == pytest.approx([5, 25], abs=0.4)
+    assert angle % 90 == pytest.approx(53.1, abs=1)
+    assert item.geometry.area() == pytest.approx(area)
+
+
+def test_labels_points_on_an_image_with_no_georeferencing(panel, canvas, tmp_path):
+    photo = write_scene(tmp_path / "photo.tif", crs=None, pixel=None)
+    canvas.setDestinationCrs(photo.crs())
+    panel.image.setLayer(photo)
+    panel.shape.setCurrentIndex(panel.shape.findData("point"))
+    reviewer = start(panel)
+    centre = reviewer.rectangle().center()
+    hands.click_map(canvas, centre)
+    hands.click_map(canvas, centre)  # This takes the first in hand.
+
+    (item,) = store.read(reviewer.path, "review")
+    assert item.geometry.asPoint().distance(centre) < 0.3
+    panel.finish()
+    assert len(start(panel, QgsProject.instance().mapLayersByName("photo_detections: review")[0]).items) == 1
+
+
+def test_refuses_a_review_that_would_be_lost_or_misplaced(panel, bar, detections, image, model, tmp_path):
+    temporary = run("detect", IMAGE=image, MODEL=model, OUTPUT="TEMPORARY_OUTPUT")["OUTPUT"]
+    assert start(panel, add(QgsVectorLayer(temporary))) is None
+    assert "temporary" in texts(bar)[0]
+
+    panel.suggest(detections)
+    panel.image.setLayer(write_scene(tmp_path / "elsewhere.tif", crs="EPSG:32633"))
+    assert start(panel) is None
+    assert "another CRS" in texts(bar)[0]
+    assert not results.has_layer(Path(tmp_path / "out.gpkg"), "review")

@@ -1,0 +1,145 @@
+"""The backend's process: what it sees, and how it ends."""
+
+import ast
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from qgis.core import QgsProcessingException
+from qgis.PyQt.QtCore import QTimer
+
+from rs_detector_plugin import settings
+from rs_detector_plugin.gui.job import Job
+from rs_detector_plugin.runtime import process
+from rs_detector_plugin.runtime.feedback import JobFeedback
+from rs_detector_plugin.runtime.secrets import redact
+from tests.plugin.scenes import CONFIDENT, backend_processes, endless_image, found, places, run
+from tests.plugin.waiting import wait_until
+
+JUNK = (
+    "PYTHONHOME",
+    "PYTHONPATH",
+    "PROJ_DATA",
+    "PROJ_LIB",
+    "GDAL_DATA",
+    "GDAL_DRIVER_PATH",
+    "LD_LIBRARY_PATH",
+)
+SOURCES = {path: ast.parse(path.read_text(encoding="utf-8")) for path in settings.PLUGIN_FOLDER.rglob("*.py")}
+
+
+def imported_by(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.Import, ast.ImportFrom)):
+            names = (
+                [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+            )
+            yield from (name.partition(".")[0] for name in names)
+
+
+def test_junk_variables_and_a_users_own_backend_folder_never_reach_the_backend(
+    image, model, tmp_path, monkeypatch
+):
+    (tmp_path / "backend").mkdir()
+    (tmp_path / "backend" / "__init__.py").write_text("raise SystemExit('shadowed')")
+    monkeypatch.chdir(tmp_path)
+    for name in JUNK:
+        monkeypatch.setenv(name, str(tmp_path))
+    path, numpy = list(sys.path), sys.modules["numpy"]
+
+    probe = [settings.PYTHON.get(), "-c", "import json, os; print(json.dumps(list(os.environ)))"]
+    assert not set(JUNK) & set(json.loads(process.output_of(probe, JobFeedback())))
+    assert found(run("detect", IMAGE=image, MODEL=model, OUTPUT="TEMPORARY_OUTPUT")["OUTPUT"]) == places(
+        CONFIDENT
+    )
+    assert sys.path == path
+    assert sys.modules["numpy"] is numpy
+    assert not {"backend", "onnxruntime", "rasterio", "torch"} & set(sys.modules)
+
+
+def test_the_plugin_imports_only_qgis_gdal_and_the_standard_library():
+    allowed = {*sys.stdlib_module_names, "qgis", "osgeo", "processing", "rs_detector_plugin"}
+    assert {name for tree in SOURCES.values() for name in imported_by(tree)} <= allowed
+
+
+def test_every_spawn_hides_its_window():
+    spawners = [path.name for path, tree in SOURCES.items() if "subprocess" in imported_by(tree)]
+    assert spawners == ["process.py"]
+    assert not any("QProcess" in ast.dump(tree) for tree in SOURCES.values())
+    assert process.spawn_options("win32") == {"creationflags": 0x08000000}
+
+
+def test_a_program_that_is_no_python_is_never_started(image, model, tmp_path):
+    program = tmp_path / "qgis-bin.exe"
+    program.write_text(f"#!/bin/sh\ntouch {tmp_path}/started")
+    program.chmod(0o755)
+    settings.PYTHON.set(str(program))
+
+    with pytest.raises(QgsProcessingException, match="is not a Python program"):
+        run("detect", IMAGE=image, MODEL=model, OUTPUT="TEMPORARY_OUTPUT")
+    assert not (tmp_path / "started").exists()
+
+
+def test_with_no_backend_the_message_says_how_to_get_one(image, model, monkeypatch):
+    monkeypatch.delenv("RS_DETECTOR_PYTHON")
+    with pytest.raises(QgsProcessingException, match=r"not installed yet.*Set up"):
+        run("detect", IMAGE=image, MODEL=model, OUTPUT="TEMPORARY_OUTPUT")
+
+
+def start_long_job(model, tmp_path):
+    """Returns once the backend is detecting, with the list in which the job's ending will appear."""
+    job, endings, stages = Job(), [], []
+    job.ended.connect(lambda: endings.append("ended"))
+    job.failed.connect(endings.append)
+    job.feedback.received.connect(lambda event: stages.append(event.get("text")))
+    (tmp_path / "results").mkdir()
+    job.run_algorithm(
+        "detect",
+        {"IMAGE": endless_image(tmp_path), "MODEL": model, "OUTPUT": str(tmp_path / "results/out.gpkg")},
+    )
+    wait_until(lambda: "Detecting" in stages)
+    return job, endings
+
+
+def test_the_event_loop_runs_during_a_job_and_cancel_leaves_nothing(model, tmp_path):
+    job, endings = start_long_job(model, tmp_path)
+    assert len(backend_processes(tmp_path)) == 1
+    QTimer.singleShot(0, job.cancel)
+
+    assert wait_until(lambda: endings) == ["ended"]
+    assert not backend_processes(tmp_path)
+    assert not (tmp_path / "results/out.gpkg").exists()
+
+
+def test_a_crash_is_a_message(model, tmp_path):
+    _, endings = start_long_job(model, tmp_path)
+    os.kill(*backend_processes(tmp_path), signal.SIGKILL)
+
+    wait_until(lambda: endings)
+    assert endings[1].startswith("The backend stopped unexpectedly with status -9.")
+
+
+def test_a_child_that_ignores_its_input_is_killed_with_its_workers():
+    child = process.Child(["sh", "-c", "sleep 600 & echo $!; wait"])
+    worker = Path("/proc", next(line for _, line in child.lines(JobFeedback()) if line), "cmdline")
+    process.end_all(grace_s=0.1)
+
+    assert child.status == -signal.SIGKILL
+    wait_until(lambda: not worker.exists() or not worker.read_bytes(), limit_s=60)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://me:s3cret@example.org/simple",
+        "/vsicurl/https://example.org/a.tif?sig=s3cret failed",
+        "PG:dbname=x password='s3cret word' table=t",
+        "proxy http://me:p@s3cret@example.org:3128",
+    ],
+)
+def test_credentials_are_redacted(text):
+    assert "s3cret" not in redact(text)
+    assert redact(text)[:3] == text[:3]
