@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backend.boxes.objects import Floats, Geometry
+from backend.boxes.objects import Floats, Geometry, Objects
+from backend.boxes.overlap import overlapping_pairs, paired_iou
 from backend.errors import RSDetectorError
 from backend.labels.ground import neighbour_distances
 from backend.labels.scene import Scene
@@ -24,6 +25,7 @@ _POINT_BOX_PX = (16.0, 40.0)
 _CROP_PX = (192, 512)
 _MAX_TILE_PX = 640
 _MIN_OVERLAP_PX = 32
+_SUPPRESSION_IOU = (0.35, 0.7)
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,24 @@ def choose_framing(
     widest = (
         max(max(s.surface.width, s.surface.height) * f for s, f in zip(scenes, factors, strict=True)) * zoom
     )
-    tile = crop_px or max(crop, min(_whole_cells(widest), 2 * crop, _MAX_TILE_PX))
-    overlap = int(np.clip(math.ceil(long), _MIN_OVERLAP_PX, max(tile // 2, _MIN_OVERLAP_PX)))
+    tile = crop_px or max(crop, min(_whole_cells(widest), _MAX_TILE_PX))
+    # Seam merging restores a horizontal box of any length, but an oriented one best within the overlap.
+    most = tile // (2 if geometry == "oriented" else 4)
+    overlap = max(min(math.ceil(long), most), _MIN_OVERLAP_PX)
     return Framing(resolution_m, float(f"{zoom:.4g}"), crop, tile, overlap, typical * zoom)
+
+
+def choose_suppression(scenes: Sequence[Objects]) -> float:
+    """The IoU above which two boxes are one object: a little more than true neighbours overlap."""
+    closest = []
+    for objects in scenes:
+        i, j = overlapping_pairs(objects, objects)
+        rivals = (i != j) & (objects.classes[i] == objects.classes[j])
+        ious = paired_iou(objects[i[rivals]], objects[j[rivals]])
+        closest.append(np.zeros(len(objects)))
+        # Labels that all but coincide were drawn twice, and say nothing of neighbours.
+        np.maximum.at(closest[-1], i[rivals], ious * (ious < 0.9))
+    return round(float(np.clip(np.percentile(np.concatenate(closest), 99) + 0.1, *_SUPPRESSION_IOU)), 2)
 
 
 def _measure(scene: Scene, geometry: Geometry) -> Floats:

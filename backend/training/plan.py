@@ -15,7 +15,7 @@ from backend.labels.split import Split, split_scenes
 from backend.modelfile.card import RGB, Card, build_card
 from backend.networks.architecture import Architecture, YoloVariant, find_variant
 from backend.training.anchors import fit_anchors
-from backend.training.framing import Framing, choose_framing
+from backend.training.framing import Framing, choose_framing, choose_suppression
 from backend.training.options import TrainOptions
 from backend.training.recipes import Recipe, find_recipe
 from backend.training.sources import Source
@@ -113,4 +113,6 @@ def make_plan(options: TrainOptions, labelset: LabelSet) -> Plan:
         anchors = anchors or fit_anchors(np.concatenate([source.objects.xywha[:, 2:4] for source in sources]))
     architecture = Architecture(start.arch, len(classes), roles, geometry, start.backbone, anchors)
     card = card.model_copy(update={"architecture": architecture.to_json()})
+    if geometry != "point":
+        card = card.model_copy(update={"suppression_iou": choose_suppression([s.objects for s in sources])})
     return Plan(options, start, recipe, classes, split, framing, architecture, card, sources)

@@ -2,10 +2,11 @@ import pytest
 from affine import Affine
 from PIL import Image
 
+from backend.boxes.objects import Objects
 from backend.errors import RSDetectorError
 from backend.labels.load import load_data
 from backend.modelfile.card import Card
-from backend.training.framing import choose_framing
+from backend.training.framing import choose_framing, choose_suppression
 from tests.backend.training.scenes import scatter, write_scene
 
 
@@ -27,7 +28,7 @@ def test_a_given_resolution_is_kept_and_the_crop_grows_to_hold_the_objects(tmp_p
     framing = choose_framing(scenes(tmp_path, 112, 150), "box", resolution_m=0.25)
     assert framing.resolution_m == 0.25
     assert framing.crop_px >= 1.5 * 224 - 1
-    assert framing.overlap_px == pytest.approx(224, abs=1)
+    assert framing.overlap_px == framing.tile_px // 4
 
 
 def test_rasters_of_different_resolutions_are_measured_on_the_ground(tmp_path):
@@ -52,6 +53,14 @@ def test_points_get_their_scale_and_spacing_from_their_gaps(tmp_path):
     assert close.zoom > 1.5
     assert sparse.zoom >= 0.5
     assert close.point_spacing_px < close.object_px
+
+
+def test_suppression_leaves_room_for_neighbours_that_really_overlap():
+    def row(step):
+        return [Objects.of([[step * n, 0, 30, 30, 0] for n in range(20)])]
+
+    assert choose_suppression(row(40)) == choose_suppression(row(0)) == 0.35
+    assert choose_suppression(row(10)) == 0.6
 
 
 def test_a_resolution_needs_georeferencing(tmp_path):
