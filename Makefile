@@ -19,7 +19,7 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/bandit --quiet --recursive rs_detector_plugin
+	$(BIN)/bandit --quiet --recursive rs_detector_plugin backend
 
 setup: .venv/.everything  ## The full backend and the development tools, in .venv/.
 

@@ -1,6 +1,5 @@
 """Running tiles on a dask.distributed cluster. Workers read the rasters and detect; merging stays here."""
 
-import pickle
 import tempfile
 import time
 import uuid
@@ -41,11 +40,9 @@ class _Job(WorkerPlugin):
         self._file_name, self._model_bytes, self._device = model.path.name, model.path.read_bytes(), device
         for sweep in sweeps:
             sweep.view.stretch  # noqa: B018 (fitted here, so that every worker gets the same one)
-        # Packed, so that the scheduler holds them without needing to understand them.
-        self._sweeps = pickle.dumps([(sweep.view, sweep.grid) for sweep in sweeps])
+        self.sweeps = [(sweep.view, sweep.grid) for sweep in sweeps]
 
     def setup(self, worker: Any) -> None:
-        self.sweeps = pickle.loads(self._sweeps)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, self._file_name)
             path.write_bytes(self._model_bytes)

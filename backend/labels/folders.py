@@ -49,7 +49,7 @@ class FolderReader:
         """A YOLO `data.yaml`."""
         try:
             # The base loader keeps every value as text, so a class named "no" does not become False.
-            data = yaml.load(read_bytes(path), yaml.BaseLoader)
+            data = yaml.load(read_bytes(path), yaml.BaseLoader)  # nosec B506
         except yaml.YAMLError as error:
             cause = " ".join(str(error).split())
             raise RSDetectorError(f"{path} is not valid YAML ({cause}). Correct it; save as UTF-8.") from None

@@ -2,6 +2,8 @@
 
 GDAL replaces a layer by deleting it and then writing the new one, so a crash in between loses both. Here
 finished layers are copied from a scratch GeoPackage in one SQLite transaction, and nothing else is touched.
+
+Where Bandit is told to pass a statement, only our own constants and quoted names are written into it.
 """
 
 import sqlite3
@@ -9,13 +11,16 @@ import struct
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from backend.errors import RSDetectorError
 
 _LOCK_WAIT_S = 20
 _CATALOGUES = ("gpkg_contents", "gpkg_geometry_columns", "gpkg_extensions", "gpkg_ogr_contents")
+_SRS_TABLE = "gpkg_spatial_ref_sys"
+_WKT2 = "definition_12_063"
+"""An extension's column, for a CRS that the older WKT cannot express."""
 _OTHER_MENTIONS = ("gpkg_data_columns", "gpkg_metadata_reference")
-_SRS_COLUMNS = "srs_name, organization, organization_coordsys_id, definition, description"
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -46,7 +51,7 @@ def replace_layers(path: Path, staged: Path, layers: Sequence[str]) -> None:
             db.execute("BEGIN IMMEDIATE")
             for catalogue in _CATALOGUES:
                 if not _columns(db, catalogue):
-                    _create_like(db, "name = ?", catalogue)
+                    _create_like(db, "table", catalogue)
             for layer in layers:
                 _drop(db, layer)
                 _copy(db, layer)
@@ -69,10 +74,10 @@ def _columns(db: sqlite3.Connection, table: str, schema: str = "main") -> list[s
     return [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?, ?)", [table, schema])]
 
 
-def _create_like(db: sqlite3.Connection, condition: str, value: str) -> None:
-    for (statement,) in db.execute(
-        f"SELECT sql FROM staged.sqlite_master WHERE {condition}", [value]
-    ).fetchall():
+def _create_like(db: sqlite3.Connection, kind: str, table: str) -> None:
+    """Repeat the statements that made a staged table, or its triggers."""
+    query = "SELECT sql FROM staged.sqlite_master WHERE type = ? AND tbl_name = ?"
+    for (statement,) in db.execute(query, [kind, table]).fetchall():
         db.execute(statement)
 
 
@@ -83,7 +88,7 @@ def _drop(db: sqlite3.Connection, layer: str) -> None:
     db.execute(f"DROP TABLE IF EXISTS main.{_quote(layer)}")
     for catalogue in (*_OTHER_MENTIONS, *reversed(_CATALOGUES)):
         if _columns(db, catalogue):
-            db.execute(f"DELETE FROM main.{catalogue} WHERE lower(table_name) = ?", [layer])
+            db.execute(f"DELETE FROM main.{catalogue} WHERE lower(table_name) = ?", [layer])  # nosec B608
 
 
 def _copy(db: sqlite3.Connection, layer: str) -> None:
@@ -98,39 +103,53 @@ def _copy(db: sqlite3.Connection, layer: str) -> None:
         names = _columns(db, table, "staged")
         selection = ", ".join(substitutes.get(name, _quote(name)) for name in names)
         db.execute(
-            f"INSERT INTO main.{_quote(table)} ({', '.join(map(_quote, names))}) "
+            f"INSERT INTO main.{_quote(table)} ({', '.join(map(_quote, names))}) "  # nosec B608
             f"SELECT {selection} FROM staged.{_quote(table)} {condition}",
             values,
         )
 
     for table in (layer, f"rtree_{layer}_geom"):
-        _create_like(db, "name = ?", table)
+        _create_like(db, "table", table)
         copy_rows(table)
     for catalogue in _CATALOGUES:
         copy_rows(catalogue, "WHERE table_name = ?", layer)
     # Last, since the index's triggers call functions that only GDAL supplies.
-    _create_like(db, "type = 'trigger' AND tbl_name = ?", layer)
+    _create_like(db, "trigger", layer)
 
 
 def _adopt_srs(db: sqlite3.Connection, layer: str) -> int:
     """The id under which the file knows the staged layer's CRS, added if need be."""
-    table = "gpkg_spatial_ref_sys"
-    (staged_id,) = db.execute(
-        "SELECT srs_id FROM staged.gpkg_contents WHERE table_name = ?", [layer]
-    ).fetchone()
-    row = db.execute(f"SELECT {_SRS_COLUMNS} FROM staged.{table} WHERE srs_id = ?", [staged_id]).fetchone()
-    _, organization, code, definition, _ = row
-    if known := db.execute(
-        f"SELECT srs_id FROM main.{table} WHERE upper(organization) = upper(?1) AND "
-        "CASE upper(?1) WHEN 'NONE' THEN definition = ?3 AND ?3 != 'undefined' ELSE "
-        "organization_coordsys_id = ?2 END",
-        [organization, code, definition],
-    ).fetchone():
-        return int(known[0])
-    taken = {srs_id for (srs_id,) in db.execute(f"SELECT srs_id FROM main.{table}")}
-    srs_id = max(*taken, 99_999) + 1 if staged_id in taken else staged_id
-    names, values = f"srs_id, {_SRS_COLUMNS}", [srs_id, *row]
-    if "definition_12_063" in _columns(db, table):  # the WKT2 extension's column may not be null
-        names, values = f"{names}, definition_12_063", [*values, "undefined"]
-    db.execute(f"INSERT INTO main.{table} ({names}) VALUES ({', '.join('?' * len(values))})", values)
-    return int(srs_id)
+    query = (
+        "SELECT srs.* FROM staged.gpkg_spatial_ref_sys AS srs JOIN staged.gpkg_contents USING (srs_id) "
+        "WHERE table_name = ?"
+    )
+    (row,) = _records(db.execute(query, [layer]))
+    known = _records(db.execute("SELECT * FROM main.gpkg_spatial_ref_sys"))
+    for other in known:
+        if _srs_identity(other) == _srs_identity(row):
+            return int(other["srs_id"])
+    taken = {other["srs_id"] for other in known}
+    if row["srs_id"] in taken:
+        row["srs_id"] = max(*taken, 99_999) + 1
+    if _WKT2 in _columns(db, _SRS_TABLE):
+        row.setdefault(_WKT2, "undefined")
+    elif _WKT2 in row:
+        db.execute(f"ALTER TABLE main.{_SRS_TABLE} ADD COLUMN {_WKT2} TEXT NOT NULL DEFAULT 'undefined'")
+        db.execute(
+            "INSERT INTO main.gpkg_extensions SELECT * FROM staged.gpkg_extensions WHERE column_name = ?",
+            [_WKT2],
+        )
+    names = [name for name in _columns(db, _SRS_TABLE) if name in row]
+    statement = f"INSERT INTO main.{_SRS_TABLE} ({', '.join(names)}) VALUES (:{', :'.join(names)})"  # nosec B608
+    db.execute(statement, row)
+    return int(row["srs_id"])
+
+
+def _records(cursor: sqlite3.Cursor) -> list[dict[str, Any]]:
+    return [dict(zip((column[0] for column in cursor.description), row, strict=True)) for row in cursor]
+
+
+def _srs_identity(row: dict[str, Any]) -> tuple[Any, ...]:
+    if row["organization"].upper() != "NONE":
+        return row["organization"].upper(), row["organization_coordsys_id"]
+    return row["srs_name"], row["definition"], row.get(_WKT2) if row["definition"] == "undefined" else None

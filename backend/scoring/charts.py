@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib import rc_context
@@ -33,8 +33,7 @@ def _axes(title: str, x: str, y: str, size: tuple[float, float] = (4.8, 3.6)) ->
 
 
 def _svg(axes: Axes) -> bytes:
-    buffer, figure = io.BytesIO(), axes.figure
-    assert isinstance(figure, Figure)
+    buffer, figure = io.BytesIO(), cast(Figure, axes.figure)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})

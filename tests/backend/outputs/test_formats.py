@@ -113,6 +113,16 @@ def test_a_geopackage_keeps_its_other_layers(tmp_path, squares_model, overwrite,
         assert db.execute("SELECT count(*) FROM rtree_detections_geom").fetchone() == (len(BOXES) + 1,)
 
 
+def test_no_crs_and_a_crs_that_needs_wkt2_survive_a_rerun(tmp_path, squares_model):
+    for n, crs in enumerate([None, "+proj=eqearth +lon_0=7 +ellps=GRS80"]):
+        raster = write_raster(tmp_path / "a.tif", scene(), crs)
+        write_vector(tmp_path / f"{n}.gpkg", [shapely.Point(1, 2)], UTM, "review")
+        for _ in range(2):
+            layer = detect_layer(raster, squares_model, tmp_path, out=f"{n}.gpkg")
+            assert CRS(layer.crs).equals(CRS(crs)) if crs else layer.crs is None
+        assert Layer(tmp_path / f"{n}.gpkg", "review").crs == UTM
+
+
 def test_a_program_that_holds_the_geopackage_open_sees_the_new_layer(tmp_path, squares_model, raster):
     detect_layer(write_raster(tmp_path / "empty.tif", ground(70, 70)), squares_model, tmp_path)
     with closing(sqlite3.connect(tmp_path / "out.gpkg", isolation_level=None)) as db:
