@@ -118,9 +118,10 @@ _CROWNS_TEXT = {
     ),
     "licence": _LICENCE,
     "known_failures": (
-        "It has seen no closed broadleaf canopy, palms, orchards or street trees. It merges crowns that "
-        "touch, splits very wide ones, and misses saplings and trees in deep shadow. Fine-tune it on your "
-        "own imagery before you count with it."
+        "It needs colour, and finds almost nothing in grey imagery. It is poor on wide, leafless oaks, and "
+        "misses many crowns in closed broadleaf canopy. It has seen no palms, orchards or street trees, "
+        "and reports about ten crowns on a hectare of roofs. Fine-tune it on your own imagery before you "
+        "count with it."
     ),
 }
 _URBAN_TEXT = {
@@ -143,7 +144,7 @@ MODELS: dict[str, tuple[Callable[[], LabelSet], TrainOptions]] = {
             backbone=BACKBONE, resolution_m=0.14, recipe="robust", steps=3000, card_text=_CROWNS_TEXT
         ),
     ),
-    "urban-trees": (urban_tree_labels, TrainOptions(start="tree-crowns", steps=2500, card_text=_URBAN_TEXT)),
+    "urban-trees": (urban_tree_labels, TrainOptions(start="tree-crowns", steps=1800, card_text=_URBAN_TEXT)),
 }
 
 

@@ -147,4 +147,4 @@ def _best_zoom(sizes: Floats, geometry: Geometry) -> float:
 
 
 def _whole_cells(length_px: float) -> int:
-    return math.ceil(length_px / STRIDES[-1] - 1e-6) * STRIDES[-1]
+    return math.ceil(round(length_px) / STRIDES[-1]) * STRIDES[-1]

@@ -82,10 +82,9 @@ class Loop:
         self._reported_step = 0
         self._warned_of_ratio = False
 
-    def resume(self) -> None:
-        """Go on from the checkpoint."""
-        assert self._checkpoint is not None
-        tensors, record = self._checkpoint.load()
+    def resume(self, checkpoint: Checkpoint) -> None:
+        """Go on from a saved state."""
+        tensors, record = checkpoint.load()
         self._optimiser.restore(tensors)
         self._best = {key.removeprefix("best/"): t for key, t in tensors.items() if key.startswith("best/")}
         self.history = History(**record)

@@ -51,16 +51,17 @@ class _Run:
         self._plan, self._labelset, self._team, self._reporter = plan, labelset, team, reporter
         options, card, recipe = plan.options, plan.card, plan.recipe
         self._network, origin = plan.start.build(plan.architecture, card.classes, options.seed)
+        checkpoint = Checkpoint(options.state_path, plan.identity())
         self._loop = Loop(
             self._network,
             recipe,
             team,
             trained_backbone=plan.start.is_trained,
-            checkpoint=Checkpoint(options.state_path, plan.identity()),
+            checkpoint=checkpoint,
             reporter=reporter,
         )
         if options.resume:
-            self._loop.resume()
+            self._loop.resume(checkpoint)
         sampler = Sampler(plan.sources, card.geometry, card.bands, plan.framing.crop_px, recipe, options.seed)
         threads = 0 if team.device.type == "cpu" else min(os.cpu_count() or 1, 8)
         self._batches = partial(sampler.batches, rank=team.rank, processes=team.size, threads=threads)

@@ -133,7 +133,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         Loop(tiny(), recipe, CPU, checkpoint=checkpoint).run(breaking, Length(8), unscored)
     resumed, unbroken = Loop(tiny(), recipe, CPU, checkpoint=checkpoint), Loop(tiny(), recipe, CPU)
-    resumed.resume()
+    resumed.resume(checkpoint)
     assert resumed.history.step >= 4
     for loop in (resumed, unbroken):
         loop.run(batches, Length(8), unscored)
