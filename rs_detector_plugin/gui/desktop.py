@@ -18,7 +18,7 @@ from rs_detector_plugin.gui.finetune_dialog import FinetuneDialog
 from rs_detector_plugin.gui.model_picker import Catalogue
 from rs_detector_plugin.gui.review_panel import ReviewPanel
 from rs_detector_plugin.gui.setup_dialog import SetupDialog
-from rs_detector_plugin.layers import geopackage, results
+from rs_detector_plugin.layers import geopackage, results, style
 from rs_detector_plugin.layers.results import DETECTIONS, REVIEW
 from rs_detector_plugin.settings import PLUGIN_FOLDER
 from rs_detector_plugin.translation import tr
@@ -34,6 +34,7 @@ class Desktop:
         self._docks: dict[QWidget, QgsDockWidget] = {}
         self._toolbar = iface.addToolBar(_NAME)
         self._toolbar.setObjectName("RSDetectorToolbar")
+        self.count_dialog: QWidget | None = None
         self._actions = []
         theme = QgsApplication.getThemeIcon
         for text, icon, slot, in_toolbar in (
@@ -98,7 +99,15 @@ class Desktop:
         import processing
 
         layer = self._result_layer()
-        processing.execAlgorithmDialog("rsdetector:count", {"INPUT": layer} if layer else {})
+        self._close_count()
+        self.count_dialog = processing.createAlgorithmDialog(
+            "rsdetector:count", {"INPUT": layer} if layer else {}
+        )
+        self.count_dialog.show()
+
+    def _close_count(self) -> None:
+        if self.count_dialog is not None and not sip.isdeleted(self.count_dialog):
+            self.count_dialog.close()
 
     def _result_layer(self) -> QgsMapLayer | None:
         """The active layer if it is a result, and else the one that the Detect panel shows."""
@@ -109,6 +118,9 @@ class Desktop:
 
     def _detect_with(self, model: str) -> None:
         self.finetune.hide()
+        labels = self.finetune.labels.currentLayer()
+        if results.package_of(labels, REVIEW):
+            style.set_visible(labels, False)  # It would hide what the new model finds.
         self._show(self.detect, tr("Detect objects"))
         self.detect.run_with(self.finetune.image.currentLayer(), Path(model))
 
@@ -128,6 +140,7 @@ class Desktop:
 
     def remove(self) -> None:
         job.abandon_all()
+        self._close_count()
         built = vars(self)
         if "review" in built:
             self.review.finish()

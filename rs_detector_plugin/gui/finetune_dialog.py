@@ -31,9 +31,11 @@ class FinetuneDialog(QDialog):
         self._catalogue, self._require = catalogue, require
         self.bar = QgsMessageBar()
         self.image = widgets.layers(widgets.Filter.RasterLayer)
-        self.labels = widgets.layers(widgets.Filter.PointLayer | widgets.Filter.PolygonLayer)
+        self.labels = widgets.layers(widgets.Filter.PointLayer, widgets.Filter.PolygonLayer)
         self.class_field = widgets.narrow(QgsFieldComboBox(allowEmptyFieldName=True))
-        self.checked = widgets.layers(widgets.Filter.PolygonLayer, tr("None: the ground around the labels"))
+        self.checked = widgets.layers(
+            widgets.Filter.PolygonLayer, empty=tr("None: the ground around the labels")
+        )
         self.start = ModelPicker(catalogue, settings.LAST_MODEL.get())
         self.name = QLineEdit("my-model")
         self.minutes = QgsDoubleSpinBox(decimals=1, minimum=0.5, maximum=10_000, value=5, suffix=tr(" min"))
@@ -131,7 +133,7 @@ class FinetuneDialog(QDialog):
             try:
                 path = next((path for path in paths if results.has_layer(path, REVIEW)), None)
                 if path is not None:
-                    self.labels.setLayer(style.show(path, REVIEW, tr("{0}: review").format(path.stem)))
+                    self.labels.setLayer(style.show_review(path, REVIEW))
                 self._on_labels()
             except PluginError as error:
                 messages.warn(self.bar, str(error))
@@ -146,7 +148,7 @@ class FinetuneDialog(QDialog):
         if path is not None:
             with geopackage.reading(path) as package:
                 facts = package.facts()
-            self.checked.setLayer(style.show(path, CHECKED, tr("{0}: checked").format(path.stem)))
+            self.checked.setLayer(style.show_review(path, CHECKED))
             if image := results.image_of(path):
                 self.image.setLayer(image)
             self.shape.setCurrentIndex(max(0, self.shape.findData(facts.get("geometry"))))

@@ -27,7 +27,16 @@ _active: set[Job] = set()
 
 def _flags(quiet: bool) -> list[Any]:
     """QGIS 3.22 cannot hide a task, and its algorithm runner takes no flags."""
-    return [QgsTask.Flag.CanCancel | QgsTask.Flag.Hidden] if quiet and Qgis.QGIS_VERSION_INT >= 32600 else []
+    return (
+        [
+            QgsTask.Flag.CanCancel
+            | QgsTask.Flag.CancelWithoutPrompt
+            | QgsTask.Flag.Hidden
+            | QgsTask.Flag.Silent
+        ]
+        if quiet and Qgis.QGIS_VERSION_INT >= 32600
+        else []
+    )
 
 
 class _FunctionTask(QgsTask):

@@ -40,7 +40,7 @@ class ReviewPanel(QWidget):
         self._tool: ReviewTool | None = None
         self._shape = "box"
         self.image = widgets.layers(widgets.Filter.RasterLayer)
-        self.objects = widgets.layers(widgets.Filter.HasGeometry, tr("None: label from nothing"))
+        self.objects = widgets.layers(widgets.Filter.HasGeometry, empty=tr("None: label from nothing"))
         self.shape = widgets.shapes()
         self.output = widgets.file_to_write("GeoPackage (*.gpkg)")
         self.cell_size = widgets.optional_number(100_000, 0, " m")
@@ -139,8 +139,9 @@ class ReviewPanel(QWidget):
         if opened.is_new:
             geopackage.refresh(path, DETECTIONS)
             style.save_review_styles(path)
-        style.show(path, CHECKED, tr("{0}: checked").format(path.stem))
-        style.show(path, REVIEW, tr("{0}: review").format(path.stem))
+            geopackage.refresh(path, *results.TABLES)
+        for table in (CHECKED, REVIEW):
+            style.set_visible(style.show_review(path, table), True)
         self.reviewer, self._shape = opened.reviewer, opened.shape
         self.class_name.clear()
         self.class_name.addItems(opened.classes or ["object"])

@@ -37,7 +37,7 @@ class TrainingView(QGroupBox):
         self.result: dict[str, Any] | None = None
         self.loss, self.accuracy = (
             Curve(tr("Loss"), "#d9730d"),
-            Curve(tr("F1 on held-out ground"), "#2a9d4b", 1),
+            Curve(tr("Best F1 so far"), "#2a9d4b", is_score=True),
         )
         self.verdict = widgets.note()
         self._scores = QGroupBox(flat=True)

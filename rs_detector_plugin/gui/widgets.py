@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
-from qgis.core import QgsApplication, QgsMapLayerProxyModel
+from qgis.core import Qgis, QgsApplication, QgsMapLayerProxyModel
 from qgis.gui import QgsCollapsibleGroupBoxBasic, QgsDoubleSpinBox, QgsFileWidget, QgsMapLayerComboBox
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QPushButton, QSizePolicy, QWidget
 
 from rs_detector_plugin.translation import tr
 
-Filter = QgsMapLayerProxyModel.Filter
+Filter = Qgis.LayerFilter if hasattr(Qgis, "LayerFilter") else QgsMapLayerProxyModel.Filter
+_NO_FILTER = Qgis.LayerFilters() if hasattr(Qgis, "LayerFilters") else QgsMapLayerProxyModel.Filters()
 
 
 def note(text: str = "") -> QLabel:
@@ -83,10 +86,10 @@ def devices() -> QComboBox:
     return choices((tr("Automatic"), "auto"), ("CPU", "cpu"), ("NVIDIA GPU", "cuda"), ("Apple GPU", "mps"))
 
 
-def layers(kinds: Any, empty: str = "") -> QgsMapLayerComboBox:
+def layers(*kinds: Any, empty: str = "") -> QgsMapLayerComboBox:
     """`empty` is the text of an entry for no layer."""
     combo = narrow(QgsMapLayerComboBox())
-    combo.setFilters(kinds)
+    combo.setFilters(functools.reduce(operator.or_, kinds, _NO_FILTER))
     if empty:
         combo.setAllowEmptyLayer(True, empty)
         combo.setLayer(None)

@@ -71,6 +71,10 @@
       <translation>波段，例如 3,2,1</translation>
     </message>
     <message>
+      <source>Best F1 so far</source>
+      <translation>目前最佳 F1</translation>
+    </message>
+    <message>
       <source>Boxes</source>
       <translation>水平框</translation>
     </message>
@@ -225,10 +229,6 @@
     <message>
       <source>F1 of the old model</source>
       <translation>旧模型的 F1</translation>
-    </message>
-    <message>
-      <source>F1 on held-out ground</source>
-      <translation>留出区域上的 F1</translation>
     </message>
     <message>
       <source>F1 {0:.2f} on held-out data</source>

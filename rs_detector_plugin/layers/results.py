@@ -11,6 +11,7 @@ from rs_detector_plugin.layers import geopackage
 from rs_detector_plugin.layers.vectors import file_and_layer
 
 DETECTIONS, CANDIDATES, REVIEW, CHECKED = "detections", "candidates", "review", "checked"
+TABLES = (DETECTIONS, CANDIDATES, REVIEW, CHECKED)
 
 
 @dataclass(frozen=True)

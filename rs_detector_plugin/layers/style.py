@@ -80,7 +80,8 @@ def _save(layer: QgsVectorLayer, path: Path, table: str) -> None:
         if package.layer("layer_styles") is not None:  # QGIS 3.22 would ask before replacing a style.
             ours = f"f_table_name = '{table}' AND styleName = 'RS Detector'"
             package.query(f"DELETE FROM layer_styles WHERE {ours}")  # nosec B608
-    layer.saveStyleToDatabase("RS Detector", "", True, "")
+    save = getattr(layer, "saveStyleToDatabaseV2", layer.saveStyleToDatabase)  # New in QGIS 3.44.
+    save("RS Detector", "", True, "")
 
 
 def show(path: Path, table: str, name: str) -> QgsVectorLayer:
@@ -91,3 +92,15 @@ def show(path: Path, table: str, name: str) -> QgsVectorLayer:
     layer = project.addMapLayer(QgsVectorLayer(uri(path, table), name, "ogr"), False)
     project.layerTreeRoot().insertLayer(0, layer)
     return layer
+
+
+def show_review(path: Path, table: str) -> QgsVectorLayer:
+    """`show`, for `review` or `checked`."""
+    name = tr("{0}: review") if table == REVIEW else tr("{0}: checked")
+    return show(path, table, name.format(path.stem.removesuffix("_detections")))
+
+
+def set_visible(layer: QgsVectorLayer, visible: bool) -> None:
+    node = QgsProject.instance().layerTreeRoot().findLayer(layer)
+    if node is not None:
+        node.setItemVisibilityChecked(visible)

@@ -52,7 +52,8 @@ class Count(Algorithm):
         return tr(
             "Gives each zone its area, and the count (n_) and density per hectare (per_ha_) of each class "
             "and of all together. An object counts in the zone that holds its centre. The centres are "
-            "a second output.\n\nIf the detections have been reviewed, rejected objects are left out and added ones "
+            "a second output.\n\n"
+            "If the detections have been reviewed, rejected objects are left out and added ones "
             "are counted."
         )
 

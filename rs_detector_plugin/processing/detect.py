@@ -21,7 +21,7 @@ from qgis.PyQt.QtCore import QThread
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.layers import geopackage, results, style, vectors
 from rs_detector_plugin.layers.ground import metres_per_unit
-from rs_detector_plugin.layers.results import CANDIDATES, DETECTIONS
+from rs_detector_plugin.layers.results import CANDIDATES, DETECTIONS, TABLES
 from rs_detector_plugin.processing import parameters as shared
 from rs_detector_plugin.processing.algorithm import processing_errors
 from rs_detector_plugin.processing.backend_algorithm import BackendAlgorithm
@@ -169,8 +169,10 @@ class Detect(BackendAlgorithm):
     def _restyle(self) -> None:
         classes = self._card["classes"]
         if _on_main_thread():
-            geopackage.refresh(self._out, DETECTIONS, CANDIDATES)
+            geopackage.refresh(self._out, *TABLES)
             for layer in geopackage.project_layers(self._out, DETECTIONS):
                 style.reopen(layer)
                 style.outline_by_class(layer, classes)
         style.save_class_style(self._out, classes)
+        if _on_main_thread():  # Saving a style can change the journal mode under QGIS's lock-free readers.
+            geopackage.refresh(self._out, *TABLES)

@@ -89,7 +89,7 @@ def read(path: Path, table: str, box: QgsRectangle | None = None) -> list[Item]:
         layer = package.layer(table)
         if layer is not None and box is not None:
             layer.SetSpatialFilterRect(box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum())
-        return [] if layer is None else list(_items(layer))
+        return [] if layer is None else package.call(list, _items(layer))
 
 
 def _items(layer: Any) -> Iterator[Item]:

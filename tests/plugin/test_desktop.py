@@ -68,7 +68,7 @@ def test_the_loop_makes_a_better_model_on_real_imagery(plugin_zip, shared_data, 
     """Banepa: imagery from HOT and OpenAerialMap, buildings from OpenStreetMap contributors."""
     raster = tmp_path / "banepa.tif"
     mosaic = gdal.BuildVRT("", sorted(map(str, (shared_data / "buildings" / "tiles").glob("*.tif"))))
-    gdal.Translate(str(raster), mosaic, srcWin=[512, 1024, 2048, 2048])
+    gdal.Translate(str(raster), mosaic, srcWin=[0, 3072, 3072, 1024])  # tree-crowns never learned this strip.
     labels = shared_data / "buildings" / "buildings.geojson"
     result = play(
         "loop",
@@ -84,7 +84,7 @@ def test_the_loop_makes_a_better_model_on_real_imagery(plugin_zip, shared_data, 
     print(json.dumps(result, indent=1))
 
     training = result["training"]
-    assert training["filled"] == ["banepa_detections: review", "class", "banepa_detections: checked"]
+    assert training["filled"] == ["banepa: review", "class", "banepa: checked"]
     assert "building: " in training["check"]
     assert training["losses"] > 1
     assert training["new"]["found"] > training["old"]["found"]

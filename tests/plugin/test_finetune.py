@@ -38,7 +38,7 @@ def dialog(image, bar, tmp_path):
 
 
 def test_a_review_fills_it_in_and_its_labels_are_checked_first(dialog):
-    assert dialog.checked.currentText() == "orchard_detections: checked"
+    assert dialog.checked.currentText() == "orchard: checked"
     assert (dialog.class_field.currentField(), dialog.name.text()) == ("class", "orchard-tuned")
     wait_until(lambda: dialog.check.text() != "Checking…")
     assert sorted(line.partition(",")[0] for line in dialog.check.text().splitlines()) == [

@@ -5,11 +5,12 @@ import re
 import shlex
 import threading
 from pathlib import Path
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import pytest
 from qgis.core import (
+    QgsDataSourceUri,
     QgsProcessingException,
     QgsRasterLayer,
     QgsRectangle,
@@ -57,8 +58,10 @@ def tile(path, _=None):
 
 
 def xyz(url, query="", zmax=19):
-    template = quote(url + "/{z}/{x}/{y}.png" + query, safe="")
-    return add(QgsRasterLayer(f"type=xyz&url={template}&zmin=0&zmax={zmax}", "tiles", "wms"))
+    source = QgsDataSourceUri()
+    for name, value in {"type": "xyz", "url": url + "/{z}/{x}/{y}.png" + query, "zmax": str(zmax)}.items():
+        source.setParam(name, value)
+    return add(QgsRasterLayer(bytes(source.encodedUri()).decode(), "tiles", "wms"))
 
 
 def wms_service(path, headers):
@@ -112,7 +115,13 @@ def wmts(url):
 
 def over_area(layer, model, tmp_path):
     extent = QgsReferencedRectangle(AREA, layer.crs())
-    return {"IMAGE": layer, "MODEL": model, "EXTENT": extent, "OUTPUT": str(tmp_path / "out.gpkg")}
+    return {
+        "IMAGE": layer,
+        "MODEL": model,
+        "EXTENT": extent,
+        "MIN_SCORE": 0.6,
+        "OUTPUT": str(tmp_path / "out.gpkg"),
+    }
 
 
 @pytest.mark.parametrize(("service", "connect"), [(tile, xyz), (wms_service, wms), (wmts_service, wmts)])

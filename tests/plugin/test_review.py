@@ -158,7 +158,7 @@ def test_labels_points_on_an_image_with_no_georeferencing(panel, canvas, tmp_pat
     (item,) = store.read(reviewer.path, "review")
     assert item.geometry.asPoint().distance(centre) < 0.3
     panel.finish()
-    assert len(start(panel, QgsProject.instance().mapLayersByName("photo_detections: review")[0]).items) == 1
+    assert len(start(panel, QgsProject.instance().mapLayersByName("photo: review")[0]).items) == 1
 
 
 def test_refuses_a_review_that_would_be_lost_or_misplaced(panel, bar, detections, image, model, tmp_path):

@@ -20,6 +20,7 @@ def play(stage, raster, action="Detect objects"):
         stage.wait_for(setup.job_bar, 1200)
     wait_until(panel.model.card)
     layer = stage.detect()
+    panel.output.setFilePath(panel.result.path.name)  # The picture shows no folder of this computer.
     wait_until(panel.estimate.text)
     stage.shoot("detect")
 

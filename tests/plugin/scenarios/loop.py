@@ -3,9 +3,9 @@
 The reference labels stand in for the user's eyes.
 """
 
-from qgis.core import QgsApplication, QgsProject, QgsVectorLayer
-from qgis.PyQt.QtCore import QTimer
-from qgis.PyQt.QtWidgets import QApplication, QDialogButtonBox
+from qgis.core import QgsProject, QgsVectorLayer
+from qgis.PyQt.QtWidgets import QDialogButtonBox
+from qgis.utils import iface
 
 from tests.plugin import hands
 from tests.plugin.scenes import polygons
@@ -85,7 +85,6 @@ def fine_tune(stage, steps):
 
 
 def count(stage, image):
-    """Through Processing's own dialog, which is modal."""
     west, east = image.extent(), image.extent()
     west.setXMaximum(image.extent().center().x())
     east.setXMinimum(image.extent().center().x())
@@ -93,20 +92,20 @@ def count(stage, image):
     zones.setName("zones")
     QgsProject.instance().layerTreeRoot().findLayer(zones).setItemVisibilityChecked(False)
 
-    def fill_in():
-        dialog = wait_until(QApplication.activeModalWidget)
-        dialog.setParameters({"ZONES": zones.id()})
-        stage.shoot("count", dialog)
-        hands.click(dialog.findChild(QDialogButtonBox).button(QDialogButtonBox.StandardButton.Ok))
-        wait_until(lambda: QgsProject.instance().mapLayersByName("Counts"))
-        dialog.close()
-
-    QTimer.singleShot(0, fill_in)
     stage.click_tool("Count objects in zones")
-    wait_until(lambda: not QgsApplication.taskManager().countActiveTasks())
+    dialog = stage.desktop.count_dialog
+    dialog.setParameters({"ZONES": zones.id()})
+    stage.shoot("count", dialog)
+    hands.click(dialog.findChild(QDialogButtonBox).button(QDialogButtonBox.StandardButton.Ok))
+    wait_until(lambda: QgsProject.instance().mapLayersByName("Counts"))
+    dialog.close()
     (counts,), (centres,) = (
         QgsProject.instance().mapLayersByName(name) for name in ("Counts", "Centre points")
     )
+    table = iface.showAttributeTable(counts).window()
+    table.resize(640, 170)
+    stage.shoot("count-table", table)
+    table.close()
     return {"zones": [zone["n_all"] for zone in counts.getFeatures()], "centres": centres.featureCount()}
 
 

@@ -38,6 +38,7 @@ class Stage:
     def click_tool(self, text):
         toolbar = self.window.findChild(QToolBar, "RSDetectorToolbar")
         (action,) = (action for action in toolbar.actions() if action.text() == text)
+        wait_until(toolbar.widgetForAction(action).isVisible)
         hands.click(toolbar.widgetForAction(action))
 
     def open_raster(self, path):
@@ -64,6 +65,9 @@ class Stage:
         wait_until(lambda: not QgsApplication.taskManager().countActiveTasks() or widget)
         pause(400)
         wait_until(lambda: not self.canvas.isDrawing())
+        for item in self.bar.items():  # With no desktop to notify, QGIS announces each long task here.
+            if item.level() in (Qgis.MessageLevel.Info, Qgis.MessageLevel.Success):
+                self.bar.popWidget(item)
         (widget or self.window).grab().save(str(self.folder / f"{name}.png"))
 
 
@@ -92,7 +96,9 @@ def begin(order):
         outcome.write_text(json.dumps({"result": scenario.play(stage, **order["arguments"])}))
         QgsProject.instance().setDirty(False)
         if QgsApplication.taskManager().countActiveTasks():
-            QgsApplication.exit(0)  # File > Exit would only offer to cancel the tasks.
+            # File > Exit would only offer to cancel the tasks, so do what it does when there are none.
+            QgsProject.instance().clear()
+            QgsApplication.exit(0)
         else:
             QTimer.singleShot(0, refuse_questions)
             iface.actionExit().trigger()

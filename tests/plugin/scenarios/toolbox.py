@@ -2,6 +2,7 @@
 
 import processing
 from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
+from processing.tools.dataobjects import createContext
 from qgis.core import QgsApplication
 from qgis.PyQt.QtWidgets import QDialogButtonBox
 
@@ -31,7 +32,7 @@ def play(stage, model):
             wrapper.parameterDefinition().name(): wrapper for wrapper in filter(None, table.wrappers[row])
         }
         for name, value in (("IMAGE", image.id()), ("MODEL", model)):
-            wrappers[name].setParameterValue(value, table.context)
+            wrappers[name].setParameterValue(value, createContext())
         table.tblParameters.cellWidget(row + 1, table.parameter_to_column["OUTPUT"]).setValue(str(output))
     hands.click(dialog.findChild(QDialogButtonBox).button(QDialogButtonBox.StandardButton.Ok))
     wait_until(lambda: outputs[-1].exists() and not QgsApplication.taskManager().countActiveTasks())

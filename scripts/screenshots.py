@@ -1,0 +1,73 @@
+"""Make docs/images in the real QGIS: `scripts/with_qgis.sh scripts/screenshots.py [first|loop]`.
+
+The imagery is NEON's, from the DeepForest wheel. Every picture taken stays in out/screenshots.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+from osgeo import gdal
+from qgis.PyQt.QtGui import QImage
+
+from scripts.build_plugin import ROOT, build
+from tests.plugin.desktop import play
+from tests.plugin.scenes import deepforest_folder
+
+WORK, IMAGES = ROOT / "out" / "screenshots", ROOT / "docs" / "images"
+_PLOT = "2019_YELL_2_541000_4977000_image_crop"
+_WEST, _NORTH, _PIXEL = 541_000, 4_978_000, 0.1
+_UNLEARNED_SHARE = 0.45
+"""scripts/make_models.py holds this western part of the plot out of the training of tree-crowns."""
+
+
+def _empty(name: str) -> Path:
+    shutil.rmtree(WORK / name, ignore_errors=True)
+    (WORK / name).mkdir(parents=True)
+    return WORK / name
+
+
+def _publish(picture: Path, name: str) -> None:
+    """A picture with imagery in it is a quarter of the size as a JPEG."""
+    image = QImage(str(picture)).convertToFormat(QImage.Format.Format_RGB32)
+    image.save(str(IMAGES / name), quality=82 if name.endswith(".jpg") else 0)
+
+
+def first() -> None:
+    """Set-up and a first detection, on the demo plot."""
+    folder, raster = _empty("first"), deepforest_folder() / "OSBS_029.tif"
+    play("first_detection", folder, build(folder / "plugin.zip"), own_python=False, raster=raster)
+    _publish(folder / "setup.png", "setup.png")
+    _publish(folder / "detect.png", "detect-panel.png")
+
+
+def loop() -> None:
+    """On another plot, since nothing may be trained on the demo plot."""
+    folder, source = _empty("loop"), deepforest_folder() / f"{_PLOT}.png"
+    whole = gdal.Open(str(source))
+    width, height = int(whole.RasterXSize * _UNLEARNED_SHARE), whole.RasterYSize
+    corners = [_WEST, _NORTH, _WEST + width * _PIXEL, _NORTH - height * _PIXEL]
+    raster, labels = folder / "forest.tif", folder / "crowns.csv"
+    place = {"srcWin": [0, 0, width, height], "outputBounds": corners, "outputSRS": "EPSG:32612"}
+    gdal.Translate(str(raster), whole, bandList=[1, 2, 3], **place)
+    rows = ["WKT,class"]
+    for box in ElementTree.parse(source.with_suffix(".xml")).iter("bndbox"):
+        left, top, right, bottom = (
+            _PIXEL * float(box.findtext(n, "")) for n in ("xmin", "ymin", "xmax", "ymax")
+        )
+        rows.append(f'"LINESTRING ({_WEST + left} {_NORTH - top}, {_WEST + right} {_NORTH - bottom})",tree')
+    labels.write_text("\n".join(rows))
+    review = {"class_name": "tree", "cells": 5, "cell_m": 27, "steps": 0}
+    print(
+        json.dumps(play("loop", folder, build(folder / "plugin.zip"), raster=raster, labels=labels, **review))
+    )
+    for name in ("review.jpg", "fine-tune.png", "detect-again.jpg", "count-table.png"):
+        _publish((folder / name).with_suffix(".png"), name)
+
+
+if __name__ == "__main__":
+    IMAGES.mkdir(exist_ok=True)
+    for part in sys.argv[1:] or ["first", "loop"]:
+        {"first": first, "loop": loop}[part]()
