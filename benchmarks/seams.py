@@ -6,7 +6,7 @@ trained on much of this ground, so the error rates compare seams with the rest, 
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 import rasterio
@@ -18,7 +18,7 @@ from backend.geo.grid import TileGrid
 from backend.geo.surface import open_surface
 from backend.geo.view import View
 from backend.inference.detector import open_detector
-from backend.inference.pipeline import MemoryStore, Sweep, grid_for, view_for
+from backend.inference.pipeline import FLOOR_SCORE, MemoryStore, Sweep, grid_for, view_for
 from backend.labels.load import load_pairs
 from backend.modelfile.card import Card
 from backend.modelfile.load import load_model
@@ -80,19 +80,22 @@ def main() -> None:
     model = load_model("tree-crowns")
     card, detector = model.card, open_detector(model)
     shifts = [n * (card.tile_px[0] - card.default_overlap_px) // 4 for n in range(4)]
-    agreement = np.zeros((6, 2))
+    agreement, repeated = np.zeros((6, 2)), np.zeros(2)
     tally: Counter[tuple[str, bool, bool]] = Counter()
     for view, labels in scenes(card):
-        runs = []
+        runs, faint = [], []
         for shift in shifts:
             sweep, store = Sweep(view, grid_for(view, card, shift_px=shift), card), MemoryStore()
             sweep.run(sweep.local_runner(detector), store, card.threshold)
-            runs.append(found := Objects.concatenate(sweep.objects(store, card.threshold)))
+            faint.append(Objects.concatenate(sweep.objects(store, FLOOR_SCORE)))
+            runs.append(found := faint[-1][faint[-1].scores >= card.threshold])
             for kind, objects, right in zip(
                 ("missed", "false"), (labels, found), matched(labels, found, 0.4), strict=True
             ):
                 tally.update((kind, *key) for key in zip(on_seam(objects, sweep.grid), right, strict=True))
         agreement += [(2 * matched(a, b, 0.5)[0].sum(), len(a) + len(b)) for a, b in combinations(runs, 2)]
+        for a, b in permutations(range(len(runs)), 2):
+            repeated += (matched(runs[a], faint[b], 0.5)[0].sum(), len(runs[a]))
 
     print(
         f"{sum(n for key, n in tally.items() if key[0] == 'missed') // 4:,} labelled crowns, "
@@ -101,6 +104,7 @@ def main() -> None:
     print(
         f"F1 between two shifted grids, at IoU 0.5: {spread((agreement[:, 0] / agreement[:, 1]).tolist(), 3)}"
     )
+    print(f"Found again on another grid, at any score: {repeated[0] / repeated[1]:.1%}")
     for kind in ("missed", "false"):
         for seam in (True, False):
             total = tally[kind, seam, False] + tally[kind, seam, True]

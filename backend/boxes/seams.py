@@ -95,16 +95,17 @@ def _resolve(seen: Sightings, groups: Ints, geometry: Geometry, tolerance: float
     margins = seen.margins()
     whole = margins > tolerance
     # A tile sees an object better the further it is from the tile's edge.
-    trust = np.where(whole, margins.clip(max=overlap_px), 1.0)
-    order = np.lexsort((-trust * seen.objects.scores, ~whole, groups))
-    seen, whole = seen[order], whole[order]
+    trust = np.where(whole, margins.clip(max=overlap_px), 0.0)
+    order = np.lexsort((-seen.objects.scores, -trust * seen.objects.scores, groups))
+    seen, whole, trust = seen[order], whole[order], trust[order]
     starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
     ends = np.append(starts[1:], len(seen))
 
     merged = seen.objects[starts]
-    merged.scores[:] = np.maximum.reduceat(
-        seen.objects.scores * (whole == np.repeat(whole[starts], ends - starts)), starts
-    )
+    # The mean over the whole sightings. Their maximum would lift more objects over a threshold where tiles
+    # overlap, and so make a count depend on the grid.
+    offsets = seen.objects.scores - np.repeat(merged.scores, ends - starts)
+    merged.scores[:] += np.add.reduceat(trust * offsets, starts) / np.add.reduceat(trust, starts).clip(min=1)
     kept = whole[starts] | np.logical_or.reduceat(seen.centred_in_core(tolerance), starts)
     pieced = kept & ~whole[starts] & (ends - starts > 1)
     if geometry == "box":

@@ -12,6 +12,9 @@ from backend.geo.sample import sample, spread
 from backend.geo.surface import Surface
 
 _VISIBLE = ("red", "green", "blue")
+_FOOT_ROOM, _HEAD_ROOM = 0.25, 0.05
+"""Shares of the percentile range that are added below and above it. The uint8 imagery that models learn from
+seldom reaches black or white, and a full-contrast stretch changes what they find."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,10 @@ def fit_stretch(surface: Surface, bands: tuple[int, ...], percentiles: tuple[flo
                 sorted((0, pooled[0])),
             ]
             low[group], high[group] = next((r for r in ranges if np.float32(r[0]) < np.float32(r[1])), (0, 1))
-    return Stretch(low, high, fill)
+    span = high - low
+    # Data that is never negative has its black at 0 or above.
+    low = np.maximum(low - _FOOT_ROOM * span, np.where(low >= 0, 0, -np.inf), dtype=np.float32)
+    return Stretch(low, high + _HEAD_ROOM * span, fill)
 
 
 def _undeclared_fill(surface: Surface, bands: tuple[int, ...]) -> float | None:

@@ -49,7 +49,7 @@ class Card(BaseModel):
     bands: tuple[str, ...] = Field(default=RGB, min_length=1)
     """Each input's role: "red", "green", "blue", "nir", "grey", or "band N" for an untagged band."""
     stretch_percentiles: tuple[float, float] = (0.5, 99.5)
-    """For imagery that is not uint8, the percentiles that become 0 and 255."""
+    """For imagery that is not uint8, the percentiles that the stretch is fitted to."""
 
     threshold: Share = 0.25
     suppression_iou: Share = 0.5

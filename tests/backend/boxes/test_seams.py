@@ -122,6 +122,12 @@ def test_tiles_that_disagree_on_the_class_count_an_object_once():
     assert found.classes.tolist() == [1]
 
 
+def test_a_second_look_does_not_raise_the_score():
+    box = (210, 50, 238, 70)
+    found = merge_two(Objects.from_bounds(box, 0, 0.2), Objects.from_bounds(box, 0, 0.6))
+    assert found.scores == pytest.approx([0.4])
+
+
 def test_a_confident_fragment_yields_to_the_whole_box():
     found = merge_two(
         Objects.from_bounds((220, 50, 254, 90), 0, 0.99), Objects.from_bounds((220, 50, 300, 90), 0, 0.6)

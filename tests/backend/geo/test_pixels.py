@@ -1,17 +1,19 @@
 import numpy as np
 import pytest
 import rasterio
+from affine import Affine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backend.boxes.objects import PAD_VALUE
+from backend.boxes.objects import PAD_VALUE, Objects
+from backend.boxes.overlap import overlapping_pairs, paired_iou
 from backend.errors import RSDetectorError
 from backend.geo import view as view_module
 from backend.geo.bands import choose_bands
 from backend.geo.surface import open_surface
 from backend.geo.view import View
 from backend.modelfile.card import RGB
-from tests.backend.rasters import write_raster
+from tests.backend.rasters import NORTH_UP, write_raster
 from tests.backend.results import BOXES, SIZE, assert_boxes, detect_layer, scene
 from tests.backend.toy_models import write_model
 
@@ -121,7 +123,7 @@ def test_the_stretch_finds_a_small_island_of_imagery(tmp_path):
     pixels = np.zeros((3000, 3000), np.uint16)
     pixels[20:60, 20:60] = NOISE[:40, :40, 0].astype(np.uint16) * 10 + 5000
     island = whole(write_raster(tmp_path / "a.tif", pixels, nodata=0), ("grey",)).pixels[20:60, 20:60, 0]
-    assert np.abs(island.astype(int) - NOISE[:40, :40, 0]).max() <= 4
+    assert np.abs(island - (NOISE[:40, :40, 0] / 255 + 0.25) / 1.3 * 255).max() <= 4
 
 
 def test_overviews_are_read_when_downsampling(tmp_path):
@@ -161,6 +163,24 @@ def test_resampling_does_not_shift_the_image(tmp_path, zoom):
     rows, columns = np.indices(weights.shape) + 0.5
     centre = np.array([np.average(columns, weights=weights), np.average(rows, weights=weights)]) / view.scale
     np.testing.assert_allclose(centre, (131.3, 88.6), atol=0.05)
+
+
+def test_a_real_model_finds_nearly_the_same_in_uint8_12_bits_and_reflectance(tmp_path, data_dir):
+    plots = [whole(data_dir / "tree_crowns" / f"TEAK_0{n}.tif").pixels for n in (51, 52, 57, 59)]
+    forest = np.hstack([np.vstack(plots[:2]), np.vstack(plots[2:])])
+    grid = NORTH_UP @ Affine.scale(0.2)
+    plain, *others = (
+        Objects.from_bounds(
+            detect_layer(
+                write_raster(tmp_path / "a.tif", pixels, transform=grid), "tree-crowns", tmp_path
+            ).bounds_px(grid)
+        )
+        for pixels in (forest, forest.astype(np.uint16) * 16, forest.astype(np.float32) / 640)
+    )
+    assert len(plain) > 100
+    for other in others:
+        i, j = overlapping_pairs(plain, other)
+        assert 2 * (paired_iou(plain[i], other[j]) > 0.7).sum() / (len(plain) + len(other)) > 0.9
 
 
 def test_every_awkward_real_raster_runs_with_no_options(tmp_path, data_dir):
