@@ -96,10 +96,10 @@ def choose_framing(
 
     long = _POINT_BOX_PX[1] if geometry == "point" else float(np.percentile(lengths, 95)) * zoom
     crop = crop_px or _whole_cells(float(np.clip(1.5 * long, *_CROP_PX)))
-    widest = (
-        max(max(s.surface.width, s.surface.height) * f for s, f in zip(scenes, factors, strict=True)) * zoom
-    )
-    tile = crop_px or max(crop, min(_whole_cells(widest), _MAX_TILE_PX))
+    # A tile that is larger than most of the imagery would be mostly padding.
+    sides = np.array([max(scene.surface.width, scene.surface.height) for scene in scenes]) * factors * zoom
+    usual_side = float(np.percentile(sides, 90, weights=sides**2, method="inverted_cdf"))
+    tile = crop_px or max(crop, min(_whole_cells(usual_side), _MAX_TILE_PX))
     # Seam merging restores a horizontal box of any length, but an oriented one best within the overlap.
     most = tile // (2 if geometry == "oriented" else 4)
     overlap = max(min(math.ceil(long), most), _MIN_OVERLAP_PX)

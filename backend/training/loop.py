@@ -25,7 +25,7 @@ Validate = Callable[[Network, int], float]
 """Scores a network at a step. Higher is better."""
 
 _VALIDATION_MARKS = (0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9)
-_VALIDATION_TIME_SHARE = 0.08
+_VALIDATION_SHARE = 0.08
 _MIN_STEPS_BETWEEN_VALIDATIONS = 20
 _CHECKPOINT_INTERVAL_S = 30.0
 _REPORT_INTERVAL_S = 0.5
@@ -40,6 +40,8 @@ class Length:
     seconds: float = math.inf
     validation_seconds: float = 0.0
     """An estimate for one validation, used until one has been timed."""
+    validation_steps: float = 0.0
+    """What one validation costs, in steps. A run of fixed steps must not let the clock choose when."""
 
 
 @dataclass
@@ -108,13 +110,16 @@ class Loop:
             )
 
             if length.steps is not None:
-                progress, affordable = (history.step + 1) / length.steps, True
+                progress = (history.step + 1) / length.steps
+                affordable = (
+                    len(history.fitness) + 1
+                ) * length.validation_steps <= _VALIDATION_SHARE * history.step
             else:
                 # What remains of the schedule is spread over what remains of the time.
                 usable = length.seconds - 1.3 * self._validation_seconds - step_seconds
                 share = min((now - began) / usable, 1.0) if usable > 0 else 1.0
                 progress = max(1 - (1 - first_progress) * (1 - share), history.progress)
-                affordable = validating <= _VALIDATION_TIME_SHARE * (now - began)
+                affordable = validating <= _VALIDATION_SHARE * (now - began)
                 affordable &= now - began + 2.6 * self._validation_seconds < length.seconds
                 progress, flag = self._team.from_leader(progress, affordable)
                 affordable = bool(flag)
@@ -145,7 +150,7 @@ class Loop:
         if not is_finite:
             raise RSDetectorError(
                 f"The loss stopped being finite at step {step}, so training has stopped and no model was "
-                "written. Try another --seed or --recipe, another starting model, or --device cpu."
+                "written. Start afresh with --overwrite, and another --seed, --recipe or --device."
             )
         for name, value in losses.items():
             history.losses.setdefault(name, []).append(round(value, 5))

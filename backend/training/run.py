@@ -98,7 +98,7 @@ class _Run:
         finishing_s = float(np.clip(_FINISHING_SHARE_OF_SET_UP * (time.monotonic() - began), *_FINISHING_S))
         old = validator.score_parent()
 
-        length = Length(self._steps)
+        length = Length(self._steps, validation_steps=validator.estimate_steps())
         if options.time_budget_s is not None:
             tile_s = validator.seconds_per_tile(self._network)
             finishing_s += tile_s * (SURVEY_TILES + BLANK_TILES) * 1.5 * self._has_inferred_ground

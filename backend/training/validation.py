@@ -112,6 +112,11 @@ class Validator:
         """Reading, merging and matching add to the network's own time."""
         return self._tiles * (1.5 * seconds_per_tile + 0.02)
 
+    def estimate_steps(self) -> float:
+        """A pixel costs about a quarter as much to validate as to learn from."""
+        framing = self._plan.framing
+        return self._tiles * (framing.tile_px / framing.crop_px) ** 2 / (4 * self._plan.recipe.batch)
+
     def _count_tiles(self, scene: Scene) -> int:
         card = self._plan.card
         view = view_for(scene.surface, card, self._plan.options.bands)

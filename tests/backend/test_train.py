@@ -13,6 +13,8 @@ from backend.modelfile.weights import read_weights
 from tests.backend.commands import command_line, events_of, run_command
 from tests.backend.training.scenes import STORED_MODEL, write_scene
 
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 
 
@@ -87,16 +89,6 @@ def test_resume_after_kill_gives_the_model_of_an_unbroken_run(scene, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("length", [("--steps", "4"), ("--minutes", "0.5")], ids=["steps", "minutes"])
 def test_torchrun_trains_one_model_in_two_processes(scene, tmp_path, length):
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node",
-        "2",
-        "--rdzv-backend",
-        "c10d",
-    ]
-    launcher += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1", "-m", "--", "backend.train"]
     arguments = [
         *scene.arguments(),
         "--from",
@@ -108,7 +100,10 @@ def test_torchrun_trains_one_model_in_two_processes(scene, tmp_path, length):
         *length,
     ]
     process = subprocess.run(
-        [*launcher, *map(str, arguments)], capture_output=True, text=True, env=ONE_THREAD
+        [*TORCHRUN, "-m", "--", "backend.train", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=ONE_THREAD,
     )
     assert process.returncode == 0, process.stderr
     assert process.stdout.count("in 2 processes") == process.stdout.count("Wrote") == 1
@@ -142,3 +137,15 @@ def test_real_voc_plots_train_a_model_that_detects(data_dir, tmp_path):
         "detect", data_dir / "tree_crowns" / "TEAK_046.tif", "--model", model, "--out", tmp_path / "out.gpkg"
     )
     assert detected.returncode == 0, detected.stderr
+
+
+@pytest.mark.slow
+def test_two_processes_get_the_gradient_of_both_their_batches():
+    process = subprocess.run(
+        [*TORCHRUN, "-m", "tests.backend.training.two_processes"],
+        capture_output=True,
+        text=True,
+        env=ONE_THREAD,
+    )
+    assert process.returncode == 0, process.stderr
+    assert process.stdout.count("agrees") == 2

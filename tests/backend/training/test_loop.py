@@ -171,6 +171,13 @@ def test_the_schedule_is_fitted_to_the_time_and_validation_takes_a_small_share(m
     assert 2 <= len(loop.history.fitness) <= 3
 
 
+def test_a_run_of_fixed_steps_leaves_out_validations_that_cost_too_much(monkeypatch):
+    monkeypatch.setattr(loop_module, "_MIN_STEPS_BETWEEN_VALIDATIONS", 1)
+    loop = Loop(tiny(), FINE_TUNE, CPU)
+    loop.run(batches, Length(10, validation_steps=0.45), unscored)
+    assert [step for step, _ in loop.history.fitness] == [7, 10]
+
+
 def test_a_loss_that_is_not_finite_stops_with_a_message():
     network = tiny()
     network.get_parameter("head.classes.0.4.bias").data.fill_(torch.nan)
