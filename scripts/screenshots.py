@@ -13,8 +13,8 @@ from osgeo import gdal
 from qgis.PyQt.QtGui import QImage
 
 from scripts.build_plugin import ROOT, build
+from scripts.deepforest_data import fetch
 from tests.plugin.desktop import play
-from tests.plugin.scenes import deepforest_folder
 
 WORK, IMAGES = ROOT / "out" / "screenshots", ROOT / "docs" / "images"
 _PLOT = "2019_YELL_2_541000_4977000_image_crop"
@@ -37,7 +37,7 @@ def _publish(picture: Path, name: str) -> None:
 
 def first() -> None:
     """Set-up and a first detection, on the demo plot."""
-    folder, raster = _empty("first"), deepforest_folder() / "OSBS_029.tif"
+    folder, raster = _empty("first"), fetch(WORK.parent / "deepforest") / "OSBS_029.tif"
     play("first_detection", folder, build(folder / "plugin.zip"), own_python=False, raster=raster)
     _publish(folder / "setup.png", "setup.png")
     _publish(folder / "detect.png", "detect-panel.png")
@@ -45,7 +45,7 @@ def first() -> None:
 
 def loop() -> None:
     """On another plot, since nothing may be trained on the demo plot."""
-    folder, source = _empty("loop"), deepforest_folder() / f"{_PLOT}.png"
+    folder, source = _empty("loop"), fetch(WORK.parent / "deepforest") / f"{_PLOT}.png"
     whole = gdal.Open(str(source))
     width, height = int(whole.RasterXSize * _UNLEARNED_SHARE), whole.RasterYSize
     corners = [_WEST, _NORTH, _WEST + width * _PIXEL, _NORTH - height * _PIXEL]

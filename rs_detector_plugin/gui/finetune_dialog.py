@@ -231,6 +231,7 @@ class FinetuneDialog(QDialog):
     def _on_end(self) -> None:
         self.view.setVisible(self.view.result is not None)
         self._catalogue.refresh()
+        self.show()  # It may have been closed while it trained.
 
     def stop(self) -> None:
         """Before the first step there is no model to wait for."""

@@ -114,15 +114,15 @@ class SetupDialog(QDialog):
             "RS Detector runs its models in a backend of its own. It goes into your QGIS profile, and "
             "changes nothing else on this computer. Your imagery is never uploaded."
         )
-        size = installer.DETECT_MB if interpreter.status() is not Status.READY else 0
+        has_backend = interpreter.status() is Status.READY
+        download, disk = (0, 0) if has_backend else (installer.DOWNLOAD_MB, installer.DISK_MB)
         if self._training:
             text = tr(
                 "Fine-tuning and the GPU need PyTorch. It goes into your QGIS profile, beside the backend."
             )
-            size += (self._build or torch_build.pypi_build(sys.platform)).megabytes
-        sizes = tr("Download: about {0:,} MB. On disk: about {1:,} MB.").format(
-            size, size * installer.DISK_FACTOR
-        )
+            build = self._build or torch_build.pypi_build(sys.platform)
+            download, disk = download + build.download_mb, disk + build.disk_mb
+        sizes = tr("Download: about {0:,} MB. On disk: about {1:,} MB.").format(download, disk)
         return f"{text}\n\n{sizes}", tr("Install")
 
     def install(self) -> None:

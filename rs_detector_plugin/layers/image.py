@@ -82,7 +82,7 @@ def _shown_bands(layer: QgsRasterLayer) -> list[int]:
 
 
 def _backend_reads(source: str, depth: int = 0) -> bool:
-    if "/vsimem/" in source or depth > _MAX_VRT_DEPTH:
+    if "/vsimem/" in source or source.startswith("<") or depth > _MAX_VRT_DEPTH:
         return False
     if source.startswith(("/vsi", "http:", "https:")) and not source.startswith("/vsizip/"):
         # Cloud credentials may live only in QGIS, and other remote formats cannot be told by their name.

@@ -25,9 +25,12 @@ _SAVING_S = 120.0
 
 
 def run(
-    python: Path, job: str, arguments: Sequence[str], feedback: QgsProcessingFeedback
+    python: Path, job: str, arguments: Sequence[str], feedback: QgsProcessingFeedback, relay: bool = True
 ) -> dict[str, Event]:
-    """Run `backend.<job>` to its end, and return the last event of each kind."""
+    """Run `backend.<job>` to its end, and return the last event of each kind.
+
+    A command that only serves another job does not `relay` its events to that job's panel.
+    """
     # -I keeps a `backend` folder of the user's from shadowing ours.
     command = [str(python), "-I", "-X", "utf8", "-m", f"backend.{job}", "--events", *arguments]
     child = Child(command, certificate_variables())
@@ -41,6 +44,8 @@ def run(
             if event is not None:
                 _pass_on(event, events.get("progress", {}).get("stage"), feedback)
                 events[event["event"]] = event
+                if relay and isinstance(feedback, JobFeedback):
+                    feedback.received.emit(event)
             elif line:
                 tail.append(redact(line))
                 feedback.pushConsoleInfo(tail[-1])
@@ -76,8 +81,6 @@ def _pass_on(event: Event, last_stage: str | None, feedback: QgsProcessingFeedba
         feedback.pushInfo(redact(event["text"]))
     elif event["event"] == "warning":
         feedback.pushWarning(redact(event["text"]))
-    elif isinstance(feedback, JobFeedback):
-        feedback.received.emit(event)
 
 
 def _crash(status: int | None, tail: Sequence[str]) -> PluginError:

@@ -29,10 +29,11 @@ def folder() -> Path:
 
 
 def free_path(name: str) -> Path:
-    """Where to keep a new model of this name. It never replaces another."""
+    """Where to keep a new model of this name. It never replaces another, nor hides a bundled one."""
+    homes = (folder(), settings.shipped("backend") / "modelfile" / "bundled")
     stem = re.sub(r"[^\w-]+", "-", name).strip("-")[:_MAX_STEM] or "model"
     path, number = folder() / f"{stem}.onnx", 1
-    while any(folder().glob(f"{path.stem}.*")):
+    while any(file for home in homes for file in home.glob(f"{path.stem}.*")):
         number += 1
         path = folder() / f"{stem}-{number}.onnx"
     return path
@@ -93,4 +94,4 @@ def _read_cards(models: Sequence[str], feedback: QgsProcessingFeedback) -> list[
 
 def _ask(python: Path, models: Sequence[str], feedback: QgsProcessingFeedback) -> list[Card]:
     """With no models named, the backend lists the bundled ones."""
-    return backend.run(python, "models", ["--", *models], feedback)["result"]["models"]
+    return backend.run(python, "models", ["--", *models], feedback, relay=False)["result"]["models"]

@@ -20,9 +20,8 @@ from rs_detector_plugin.setup.trial import try_backend
 from rs_detector_plugin.setup.uv import DiskFull, Uv
 from rs_detector_plugin.translation import tr
 
-DETECT_MB = 200
-"""The download for detection. Unpacked, any download takes about `DISK_FACTOR` times its size."""
-DISK_FACTOR = 3
+DOWNLOAD_MB, DISK_MB = 200, 800
+"""The rough size of the backend without PyTorch."""
 
 
 def install(
@@ -76,7 +75,7 @@ def _update(installation: Installation, training: bool, feedback: QgsProcessingF
 
 
 def _build_environment(installation: Installation, feedback: QgsProcessingFeedback) -> None:
-    _require_space(installation.folder, DETECT_MB * DISK_FACTOR)
+    _require_space(installation.folder, DISK_MB)
     feedback.setProgressText(tr("Getting the installer"))
     uv = Uv(installation, feedback)
     python = pythons.find_python(feedback)
@@ -118,7 +117,7 @@ def _copy_source(installation: Installation, feedback: QgsProcessingFeedback) ->
 
 def _install_training(installation: Installation, feedback: QgsProcessingFeedback) -> None:
     build = torch_build.choose_build(sys.platform, torch_build.find_gpu(feedback))
-    _require_space(installation.folder, build.megabytes * DISK_FACTOR)
+    _require_space(installation.folder, build.disk_mb)
     uv = Uv(installation, feedback)
     # An interrupted install may have left part of a package.
     again = ["--reinstall"] if installation.record().get("train") == "" else []
@@ -139,7 +138,7 @@ def _install_training(installation: Installation, feedback: QgsProcessingFeedbac
         except DiskFull:
             raise
         except PluginError:
-            size = torch_build.pypi_build(sys.platform).megabytes
+            size = torch_build.pypi_build(sys.platform).download_mb
             warning = tr("PyTorch's own index cannot be reached, so PyTorch comes from PyPI (about {0} MB).")
             feedback.pushWarning(warning.format(size))
     if origin != build.variant:

@@ -118,6 +118,7 @@ def test_models_are_imported_and_names_stay_text(panel, bar, toys, tmp_path):
 
     panel.model.import_file(toys / "markup.onnx")
     wait_until(lambda: Path(panel.model.model()).name == "markup-2.onnx")
+    assert models.free_path("../tree crowns").name == "tree-crowns-2.onnx"
     press(panel, panel.run_button)
     slide(panel, 95)
     assert panel.result.tally.counts == {"<b>it's</b>": 1, 'a"; DROP TABLE x': 1}

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,9 +12,11 @@ import zipfile
 
 import pytest
 from qgis.core import QgsApplication, QgsAuthCertUtils, QgsNetworkAccessManager, QgsSettings
+from qgis.PyQt.QtWidgets import QApplication
 
 from rs_detector_plugin import settings
 from rs_detector_plugin.errors import Cancelled, PluginError
+from rs_detector_plugin.gui.setup_dialog import SetupDialog
 from rs_detector_plugin.runtime import interpreter
 from rs_detector_plugin.runtime.feedback import JobFeedback
 from rs_detector_plugin.runtime.process import output_of
@@ -24,6 +27,7 @@ from rs_detector_plugin.setup.torch_build import Gpu
 from rs_detector_plugin.setup.uv_wheel import PLATFORM_TAGS, pinned_wheel
 from tests.plugin.scenes import ROOT, backend_python
 from tests.plugin.servers import serving
+from tests.plugin.waiting import wait_until
 
 PINS = Installation.of_profile().pins
 TOY_BACKEND = {
@@ -193,6 +197,37 @@ def test_an_interrupted_install_repairs_itself(installation, shelves):
         assert "pixels 1.0" in install(installation)
 
 
+def test_the_dialog_offers_each_part_with_its_size_and_then_goes_on(installation, index):
+    dialog, went_on = SetupDialog(None), []
+    for training, size in ((False, "200 MB"), (True, "300 MB")):
+        dialog.require(training, lambda training=training: went_on.append(training))
+        wait_until(lambda size=size: f"Download: about {size}" in dialog.text.text())
+        assert training not in went_on
+        dialog.install_button.click()
+        wait_until(lambda training=training: training in went_on)
+        assert not dialog.isVisible()
+
+    (installation.source / "added.py").touch()
+    dialog.require(False, lambda: went_on.append("upgraded with no click"))
+    wait_until(lambda: len(went_on) == 3)
+    dialog.diagnostics_button.click()
+    assert "Backend: READY; training: READY" in QApplication.clipboard().text()
+
+
+@pytest.mark.slow
+def test_a_users_own_python_is_tried_and_its_device_is_shown():
+    """On Linux with no GPU, PyPI's CUDA build of torch is a wheel that does not suit the computer."""
+    dialog = SetupDialog(None)
+    dialog.present(training=True)
+    dialog.install_button.click()
+    wait_until(lambda: dialog.job_bar.job is None, 600)
+
+    assert re.fullmatch(
+        r"Ready\. A test detection ran on CPU.* Fine-tuning will run on .+, b?float\d+\.",
+        dialog.outcome.text(),
+    )
+
+
 def test_a_plugin_upgrade_upgrades_the_backend_and_keeps_torch(installation, index):
     install(installation, training=True)
     (installation.pins / "detect.txt").write_text("pixels==2.0")
@@ -242,7 +277,7 @@ def test_with_no_python_and_no_way_to_download_one_it_says_so(installation, shel
 
 def test_a_full_disk_is_named(installation, index, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(installer, "DETECT_MB", 10**9)
+        patch.setattr(installer, "DISK_MB", 10**9)
         with pytest.raises(PluginError, match=r"needs about.*MB free"):
             install(installation)
 

@@ -102,8 +102,8 @@ def count(stage, image):
     (counts,), (centres,) = (
         QgsProject.instance().mapLayersByName(name) for name in ("Counts", "Centre points")
     )
-    table = iface.showAttributeTable(counts).window()
-    table.resize(640, 170)
+    table = iface.showAttributeTable(counts)
+    table.resize(720, 170)
     stage.shoot("count-table", table)
     table.close()
     return {"zones": [zone["n_all"] for zone in counts.getFeatures()], "centres": centres.featureCount()}
