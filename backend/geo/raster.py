@@ -18,6 +18,7 @@ from backend.geo.datasets import borrow, gdal_reason, is_local_file, is_remote, 
 from backend.geo.georef import UNREFERENCED, ControlPointGeoref, Georef, parse_crs
 
 _COLOURS = ("red", "green", "blue", "nir")
+_SPECK_STEPS = (1, 2, 4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +72,17 @@ class Raster:
                     valid &= dataset.read_masks(1, window=window) > 0
                 if alpha is not None:
                     valid &= dataset.read(alpha, window=window) > 0
+                if self.nodata is not None:
+                    is_nodata = (values == self.nodata).all(axis=0)
+                    may_be_imagery = (
+                        self.dtype == "uint8" and self.palette is None and self.nodata in (0, 255)
+                    )
+                    is_one_gap = is_nodata.all() and min(is_nodata.shape) > sum(_SPECK_STEPS)
+                    if may_be_imagery and is_nodata.any() and not is_one_gap:
+                        is_nodata = _without_specks(dataset, stored, window)
+                    valid &= ~is_nodata
         except RasterioError as error:
             raise self._unreadable(window, level, error) from error
-        if self.nodata is not None:
-            valid &= (values != self.nodata).any(axis=0)
         if values.dtype.kind == "f":
             valid &= np.isfinite(values).all(axis=0)
         if self.palette is not None:
@@ -96,6 +104,28 @@ class Raster:
             f"Cannot read {self.label} at columns {first[0]:.0f} to {last[0]:.0f}, rows {first[1]:.0f} to "
             f"{last[1]:.0f} (around x {x:.8g}, y {y:.8g}): {gdal_reason(error)}. {remedy}"
         )
+
+
+def _without_specks(dataset: DatasetReader, bands: list[int], window: Window) -> Bools:
+    """Nodata that fills a square of 8 px, or lies along the raster's edge.
+
+    Where nodata is black or white, deep shadow and glare take its value here and there. Those are imagery,
+    and painted grey they would look like the texture of an object.
+    """
+    reach = sum(_SPECK_STEPS)
+    first = np.array([window.row_off, window.col_off]) - reach
+    last = first + (window.height, window.width) + 2 * reach
+    inner_first, inner_last = np.maximum(first, 0), np.minimum(last, dataset.shape)
+    around = dataset.read(
+        bands, window=Window.from_slices(*zip(inner_first.tolist(), inner_last.tolist(), strict=True))
+    )
+    padding = np.column_stack([inner_first - first, last - inner_last])
+    mask = np.pad((around == dataset.nodata).all(axis=0), padding, constant_values=True)
+    for combine in (np.logical_and, np.logical_or):  # erode, then dilate
+        for step in _SPECK_STEPS:
+            mask = combine(mask[step:], mask[:-step])
+            mask = combine(mask[:, step:], mask[:, :-step])
+    return np.asarray(mask)
 
 
 def open_raster(source: str, crs: str | None = None) -> Raster:

@@ -119,6 +119,19 @@ def test_a_border_gives_no_objects_and_leaves_the_stretch_alone(tmp_path, square
     )
 
 
+@pytest.mark.parametrize("nodata", [0, 255])
+def test_glare_or_shadow_that_takes_the_nodata_value_stays_imagery(tmp_path, nodata):
+    pixels = NOISE[..., :3].copy()
+    rows, columns = np.indices(pixels.shape[:2])
+    gaps = (rows + columns < 60) | (rows >= 198) | ((rows // 20 == 5) & (columns // 20 == 5))
+    pixels[gaps] = pixels[50:57, 200:230] = pixels[150:170:2, 30:50:2] = nodata
+    view = View(open_surface(write_raster(tmp_path / "a.tif", pixels, nodata=nodata)), (1, 2, 3))
+    patch = view.read(0, 0, *SIZE)
+    np.testing.assert_array_equal(patch.valid, ~gaps)
+    np.testing.assert_array_equal(patch.pixels[~gaps], pixels[~gaps])
+    assert not view.read(117, 117, 3, 3).valid.any()
+
+
 def test_the_stretch_finds_a_small_island_of_imagery(tmp_path):
     pixels = np.zeros((3000, 3000), np.uint16)
     pixels[20:60, 20:60] = NOISE[:40, :40, 0].astype(np.uint16) * 10 + 5000

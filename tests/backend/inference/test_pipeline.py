@@ -49,9 +49,9 @@ def test_boxes_on_nodata_are_dropped_and_a_stray_nodata_pixel_loses_nothing(tmp_
             return np.array([[[11, 50], [11, 50], [10, 10], [10, 10], [0.9, 0.9]]], np.float32)
 
     pixels = ground(64, 64)
-    pixels[11, 11] = pixels[40:, 40:] = 0
+    pixels[11, 11] = pixels[40:, 40:] = 1
     card = load_model(squares_model).card
-    view = view_for(open_surface(write_raster(tmp_path / "a.tif", pixels, nodata=0)), card)
+    view = view_for(open_surface(write_raster(tmp_path / "a.tif", pixels, nodata=1)), card)
     assert detect_view(view, Detector(card, Blind()), 0.5).centres.tolist() == [[11, 11]]
 
 
