@@ -132,8 +132,9 @@ _URBAN_TEXT = {
     "credit": "Trees labelled by Ventura et al. 2024 (CC BY 4.0) on NAIP imagery.",
     "licence": _LICENCE,
     "known_failures": (
-        "It has seen one region in one year, and no forest or leaf-off imagery. It undercounts trees whose "
-        "crowns touch, misses young ones, and takes some large shrubs for trees."
+        "It has seen one region in one year, and no forest or leaf-off imagery. Its counts there ran up "
+        "to 16% high, and it cannot separate trees that stand under 5 m apart. Its scores are low, "
+        "mostly under 0.3, and are no probabilities."
     ),
 }
 

@@ -30,13 +30,16 @@ _USUAL_THRESHOLD = 0.35
 
 
 def choose_threshold(curve: Curve) -> float:
-    """The threshold with the best F1 in its neighbourhood, and the more usual one of any that tie.
+    """The threshold with the best F1 in its neighbourhood. Near ties go to a true count and a usual value.
 
     With few labels the very best F1 lies just under the score of one of them, and serves other ground badly.
     """
-    f1 = np.array([curve.at(threshold).f1 for threshold in _THRESHOLDS])
-    nearness = np.exp(-0.5 * ((_THRESHOLDS[:, None] - _THRESHOLDS) / 0.04) ** 2)
-    merit = nearness @ f1 / nearness.sum(1) - 0.03 * f1.max() * np.abs(_THRESHOLDS - _USUAL_THRESHOLD)
+    counts, places = [curve.at(threshold) for threshold in _THRESHOLDS], np.log(_THRESHOLDS)
+    worth = np.array([count.f1 * (1 - 0.08 * min(abs(count.count_error or 0), 1)) for count in counts])
+    nearness = np.exp(-0.5 * ((places[:, None] - places) / 0.08) ** 2)
+    merit = nearness @ worth / nearness.sum(1) - 0.01 * worth.max() * np.abs(
+        places - np.log(_USUAL_THRESHOLD)
+    )
     return float(_THRESHOLDS[merit.argmax()])
 
 
