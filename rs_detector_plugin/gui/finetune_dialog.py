@@ -214,6 +214,7 @@ class FinetuneDialog(QDialog):
             return
         self._lookahead.stop()
         self.bar.clearWidgets()
+        self.advanced.setCollapsed(True)  # With the curves too, the dialog would outgrow a laptop's screen.
         self.view.begin()
         out = models.free_path(self.name.text())
         job = self.job_bar.new_job(lambda _: None)

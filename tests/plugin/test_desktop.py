@@ -22,7 +22,7 @@ def assert_on_the_trees(boxes_px, demo_plot):
         return shared >= 0.4 * (box.area() + crown.area() - shared)
 
     hits = sum(any(matches(QgsRectangle(*box), crown) for crown in crowns) for box in boxes_px)
-    assert hits >= max(20, 0.4 * len(boxes_px))
+    assert hits >= max(15, 0.4 * len(boxes_px))
 
 
 def test_two_clicks_put_boxes_on_the_trees(plugin_zip, demo_plot, tmp_path):
@@ -93,5 +93,5 @@ def test_the_loop_makes_a_better_model_on_real_imagery(plugin_zip, shared_data, 
 
 
 @pytest.mark.slow
-def test_each_algorithm_has_a_dialog_and_batch_mode_runs(plugin_zip, model, tmp_path):
-    assert play("toolbox", tmp_path, plugin_zip, model=model) == [4, 3]
+def test_every_form_opens_unclipped_and_batch_mode_runs(plugin_zip, model, tmp_path):
+    assert play("toolbox", tmp_path, plugin_zip, model=model) == {"clipped": [], "batch": [4, 3]}

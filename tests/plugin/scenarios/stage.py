@@ -27,6 +27,7 @@ class Stage:
         self.window, self.canvas, self.bar = iface.mainWindow(), iface.mapCanvas(), iface.messageBar()
         self.window.setGeometry(0, 0, 1100, 720)
         self.window.findChild(QDockWidget, "Browser").hide()
+        self.window.statusBar().hide()
         for toolbar in self.window.findChildren(QToolBar):  # So that ours fits in a small window.
             if toolbar.parent() is self.window and toolbar.objectName() not in _TOOLBARS:
                 toolbar.hide()
