@@ -100,7 +100,7 @@ def test_torchrun_trains_one_model_in_two_processes(scene, tmp_path, length):
         *length,
     ]
     process = subprocess.run(
-        [*TORCHRUN, "-m", "--", "backend.train", *map(str, arguments)],
+        [*TORCHRUN, "-m", "backend.train", *map(str, arguments)],
         capture_output=True,
         text=True,
         env=ONE_THREAD,
