@@ -65,10 +65,13 @@ def uv_wheel():
 
 @pytest.fixture
 def shelves(tmp_path, uv_wheel):
-    """The wheels of two indexes: `simple`, for PyPI, and `cpu`, for PyTorch's."""
+    """The wheels of two indexes: `simple`, for PyPI, and `cpu`, for PyTorch's.
+
+    The upgrade's version is longer, for Python keeps a .pyc whose source has the same size and second.
+    """
     folder = tmp_path / "mes paquets é"
     for name, version in [
-        ("pixels", "2.0"),
+        ("pixels", "10.0"),
         *((name, "1.0") for name in ("pixels", "timm", "torch")),
     ]:
         write_wheel(folder / "simple", name, version)
@@ -230,14 +233,14 @@ def test_a_users_own_python_is_tried_and_its_device_is_shown():
 
 def test_a_plugin_upgrade_upgrades_the_backend_and_keeps_torch(installation, index):
     install(installation, training=True)
-    (installation.pins / "detect.txt").write_text("pixels==2.0")
+    (installation.pins / "detect.txt").write_text("pixels==10.0")
     (installation.source / "added.py").write_text(
         "import pixels, torch; print(pixels.VERSION, torch.VERSION)"
     )
     assert installation.status() is Status.OUTDATED
 
     python = interpreter.backend_python(JobFeedback())
-    assert output_of([python, "-I", "-m", "backend.added"], JobFeedback()) == "2.0 1.0+cpu"
+    assert output_of([python, "-I", "-m", "backend.added"], JobFeedback()) == "10.0 1.0+cpu"
     assert installation.status(training=True) is Status.READY
 
 
@@ -348,7 +351,7 @@ def test_a_private_authority_is_refused_until_qgis_trusts_it(installation, shelv
         finally:
             manager.removeCertAuthority(authority)
             rebuild()
-        (installation.pins / "detect.txt").write_text("pixels==2.0")
+        (installation.pins / "detect.txt").write_text("pixels==10.0")
         with pytest.raises(PluginError, match=r"(?s)UnknownIssuer.*private certificate authority"):
             install(installation)
 
