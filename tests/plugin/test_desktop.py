@@ -19,7 +19,7 @@ def assert_on_the_trees(boxes_px, demo_plot):
 
     def matches(box, crown):
         shared = box.intersect(crown).area()
-        return shared >= 0.4 * (box.area() + crown.area() - shared)
+        return box.intersects(crown) and shared >= 0.4 * (box.area() + crown.area() - shared)
 
     hits = sum(any(matches(QgsRectangle(*box), crown) for crown in crowns) for box in boxes_px)
     assert hits >= max(15, 0.4 * len(boxes_px))

@@ -19,7 +19,7 @@ def boxes_of(layer):
 
 
 def overlap(one, other):
-    shared = one.intersect(other).area() if one.intersects(other) else 0  # In QGIS 3.44 it would be NaN.
+    shared = one.intersect(other).area() if one.intersects(other) else 0  # QGIS 3.44 would say inf.
     return shared / (one.area() + other.area() - shared)
 
 
