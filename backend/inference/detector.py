@@ -18,8 +18,8 @@ from backend.modelfile.card import Card
 from backend.modelfile.layouts import Layout, Output, decode
 from backend.modelfile.load import Model
 
-_GPU_PAYS_FROM_TILES = 1000
-"""Importing torch and starting a GPU take several seconds, in which a CPU does hundreds of tiles."""
+_GPU_PAYS_FROM_TILES = 300
+"""Importing torch and starting a GPU take several seconds, in which a CPU does a hundred tiles or so."""
 _MAX_LANES = 4
 """Tiles side by side use cores better than threads within one tile, but each lane has its own buffers."""
 

@@ -9,14 +9,14 @@ import onnx
 from backend.errors import RSDetectorError
 from backend.files import check_writable, replacing
 from backend.modelfile.card import CARD_KEY, RGB
-from backend.modelfile.load import load_model, read_graph
+from backend.modelfile.load import load_model
 
 
 def export_deepness(name_or_path: str | PathLike[str], out: Path, overwrite: bool = False) -> None:
     """Our graph already has the raw layout that they read, so the copy differs in its metadata alone."""
     model = load_model(name_or_path)
     card = model.card
-    graph = read_graph(model.path)
+    graph = onnx.load_model_from_string(model.path.read_bytes())
     if not any(entry.key == CARD_KEY for entry in graph.metadata_props):
         raise RSDetectorError(f"{model.path} was not trained by RS Detector. Export it with its own tools.")
     if card.geometry != "box" or card.bands != RGB or card.tile_px[0] != card.tile_px[1]:

@@ -12,7 +12,7 @@ from backend.boxes.objects import PAD_VALUE
 from backend.errors import RSDetectorError
 from backend.modelfile.card import MAX_CARD_BYTES, MAX_TILE_PX, MIN_TILE_PX, RGB, Card, build_card
 from backend.modelfile.layouts import Hints, Layout, Output, recognise
-from backend.modelfile.session import INPUT_TYPES, cannot_run, open_session
+from backend.modelfile.session import INPUT_TYPES, cannot_run
 
 Standardisation = tuple[tuple[float, ...], tuple[float, ...]]
 """A mean to subtract and a deviation to divide by, for each band, after scaling to 0..1."""
@@ -25,13 +25,15 @@ _ROLES = {1: ("grey",), 3: RGB, 4: (*RGB, "nir")}
 _REMEDY = "Export a YOLO detection or oriented-box model to ONNX, with its class names."
 
 
-def describe_foreign(path: Path, metadata: dict[str, str]) -> tuple[Card, Layout, Standardisation | None]:
+def describe_foreign(
+    path: Path, session: onnxruntime.InferenceSession, metadata: dict[str, str]
+) -> tuple[Card, Layout, Standardisation | None]:
     if sum(map(len, metadata.values())) > MAX_CARD_BYTES:
         raise RSDetectorError(
             f"The metadata of {path} is over the limit of {MAX_CARD_BYTES:,} bytes. Export it with less."
         )
     try:
-        return _describe(path, {key: _parse(text) for key, text in metadata.items()})
+        return _describe(path, session, {key: _parse(text) for key, text in metadata.items()})
     except (TypeError, ValueError, KeyError, IndexError, OverflowError) as error:
         raise RSDetectorError(f"The metadata of {path} cannot be understood ({error}). {_REMEDY}") from error
 
@@ -46,12 +48,13 @@ def _parse(text: str) -> Any:
     return text
 
 
-def _describe(path: Path, meta: dict[str, Any]) -> tuple[Card, Layout, Standardisation | None]:
+def _describe(
+    path: Path, session: onnxruntime.InferenceSession, meta: dict[str, Any]
+) -> tuple[Card, Layout, Standardisation | None]:
     task = str(meta.get("task") or meta.get("model_type") or "detect").lower()
     detector_type = str(meta.get("det_type", "")).lower()
     if task not in ("detect", "detector", "obb") or "segment" in detector_type:
         raise RSDetectorError(f"{path} is a model for another task ({detector_type or task}). {_REMEDY}")
-    session = open_session(path)
     batch, bands, height, width = _input_shape(path, session, meta)
     names = _class_names(meta.get("names") or meta.get("class_names"))
     oriented = task == "obb" or "obb" in detector_type

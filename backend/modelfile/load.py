@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
 
-import onnx
-from google.protobuf.message import DecodeError
+from onnxruntime import InferenceSession
 
 from backend.errors import RSDetectorError
 from backend.modelfile.card import CARD_KEY, Card, parse_card
 from backend.modelfile.foreign import Standardisation, describe_foreign
 from backend.modelfile.layouts import Layout
+from backend.modelfile.session import open_session
 
 BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 MAX_MODEL_BYTES = 2**31
@@ -44,51 +44,35 @@ def find_model(name_or_path: str | PathLike[str]) -> Path:
     return path
 
 
-def read_graph(path: Path) -> onnx.ModelProto:
-    """The parsed file, without any weights that it keeps in other files."""
-    remedy = (
-        "PyTorch checkpoints are never loaded: export it to ONNX first."
-        if path.suffix.lower() in (".pt", ".pth")
-        else "Give an .onnx file, or get a fresh copy of this one."
-    )
-    refusal = RSDetectorError(f"{path} is not an ONNX model, or is damaged. {remedy}")
-    try:
-        if path.stat().st_size > MAX_MODEL_BYTES:
-            raise refusal
-        graph = onnx.load_model_from_string(path.read_bytes())
-    except DecodeError as error:
-        raise refusal from error
-    except OSError as error:
-        raise RSDetectorError(
-            f"Cannot read the model {path}: {error.strerror}. Check its permissions."
-        ) from error
-    if not graph.graph.output:
-        raise refusal
-    return graph
-
-
 def load_model(name_or_path: str | PathLike[str]) -> Model:
     """One of ours, or a foreign model in a known layout."""
     path = find_model(name_or_path)
-    graph = read_graph(path)
-    metadata = {entry.key: entry.value for entry in graph.metadata_props}
+    if path.suffix.lower() in (".pt", ".pth"):
+        raise RSDetectorError(
+            f"{path} is a PyTorch checkpoint, which can run code when loaded: export it to ONNX."
+        )
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise RSDetectorError(f"{path} is over the limit of 2 GiB for a model. Give an .onnx file.")
+    # onnxruntime reads the metadata too, and importing the onnx package would add a second to every run.
+    session = open_session(path, optimise=False)
+    metadata = session.get_modelmeta().custom_metadata_map
     if CARD_KEY not in metadata:
-        return Model(path, *describe_foreign(path, metadata))
+        return Model(path, *describe_foreign(path, session, metadata))
     card = parse_card(metadata[CARD_KEY], str(path))
     layout = Layout.ORIENTED_RAW if card.geometry == "oriented" else Layout.RAW
-    _check_agreement(path, graph, card, layout)
+    _check_agreement(path, session, card, layout)
     return Model(path, card, layout)
 
 
-def _check_agreement(path: Path, graph: onnx.ModelProto, card: Card, layout: Layout) -> None:
+def _check_agreement(path: Path, session: InferenceSession, card: Card, layout: Layout) -> None:
     """A card that was edited must not make us misread the network."""
     expected = [
-        (graph.graph.input, (len(card.bands), card.tile_px[1], card.tile_px[0])),
-        (graph.graph.output, (4 + len(card.classes) + layout.is_oriented,)),
+        (session.get_inputs(), (len(card.bands), card.tile_px[1], card.tile_px[0])),
+        (session.get_outputs(), (4 + len(card.classes) + layout.is_oriented,)),
     ]
     for values, sizes in expected:
-        found = [side.dim_value for value in values[:1] for side in value.type.tensor_type.shape.dim[1:]]
-        if any(side not in (0, size) for side, size in zip(found, sizes, strict=False)):
+        found = [side for value in values[:1] for side in value.shape[1:]]
+        if any(isinstance(side, int) and side != size for side, size in zip(found, sizes, strict=False)):
             raise RSDetectorError(
                 f"The card of {path} does not fit its network: the bands, tile size or classes differ. "
                 "Get a fresh copy of the model."

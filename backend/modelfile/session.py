@@ -9,11 +9,13 @@ from backend.errors import RSDetectorError
 INPUT_TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16"}
 
 
-def open_session(path: Path, threads: int = 1) -> onnxruntime.InferenceSession:
-    """A CPU session. Loading folds fp16 weights to fp32, and batch norm into the convolutions."""
+def open_session(path: Path, threads: int = 1, optimise: bool = True) -> onnxruntime.InferenceSession:
+    """A CPU session. Optimising folds fp16 weights to fp32, and batch norm into the convolutions."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
@@ -25,5 +27,6 @@ def open_session(path: Path, threads: int = 1) -> onnxruntime.InferenceSession:
 def cannot_run(path: Path, error: Exception) -> RSDetectorError:
     reason = " ".join(str(error).split())[:300].rstrip(".")
     return RSDetectorError(
-        f"The model {path} cannot be run ({reason}). Get a fresh copy, or export it again."
+        f"{path} is not an ONNX model that this version can run, or is damaged ({reason}). "
+        "Get a fresh copy, export it again, or upgrade RS Detector."
     )

@@ -23,7 +23,7 @@ def test_detect_writes_a_geopackage_by_default_and_never_imports_torch(tmp_path,
     process = run_command("detect", *arguments, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.split("|")[-1].strip() for line in process.stderr.splitlines()}
     assert "rasterio" in imported
-    assert "torch" not in imported
+    assert not imported & {"torch", "onnx", "scipy", "matplotlib"}
     (result,) = events_of(process, "result")
     assert result["counts"] == {"square": len(BOXES)}
     assert_boxes(Layer(tmp_path / "new" / "out.gpkg", "detections").bounds_px(), BOXES)
