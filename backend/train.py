@@ -11,7 +11,7 @@ from backend.boxes.objects import Geometry
 from backend.console import EventsOption, parse_bands, reporting, run
 from backend.reporting import SILENT
 from backend.training.options import TrainOptions
-from backend.training.recipes import FINE_TUNE, RECIPES
+from backend.training.recipes import DEFAULT_RECIPE, RECIPES
 
 
 def command(
@@ -45,7 +45,7 @@ def command(
     minutes: Annotated[float | None, Option(help="The time for the whole command. Default: 5.")] = None,
     epochs: Annotated[int | None, Option(help="Or a number of passes over the labelled ground.")] = None,
     steps: Annotated[int | None, Option(help="Or a number of batches.")] = None,
-    recipe: Annotated[str, Option(metavar="NAME", help=f"{', '.join(RECIPES)}.")] = FINE_TUNE.name,
+    recipe: Annotated[str, Option(metavar="NAME", help=f"{', '.join(RECIPES)}.")] = DEFAULT_RECIPE,
     seed: Annotated[int, Option(help="Sets the fresh weights and the crops.")] = 0,
     device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = "auto",
     crs: Annotated[str | None, Option(help="The rasters' CRS, where they lack the right one.")] = None,

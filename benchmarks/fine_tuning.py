@@ -20,6 +20,7 @@ from backend.modelfile.load import load_model
 from backend.scoring.model import score_model
 from backend.training.job import train
 from backend.training.options import TrainOptions
+from backend.training.recipes import DEFAULT_RECIPE
 from scripts.make_models import DATA, ROOT
 
 Task = Literal["buildings", "nwpu", "ships"]
@@ -48,7 +49,7 @@ def main(
     minutes: float | None = None,
     arch: str | None = None,
     backbone: str | None = None,
-    recipe: str = "fine-tune",
+    recipe: str = DEFAULT_RECIPE,
 ) -> None:
     """The options are those of backend.train."""
     with reporting(events=False) as reporter:

@@ -145,7 +145,10 @@ MODELS: dict[str, tuple[Callable[[], LabelSet], TrainOptions]] = {
             backbone=BACKBONE, resolution_m=0.14, recipe="robust", steps=3000, card_text=_CROWNS_TEXT
         ),
     ),
-    "urban-trees": (urban_tree_labels, TrainOptions(start="tree-crowns", steps=1800, card_text=_URBAN_TEXT)),
+    "urban-trees": (
+        urban_tree_labels,
+        TrainOptions(start="tree-crowns", recipe="fine-tune", steps=1800, card_text=_URBAN_TEXT),
+    ),
 }
 
 

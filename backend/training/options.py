@@ -9,7 +9,7 @@ from backend.boxes.objects import Geometry
 from backend.errors import RSDetectorError
 from backend.files import check_writable
 from backend.networks.architecture import find_variant
-from backend.training.recipes import FINE_TUNE, find_recipe
+from backend.training.recipes import DEFAULT_RECIPE, find_recipe
 
 DEFAULT_MINUTES = 5.0
 MAX_SEED = 2**32 - 1
@@ -37,7 +37,7 @@ class TrainOptions:
     minutes: float | None = None
     epochs: int | None = None
     steps: int | None = None
-    recipe: str = FINE_TUNE.name
+    recipe: str = DEFAULT_RECIPE
     seed: int = 0
     device: str = "auto"
     name: str | None = None

@@ -105,6 +105,9 @@ _SASAM_PAPER = Recipe(
     crop_px=640,
 )
 
+DEFAULT_RECIPE = "robust"
+"""It measures best in short runs too: see docs/accuracy.md."""
+
 RECIPES = {
     recipe.name: recipe
     for recipe in (
