@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
@@ -81,7 +82,7 @@ class Raster:
                     if may_be_imagery and is_nodata.any() and not is_one_gap:
                         is_nodata = _without_specks(dataset, stored, window)
                     valid &= ~is_nodata
-        except RasterioError as error:
+        except (RasterioError, CPLE_BaseError) as error:
             raise self._unreadable(window, level, error) from error
         if values.dtype.kind == "f":
             valid &= np.isfinite(values).all(axis=0)
@@ -135,7 +136,7 @@ def open_raster(source: str, crs: str | None = None) -> Raster:
     try:
         with borrow(address, handle) as dataset:
             return _describe(dataset, source, address, handle, crs)
-    except RasterioError as error:
+    except (RasterioError, CPLE_BaseError) as error:
         if is_remote(source):
             problem = f"Cannot open {label}: {gdal_reason(error)}. Check the address and the connection."
         elif is_local_file(source):
@@ -160,6 +161,7 @@ def _describe(dataset: DatasetReader, source: str, address: str, handle: object,
     if dataset.colorinterp[0] == ColorInterp.palette:
         palette = np.array([colour for _, colour in sorted(dataset.colormap(1).items())], np.uint8)
     sizes = [(dataset.width, dataset.height)]
+    tags = _tags(dataset)  # first: rasterio would raise here an error that listing overviews left behind
     georef = _georef(dataset, label, crs)
     # The "overviews" of a plain JPEG are partial decodes and its thumbnail, which may be stale or padded.
     for overview in range(0 if dataset.driver == "JPEG" else len(dataset.overviews(1))):
@@ -178,7 +180,7 @@ def _describe(dataset: DatasetReader, source: str, address: str, handle: object,
         files=files,
         georef=georef,
         dtype=np.result_type(*dataset.dtypes).name,
-        tags=_tags(dataset),
+        tags=tags,
         nodata=dataset.nodata,
         has_mask=MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags,
         palette=palette,
