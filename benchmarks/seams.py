@@ -18,7 +18,7 @@ from backend.geo.grid import TileGrid
 from backend.geo.surface import open_surface
 from backend.geo.view import View
 from backend.inference.detector import open_detector
-from backend.inference.pipeline import FLOOR_SCORE, MemoryStore, Sweep, grid_for, view_for
+from backend.inference.pipeline import FLOOR_SCORE, Sweep, detect_sweeps, grid_for, view_for
 from backend.labels.load import load_pairs
 from backend.modelfile.card import Card
 from backend.modelfile.load import load_model
@@ -85,9 +85,8 @@ def main() -> None:
     for view, labels in scenes(card):
         runs, faint = [], []
         for shift in shifts:
-            sweep, store = Sweep(view, grid_for(view, card, shift_px=shift), card), MemoryStore()
-            sweep.run(sweep.local_runner(detector), store, card.threshold)
-            faint.append(Objects.concatenate(sweep.objects(store, FLOOR_SCORE)))
+            sweep = Sweep(view, grid_for(view, card, shift_px=shift), card)
+            faint += detect_sweeps([sweep], detector, FLOOR_SCORE)
             runs.append(found := faint[-1][faint[-1].scores >= card.threshold])
             for kind, objects, right in zip(
                 ("missed", "false"), (labels, found), matched(labels, found, 0.4), strict=True

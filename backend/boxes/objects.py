@@ -82,9 +82,9 @@ class Objects:
 
     def bounds(self) -> Floats:
         """(N, 4): x1, y1, x2, y2 of the smallest horizontal box around each object."""
-        _, _, w, h, angle = self.xywha.T
-        cos, sin = np.abs(np.cos(angle)), np.abs(np.sin(angle))
-        half = np.column_stack([w * cos + h * sin, w * sin + h * cos]) / 2
+        half, angles = self.xywha[:, 2:4] / 2, self.xywha[:, 4:]
+        if angles.any():
+            half = half * np.abs(np.cos(angles)) + half[:, ::-1] * np.abs(np.sin(angles))
         return np.hstack([self.centres - half, self.centres + half])
 
     def shifted(self, dx: float, dy: float) -> Self:

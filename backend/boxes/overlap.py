@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from backend.boxes.objects import Floats, Ints, Objects
 
 _TINY = 1e-12
+_PAIRS_WORTH_AN_INDEX = 500_000
+"""Fewer pairs are compared sooner than their shapes are built."""
 
 
 def polygons(objects: Objects) -> NDArray[Any]:
@@ -61,6 +63,10 @@ def _convex_overlap(a: Objects, b: Objects) -> Floats:
 def overlapping_pairs(a: Objects, b: Objects, reach: float = 0.0) -> tuple[Ints, Ints]:
     """Rows (i, j) whose horizontal bounds meet, or come within `reach` of each other."""
     grown = a.bounds() + np.array([-reach, -reach, reach, reach])
+    if len(a) * len(b) <= _PAIRS_WORTH_AN_INDEX:
+        (x1, y1, x2, y2), (left, top, right, bottom) = grown.T[..., None], b.bounds().T.copy()
+        meet = (x1 <= right) & (x2 >= left) & (y1 <= bottom) & (y2 >= top)
+        return np.divmod(np.flatnonzero(meet), max(len(b), 1))
     i, j = shapely.STRtree(shapely.box(*b.bounds().T)).query(shapely.box(*grown.T))
     return i, j
 

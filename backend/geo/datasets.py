@@ -4,7 +4,6 @@ import os
 import re
 import threading
 import warnings
-from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
@@ -27,8 +26,9 @@ _SETTINGS = {
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
 }
 
-_lock = threading.RLock()
-_pool: OrderedDict[Hashable, DatasetReader] = OrderedDict()
+_lock = threading.Lock()
+_idle: list[tuple[Hashable, DatasetReader]] = []
+"""The most recently used comes last."""
 
 
 def is_remote(source: str) -> bool:
@@ -55,7 +55,7 @@ def gdal_reason(error: BaseException) -> str:
 
 @contextmanager
 def borrow(source: str, owner: Hashable, overview: int | None = None) -> Iterator[DatasetReader]:
-    """Use a dataset, or one of its overviews, on one thread at a time.
+    """Use a dataset, or one of its overviews. Threads that read at once get a handle each.
 
     Handles are not shared between `owner`s or processes, so a file that was rewritten is opened afresh.
     """
@@ -63,19 +63,25 @@ def borrow(source: str, owner: Hashable, overview: int | None = None) -> Iterato
     settings = {name: value for name, value in _SETTINGS.items() if name not in os.environ}
     if is_remote(source):
         settings["GDAL_DISABLE_READDIR_ON_OPEN"] = "TRUE"
-    with _lock, rasterio.Env(**settings):
-        if key not in _pool:
-            with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-                options = {} if overview is None else {"overview_level": overview}
-                _pool[key] = rasterio.open(source, **options)
-            if len(_pool) > _MAX_OPEN:
-                _pool.popitem(last=False)[1].close()
-        _pool.move_to_end(key)
-        yield _pool[key]
+    with rasterio.Env(**settings):
+        with _lock:
+            if places := [place for place, (idle_key, _) in enumerate(_idle) if idle_key == key]:
+                dataset = _idle.pop(places[-1])[1]
+            else:
+                with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+                    options = {} if overview is None else {"overview_level": overview}
+                    dataset = rasterio.open(source, **options)
+        try:
+            yield dataset
+        finally:
+            with _lock:
+                _idle.append((key, dataset))
+                if len(_idle) > _MAX_OPEN:
+                    _idle.pop(0)[1].close()
 
 
 def close_all() -> None:
-    """Release every file. A later read opens it again."""
+    """Release every file that is not being read. A later read opens it again."""
     with _lock:
-        while _pool:
-            _pool.popitem()[1].close()
+        while _idle:
+            _idle.pop()[1].close()

@@ -3,10 +3,9 @@
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -19,10 +18,10 @@ from distributed.comm import CommClosedError
 from backend.boxes.objects import Bools, Ints
 from backend.errors import RSDetectorError
 from backend.geo.datasets import without_secrets
+from backend.geo.surface import Surface
 from backend.inference.detector import open_detector
 from backend.inference.pipeline import Sweep, TileRunner
 from backend.inference.runner import TileResult, run_tiles
-from backend.inference.tiles import read_tiles
 from backend.modelfile.load import Model, load_model
 
 _BLOCK_TILES = 64
@@ -51,15 +50,15 @@ class _Job(WorkerPlugin):
 
 def _run_block(job_name: str, sweep: int, numbers: Ints, floor: float) -> list[TileResult]:
     job: Any = get_worker().plugins[job_name]
-    view, grid = job.sweeps[sweep]
-    wanted = np.zeros(grid.shape, bool)
+    wanted = np.zeros(job.sweeps[sweep][1].shape, bool)
     wanted.flat[numbers] = True
-    return list(run_tiles(job.detector, grid, read_tiles(view, grid, wanted), floor))
+    return list(run_tiles(job.detector, job.sweeps, {sweep: wanted}, floor))
 
 
-def _blocks(wanted: Bools, is_striped: bool) -> Iterator[Ints]:
+def _blocks(wanted: Bools, surface: Surface) -> Iterator[Ints]:
     """Tile numbers in squares or, where a strip spans the whole width anyway, in whole rows."""
     rows, columns = wanted.shape
+    is_striped = len(surface.rasters) == 1 and surface.rasters[0].is_striped
     width = columns if is_striped else min(columns, round(_BLOCK_TILES**0.5))
     height = max(1, _BLOCK_TILES // width)
     for top in range(0, rows, height):
@@ -73,10 +72,13 @@ class Cluster:
     def __init__(self, client: Client, job_name: str, sweeps: Sequence[Sweep], address: str) -> None:
         self._client, self._job_name, self._sweeps, self._address = client, job_name, sweeps, address
 
-    def run(self, sweep_number: int, wanted: Bools, floor: float) -> Iterator[TileResult]:
+    def run(self, wanted: Mapping[int, Bools], floor: float) -> Iterator[TileResult]:
         """Keep two blocks in flight for each worker thread. Dask runs a dead worker's blocks again."""
-        surface = self._sweeps[sweep_number].view.surface
-        blocks = _blocks(wanted, len(surface.rasters) == 1 and surface.rasters[0].is_striped)
+        blocks = (
+            (sweep, numbers)
+            for sweep, mask in wanted.items()
+            for numbers in _blocks(mask, self._sweeps[sweep].view.surface)
+        )
         running: set[Future] = set()
         finished: SimpleQueue[Future] = SimpleQueue()
         last_seen_worker = time.monotonic()
@@ -90,9 +92,7 @@ class Cluster:
                     "Start some, then run again with --resume."
                 )
             while len(running) < max(2 * threads, 1) and (block := next(blocks, None)) is not None:
-                future = self._client.submit(
-                    _run_block, self._job_name, sweep_number, block, floor, pure=False
-                )
+                future = self._client.submit(_run_block, self._job_name, *block, floor, pure=False)
                 running.add(future)
                 future.add_done_callback(finished.put)
             if not running:
@@ -104,10 +104,8 @@ class Cluster:
 
 
 @contextmanager
-def cluster_runners(
-    address: str, model: Model, device: str, sweeps: Sequence[Sweep]
-) -> Iterator[list[TileRunner]]:
-    """A runner for each sweep, on the cluster whose scheduler is at `address`."""
+def cluster_runner(address: str, model: Model, device: str, sweeps: Sequence[Sweep]) -> Iterator[TileRunner]:
+    """A runner on the cluster whose scheduler is at `address`."""
     label = without_secrets(address)
     try:
         client = Client(address, timeout=_CONNECT_WAIT_S, set_as_default=False)
@@ -119,8 +117,7 @@ def cluster_runners(
     with client:
         try:
             client.register_plugin(_Job(model, device, sweeps), name=job_name)
-            cluster = Cluster(client, job_name, sweeps, label)
-            yield [partial(cluster.run, number) for number in range(len(sweeps))]
+            yield Cluster(client, job_name, sweeps, label).run
         except ImportError as error:
             raise RSDetectorError(
                 f"The cluster at {label} lacks a module ({error}). "

@@ -22,16 +22,19 @@ _GPU_PAYS_FROM_TILES = 300
 """Importing torch and starting a GPU take several seconds, in which a CPU does a hundred tiles or so."""
 _MAX_LANES = 4
 """Tiles side by side use cores better than threads within one tile, but each lane has its own buffers."""
+_MAX_READERS = 8
+"""One thread decodes about 150 tiles a second, which a GPU outruns."""
 
 
 @dataclass
 class Detector:
-    """`lanes` is how many calls the engine should be given at once."""
+    """`lanes` is how many calls the engine is given at once, and `readers` how many threads feed them."""
 
     card: Card
     engine: Engine
     layout: Layout = Layout.RAW
     lanes: int = 1
+    readers: int = 0
 
     def __post_init__(self) -> None:
         if self.card.geometry == "oriented" and self.layout is Layout.RAW:
@@ -44,7 +47,7 @@ class Detector:
     def with_caps(self, tiles: Sequence[Pixels], min_score: float) -> list[tuple[Objects, float | None]]:
         """Also each tile's lowest score, if an end-to-end model ran out of rows there."""
         results = []
-        for output in self.engine(np.stack(tiles)):
+        for output in self.engine(np.stack(tiles), min_score):
             found = self._decode(output, min_score)
             is_full = self.layout.is_end_to_end and 0 < len(found) == len(output)
             results.append((self._suppress(found), float(found.scores.min()) if is_full else None))
@@ -94,9 +97,9 @@ def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int
     """
     if device == "auto":
         device = _working_gpu() if model.card.architecture and tiles >= _GPU_PAYS_FROM_TILES else "cpu"
+    cores = cores or _usable_cores()
+    lanes = min(cores, _MAX_LANES)
     if device == "cpu":
-        cores = cores or _usable_cores()
-        lanes = min(cores, _MAX_LANES)
         return Detector(model.card, OnnxEngine(model, threads=cores - lanes + 1), model.layout, lanes)
     if model.card.architecture is None:
         raise RSDetectorError(
@@ -109,4 +112,5 @@ def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int
         )
     from backend.inference.torch_engine import load_torch_engine
 
-    return Detector(model.card, load_torch_engine(model.path, model.card.architecture, device), model.layout)
+    engine = load_torch_engine(model.path, model.card.architecture, device)
+    return Detector(model.card, engine, model.layout, lanes, min(cores, _MAX_READERS))

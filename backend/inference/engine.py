@@ -14,5 +14,8 @@ class Engine(Protocol):
     label: str
     """The device and runtime, for people."""
 
-    def __call__(self, tiles: Pixels) -> NDArray[np.float32]:
-        """Tiles (B, H, W, bands) in; the network's first output, with its batch axis, out."""
+    def __call__(self, tiles: Pixels, min_score: float = 0.0) -> NDArray[np.float32]:
+        """Tiles (B, H, W, bands) in; the network's first output, with its batch axis, out.
+
+        Candidates that score under `min_score` may be left out. Several threads may call at once.
+        """

@@ -16,7 +16,7 @@ from backend.geo.datasets import close_all
 from backend.geo.vectors import split_spec
 from backend.inference.detector import open_detector
 from backend.inference.journal import JournalStore, cannot_resume, open_journal
-from backend.inference.pipeline import Sweep, TileRunner
+from backend.inference.pipeline import Sweep, TileRunner, local_runner, run_sweeps
 from backend.inference.plan import DetectOptions, Plan, make_plan
 from backend.inference.runner import checksum
 from backend.inference.tiles import read_tiles
@@ -67,13 +67,13 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
 
     counts: Counter[str] = Counter()
     with ExitStack() as stack:
-        runners, device = _start_runners(plan, options, stack)
+        runner, device = _start_runner(plan, options, stack)
         _announce(plan, device, reporter)
         journal = stack.enter_context(
             open_journal(destination.path, plan.fingerprint(), options.resume, options.checkpoint)
         )
         stores = [JournalStore(journal, n) for n in range(len(plan.sweeps))]
-        _run_sweeps(plan, runners, stores, destination.path, reporter)
+        _run_sweeps(plan, runner, stores, destination.path, reporter)
         journal.db.commit()
         capped = journal.capped_tiles(plan.min_score)
         preview = Preview([(sweep.view, sweep.area_px) for sweep in plan.sweeps]) if options.preview else None
@@ -136,19 +136,19 @@ def _check_outputs(options: DetectOptions, plan: Plan, schema: Schema) -> Vector
     return destination
 
 
-def _start_runners(plan: Plan, options: DetectOptions, stack: ExitStack) -> tuple[list[TileRunner], str]:
-    """A runner for each sweep, and where they run."""
+def _start_runner(plan: Plan, options: DetectOptions, stack: ExitStack) -> tuple[TileRunner, str]:
+    """A runner, and where it runs."""
     if options.scheduler is None:
         detector = open_detector(plan.model, options.device, plan.tiles)
-        return [sweep.local_runner(detector) for sweep in plan.sweeps], detector.engine.label
+        return local_runner(detector, plan.sweeps), detector.engine.label
     if find_spec("distributed") is None:
         raise RSDetectorError(
             '--scheduler needs Dask. Install it with pip install ".[cluster]" in the source folder.'
         )
-    from backend.inference.cluster import cluster_runners
+    from backend.inference.cluster import cluster_runner
 
     return stack.enter_context(
-        cluster_runners(options.scheduler, plan.model, options.device, plan.sweeps)
+        cluster_runner(options.scheduler, plan.model, options.device, plan.sweeps)
     ), "a Dask cluster"
 
 
@@ -176,13 +176,12 @@ def _announce(plan: Plan, device: str, reporter: Reporter, seconds: float | None
 
 
 def _run_sweeps(
-    plan: Plan, runners: list[TileRunner], stores: list[JournalStore], out: Path, reporter: Reporter
+    plan: Plan, runner: TileRunner, stores: list[JournalStore], out: Path, reporter: Reporter
 ) -> None:
-    finished = 0
-    for sweep, store in zip(plan.sweeps, stores, strict=True):
-        done = store.done(sweep.grid.shape)
-        _spot_check(sweep, store, done, out)
-        finished += int(done.sum())
+    done = [store.done(sweep.grid.shape) for sweep, store in zip(plan.sweeps, stores, strict=True)]
+    for sweep, store, mask in zip(plan.sweeps, stores, done, strict=True):
+        _spot_check(sweep, store, mask, out)
+    finished = sum(int(mask.sum()) for mask in done)
     if finished:
         reporter.info(f"Resuming after {finished:,} tiles.")
 
@@ -193,8 +192,7 @@ def _run_sweeps(
         reporter.progress("Detecting", finished, max(plan.tiles, finished + 1))
 
     reporter.progress("Detecting", finished, max(plan.tiles, finished + 1))
-    for sweep, runner, store in zip(plan.sweeps, runners, stores, strict=True):
-        sweep.run(runner, store, plan.min_score, store.done(sweep.grid.shape), on_tile)
+    run_sweeps(plan.sweeps, runner, stores, plan.min_score, done, on_tile)
     reporter.progress("Detecting", finished, finished)
 
 

@@ -20,7 +20,7 @@ class OnnxEngine:
         self.batch_size = fixed if isinstance(fixed, int) and fixed > 0 else 1
         self.label = "CPU (onnxruntime)"
 
-    def __call__(self, tiles: Pixels) -> Output:
+    def __call__(self, tiles: Pixels, min_score: float = 0.0) -> Output:
         count, height, width, bands = tiles.shape
         images = np.zeros((self.batch_size, bands, height, width), np.float32)
         np.divide(tiles.transpose(0, 3, 1, 2), np.float32(255), out=images[:count])

@@ -1,8 +1,8 @@
 """From a view to its objects: tiles -> engine -> boxes -> seams. Detection, scoring and training share it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -16,15 +16,14 @@ from backend.geo.surface import Surface
 from backend.geo.view import View
 from backend.inference.detector import Detector
 from backend.inference.runner import TileResult, run_tiles
-from backend.inference.tiles import read_tiles
 from backend.modelfile.card import Card
 
 FLOOR_SCORE = 0.05
 """Tiles report down to this score, and thresholds apply after merging. So a result at a higher threshold is
 exactly a subset of the result at a lower one, and a faint piece of a large object still extends it."""
 
-TileRunner = Callable[[Bools, float], Iterator[TileResult]]
-"""Runs the tiles that a (rows, columns) mask marks, down to a floor score."""
+TileRunner = Callable[[Mapping[int, Bools], float], Iterator[TileResult]]
+"""Runs the tiles that a (rows, columns) mask marks, for each sweep by its index, down to a floor score."""
 
 
 class TileStore(Protocol):
@@ -91,36 +90,15 @@ class Sweep:
                 wanted[row, wanted[row]] = shapely.intersects(self._area, tiles)
         return wanted
 
-    def local_runner(self, detector: Detector) -> TileRunner:
-        return lambda wanted, floor: run_tiles(
-            detector, self.grid, read_tiles(self.view, self.grid, wanted), floor
-        )
-
-    def run(
-        self,
-        runner: TileRunner,
-        store: TileStore,
-        min_score: float,
-        done: Bools | None = None,
-        on_tile: Callable[[], None] = lambda: None,
-    ) -> None:
-        """Put every tile that the result needs into `store`, except those that are already `done`."""
-        done = np.zeros(self.grid.shape, bool) if done is None else done.copy()
-        wanted = self.wanted()
-        while True:
-            for tile in runner(wanted & ~done, min(min_score, FLOOR_SCORE)):
-                store.put(tile)
-                on_tile()
-            done |= wanted
-            if self._area is None:
-                return
-            # An object on the area's border may go on into tiles beyond it, and must come out whole.
+    def beyond_area(self, store: TileStore) -> Bools:
+        """The tiles that objects on the area's border reach into. Those must come out whole."""
+        reached = np.zeros(self.grid.shape, bool)
+        if self._area is not None:
             reach = np.array([-1, -1, 1, 1]) * (self.card.point_spacing_px or 0)
             for objects in self._merge(store):
                 bounds = objects.bounds() + reach
-                wanted |= self.grid.touching(bounds[shapely.intersects(self._area, shapely.box(*bounds.T))])
-            if not (wanted & ~done).any():
-                return
+                reached |= self.grid.touching(bounds[shapely.intersects(self._area, shapely.box(*bounds.T))])
+        return reached
 
     def objects(self, store: TileStore, min_score: float) -> Iterator[Objects]:
         """The merged objects of a finished run, in `view_px`, in batches."""
@@ -144,11 +122,45 @@ class Sweep:
         return merge_seams(tile_rows, self.grid.spans(), self.grid.overlap_px, self.card.geometry, spacing)
 
 
+def local_runner(detector: Detector, sweeps: Sequence[Sweep]) -> TileRunner:
+    return partial(run_tiles, detector, [(sweep.view, sweep.grid) for sweep in sweeps])
+
+
+def run_sweeps(
+    sweeps: Sequence[Sweep],
+    runner: TileRunner,
+    stores: Sequence[TileStore],
+    min_score: float,
+    done: Sequence[Bools] | None = None,
+    on_tile: Callable[[], None] = lambda: None,
+) -> None:
+    """Put every tile that a sweep's result needs into its store, except those that are already `done`."""
+    has = list(done or (np.zeros(sweep.grid.shape, bool) for sweep in sweeps))
+    wanted = {n: sweep.wanted() & ~has[n] for n, sweep in enumerate(sweeps)}
+    while wanted:
+        for tile in runner(wanted, min(min_score, FLOOR_SCORE)):
+            stores[tile.sweep].put(tile)
+            on_tile()
+        for n, mask in wanted.items():
+            has[n] = has[n] | mask
+        wanted = {n: mask for n in wanted if (mask := sweeps[n].beyond_area(stores[n]) & ~has[n]).any()}
+
+
+def detect_sweeps(
+    sweeps: Sequence[Sweep], detector: Detector, min_score: float, on_tile: Callable[[], None] = lambda: None
+) -> list[Objects]:
+    """All the objects of each sweep at once, in `view_px`."""
+    stores = [MemoryStore() for _ in sweeps]
+    run_sweeps(sweeps, local_runner(detector, sweeps), stores, min_score, on_tile=on_tile)
+    return [
+        Objects.concatenate(sweep.objects(store, min_score))
+        for sweep, store in zip(sweeps, stores, strict=True)
+    ]
+
+
 def detect_view(
     view: View, detector: Detector, min_score: float, area_px: shapely.Geometry | None = None
 ) -> Objects:
-    """All the objects of a view at once, in `view_px`. `area_px` is in `raster_px`."""
+    """The objects of one view, in `view_px`. `area_px` is in `raster_px`."""
     sweep = Sweep(view, grid_for(view, detector.card), detector.card, area_px)
-    store = MemoryStore()
-    sweep.run(sweep.local_runner(detector), store, min_score)
-    return Objects.concatenate(sweep.objects(store, min_score))
+    return detect_sweeps([sweep], detector, min_score)[0]

@@ -1,22 +1,23 @@
-"""Running a detector on tiles in this process: one thread reads while the detector's lanes work."""
+"""Running a detector on tiles in this process: tiles are read while the detector's lanes work."""
 
 import zlib
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from backend.boxes.objects import Objects
+from backend.boxes.objects import Bools, Objects
 from backend.geo.grid import TileGrid
-from backend.geo.view import Patch
+from backend.geo.view import Patch, View
 from backend.inference.detector import Detector
+from backend.inference.tiles import read_tiles
+from backend.threads import map_ahead
 
 _PROBES = np.array([(x, y) for x in (1, 3, 5) for y in (1, 3, 5)]) / 6
 
 
 class TileResult(NamedTuple):
+    sweep: int
     number: int
     checksum: int
     objects: Objects
@@ -25,44 +26,60 @@ class TileResult(NamedTuple):
     """If the model ran out of rows in this tile, the lowest score that it could still report."""
 
 
+class _Tile(NamedTuple):
+    sweep: int
+    number: int
+    patch: Patch
+    is_blank: bool
+
+
 def checksum(patch: Patch) -> int:
     """A cheap mark of a tile's pixels, to notice that a raster has changed."""
     return zlib.crc32(patch.pixels[::4].tobytes())
 
 
 def run_tiles(
-    detector: Detector, grid: TileGrid, tiles: Iterable[tuple[int, Patch]], floor: float
+    detector: Detector, sweeps: Sequence[tuple[View, TileGrid]], wanted: Mapping[int, Bools], floor: float
 ) -> Iterator[TileResult]:
-    """A result for each of the numbered `tiles`, not in their order. Only a few are in memory at a time."""
+    """A result for each tile that `wanted` marks, by the index of its sweep. Few are in memory at a time.
 
-    def work(batch: list[tuple[int, Patch]]) -> list[TileResult]:
-        found = detector.with_caps([patch.pixels for _, patch in batch], floor)
-        return [
-            TileResult(number, checksum(patch), _place(objects, patch, grid, number, is_box), cap_score)
-            for (number, patch), (objects, cap_score) in zip(batch, found, strict=True)
-        ]
-
+    The tiles of all sweeps form one stream, so that many small images fill the lanes as a large one does.
+    """
     is_box = detector.card.geometry == "box"
-    batch: list[tuple[int, Patch]] = []
-    running: deque[Future[list[TileResult]]] = deque()
-    pool = ThreadPoolExecutor(detector.lanes)
-    try:
-        for number, patch in tiles:
-            if _is_blank(patch):
-                yield TileResult(number, checksum(patch), Objects.empty())
-                continue
-            batch.append((number, patch))
-            if len(batch) >= detector.engine.batch_size:
-                running.append(pool.submit(work, batch))
-                batch = []
-            if len(running) > 2 * detector.lanes:
-                yield from running.popleft().result()
-        if batch:
-            running.append(pool.submit(work, batch))
-        for future in running:
-            yield from future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+    def work(batch: list[_Tile]) -> list[TileResult]:
+        shown = [tile.patch.pixels for tile in batch if not tile.is_blank]
+        found = iter(detector.with_caps(shown, floor) if shown else ())
+        results = []
+        for sweep, number, patch, is_blank in batch:
+            objects, cap_score = (Objects.empty(), None) if is_blank else next(found)
+            if len(objects):
+                objects = _place(objects, patch, sweeps[sweep][1], number, is_box)
+            results.append(TileResult(sweep, number, checksum(patch), objects, cap_score))
+        return results
+
+    tiles = (
+        _Tile(sweep, number, patch, _is_blank(patch))
+        for sweep, mask in wanted.items()
+        for number, patch in read_tiles(*sweeps[sweep], mask, detector.readers)
+    )
+    for results in map_ahead(work, _batches(tiles, detector), detector.lanes):
+        yield from results
+
+
+def _batches(tiles: Iterable[_Tile], detector: Detector) -> Iterator[list[_Tile]]:
+    """A blank tile goes alone: it needs no place in the engine's batch."""
+    batch: list[_Tile] = []
+    for tile in tiles:
+        if tile.is_blank:
+            yield [tile]
+            continue
+        batch.append(tile)
+        if len(batch) >= detector.engine.batch_size:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 def _is_blank(patch: Patch) -> bool:

@@ -13,12 +13,16 @@ from backend.files import write_failure
 from backend.geo.datasets import BLOCK_CACHE_BYTES
 from backend.geo.grid import TileGrid
 from backend.geo.view import Patch, View
+from backend.threads import map_ahead
 
 _CHUNK_WIDTH = 4096
 
 
-def read_tiles(view: View, grid: TileGrid, wanted: Bools) -> Iterator[tuple[int, Patch]]:
-    """The number and pixels of each tile that `wanted` (rows, columns) marks."""
+def read_tiles(view: View, grid: TileGrid, wanted: Bools, threads: int = 0) -> Iterator[tuple[int, Patch]]:
+    """The number and pixels of each tile that `wanted` (rows, columns) marks.
+
+    `threads` read ahead, except in a striped file, where each would decode the same strips.
+    """
     width, height = grid.tile_px
     bytes_a_row = max(raster.strip_bytes for raster in view.surface.rasters) / view.scale[1]
     with ExitStack() as stack:
@@ -28,9 +32,13 @@ def read_tiles(view: View, grid: TileGrid, wanted: Bools) -> Iterator[tuple[int,
             file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
             chunk_rows = max(1, int(BLOCK_CACHE_BYTES / 4 / bytes_a_row))
             reader = _RowSpool(view, file, (int(starts[0]), int(starts[-1]) + width), height, chunk_rows)
-        for row in np.flatnonzero(wanted.any(axis=1)):
-            for number in (row * len(grid.xs) + np.flatnonzero(wanted[row])).tolist():
-                yield number, reader.read(*grid.origin(number), width, height)
+        if threads:
+            view.stretch  # noqa: B018 (fitted once, before the threads ask for it)
+        yield from map_ahead(
+            lambda number: (number, reader.read(*grid.origin(number), width, height)),
+            map(int, np.flatnonzero(wanted)),
+            0 if bytes_a_row else threads,
+        )
 
 
 class _RowSpool:

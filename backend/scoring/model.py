@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, count
 
 import numpy as np
 import shapely
@@ -10,7 +10,7 @@ import shapely
 from backend.boxes.objects import Floats, Geometry, Objects
 from backend.boxes.overlap import fit_oriented
 from backend.inference.detector import Detector
-from backend.inference.pipeline import FLOOR_SCORE, detect_view, view_for
+from backend.inference.pipeline import FLOOR_SCORE, Sweep, detect_sweeps, grid_for, view_for
 from backend.labels.ground import object_size_px
 from backend.labels.names import UNNAMED, align_classes, class_indexes
 from backend.labels.scene import Scene, is_point
@@ -47,16 +47,25 @@ def score_model(
     scored, class_of = align_classes(card.classes, _labelled_classes(scenes, classes or ()))
     distance = MatchDistance.choose(scenes, match_distance_m) if geometry == "point" else None
 
-    comparisons = []
-    for done, scene in enumerate(scenes):
-        reporter.progress("Scoring", done, len(scenes))
+    sweeps = []
+    for scene in scenes:
         view = view_for(scene.surface, card, bands, resolution_m)
-        reach = 0.0 if distance is None else distance.px(scene)
-        found = detect_view(view, detector, min(min_score, threshold), _search_area(scene, reach))
-        found = _rescaled(found, np.divide(scene.square_scale, view.scale))
+        area = _search_area(scene, 0.0 if distance is None else distance.px(scene))
+        sweeps.append(Sweep(view, grid_for(view, card), card, area))
+    tiles, finished = sum(int(sweep.wanted().sum()) for sweep in sweeps), count(1)
+    detections = detect_sweeps(
+        sweeps,
+        detector,
+        min(min_score, threshold),
+        lambda: reporter.progress("Scoring", min(next(finished), tiles), tiles + 1),
+    )
+
+    comparisons = []
+    for scene, sweep, found in zip(scenes, sweeps, detections, strict=True):
+        found = _rescaled(found, np.divide(scene.square_scale, sweep.view.scale))
         found = replace(found, classes=class_of[found.classes])
         comparisons.append(compare_scene(scene, found, scored, geometry, distance))
-    reporter.progress("Scoring", len(scenes), len(scenes))
+    reporter.progress("Scoring", tiles + 1, tiles + 1)
     return Scores(comparisons, scored, geometry, threshold, iou, None if distance is None else str(distance))
 
 

@@ -1,3 +1,6 @@
+import threading
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 import rasterio
@@ -5,25 +8,28 @@ import shapely
 from affine import Affine
 
 from backend.errors import RSDetectorError
+from backend.geo import raster as raster_module
 from backend.geo.grid import TileGrid
 from backend.geo.raster import Raster
 from backend.geo.surface import open_surface
 from backend.geo.view import View
 from backend.inference import tiles
-from backend.inference.detector import Detector
+from backend.inference.detector import Detector, open_detector
 from backend.inference.onnx_engine import OnnxEngine
-from backend.inference.pipeline import detect_view, view_for
+from backend.inference.pipeline import Sweep, detect_sweeps, detect_view, grid_for, view_for
+from backend.inference.torch_engine import load_torch_engine
 from backend.modelfile.load import load_model
 from tests.backend.boxes.perfect import packed
 from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
 from tests.backend.results import BOXES, assert_boxes, detect_layer, scene, write_vector
 from tests.backend.toy_models import write_model
+from tests.backend.training.scenes import STORED_MODEL, write_scene
 
 
 class CountingEngine(OnnxEngine):
     tiles = 0
 
-    def __call__(self, tiles):
+    def __call__(self, tiles, min_score):
         self.tiles += len(tiles)
         return super().__call__(tiles)
 
@@ -45,7 +51,7 @@ def test_boxes_on_nodata_are_dropped_and_a_stray_nodata_pixel_loses_nothing(tmp_
 
         batch_size, label = 1, "test"
 
-        def __call__(self, tiles):
+        def __call__(self, tiles, min_score):
             return np.array([[[11, 50], [11, 50], [10, 10], [10, 10], [0.9, 0.9]]], np.float32)
 
     pixels = ground(64, 64)
@@ -53,6 +59,58 @@ def test_boxes_on_nodata_are_dropped_and_a_stray_nodata_pixel_loses_nothing(tmp_
     card = load_model(squares_model).card
     view = view_for(open_surface(write_raster(tmp_path / "a.tif", pixels, nodata=1)), card)
     assert detect_view(view, Detector(card, Blind()), 0.5).centres.tolist() == [[11, 11]]
+
+
+def test_images_of_one_tile_share_the_lanes_and_keep_their_own_boxes(tmp_path, squares_model):
+    both_running = threading.Barrier(2, timeout=30)
+
+    class Pairing(OnnxEngine):
+        def __call__(self, tiles, min_score):
+            both_running.wait()
+            return super().__call__(tiles)
+
+    model, boxes = load_model(squares_model), [[[4 + 5 * n, 8, 20 + 5 * n, 30]] for n in range(4)]
+    rasters = [write_raster(tmp_path / f"{n}.tif", paint(ground(60, 50), box)) for n, box in enumerate(boxes)]
+    views = [view_for(open_surface(raster), model.card) for raster in rasters]
+    sweeps = [Sweep(view, grid_for(view, model.card), model.card) for view in views]
+    found = detect_sweeps(sweeps, Detector(model.card, Pairing(model), lanes=2), 0.5)
+    for objects, box in zip(found, boxes, strict=True):
+        assert_boxes(objects.bounds(), np.array(box))
+
+
+def test_several_readers_decode_at_once_and_give_the_same_tiles(tmp_path, monkeypatch):
+    pixels = np.random.default_rng(0).integers(1, 4000, (400, 400, 3), dtype=np.uint16)
+    layout = {"tiled": True, "blockxsize": 64, "blockysize": 64, "compress": "deflate"}
+    view = View(open_surface(write_raster(tmp_path / "a.tif", pixels, **layout)), (1, 2, 3))
+    grid = TileGrid.cover((400, 400), (64, 64), 16)
+    wanted = np.ones(grid.shape, bool)
+    alone = list(tiles.read_tiles(view, grid, wanted))
+
+    both_reading, borrow = threading.Barrier(2, timeout=30), raster_module.borrow
+
+    @contextmanager
+    def in_pairs(*arguments):
+        with borrow(*arguments) as dataset:
+            both_reading.wait()
+            yield dataset
+
+    monkeypatch.setattr(raster_module, "borrow", in_pairs)
+    together = list(tiles.read_tiles(view, grid, wanted, threads=2))
+    assert [number for number, _ in together] == list(range(64))
+    for (_, one), (_, other) in zip(alone, together, strict=True):
+        np.testing.assert_array_equal(one.pixels, other.pixels)
+
+
+def test_the_gpu_pipeline_finds_what_the_cpu_pipeline_does(tmp_path):
+    """The torch engine with batches, lanes and readers, as on a GPU, but on the CPU."""
+    model, files = load_model(STORED_MODEL), write_scene(tmp_path, 768)
+    view = view_for(files.load().scenes[0].surface, model.card)
+    engine = load_torch_engine(model.path, model.card.architecture, "cpu")
+    engine.batch_size = 3
+    expected = detect_view(view, open_detector(model), 0.3)
+    found = detect_view(view, Detector(model.card, engine, lanes=2, readers=2), 0.3)
+    assert len(expected) > 50
+    np.testing.assert_allclose(*(np.sort(objects.xywha, 0) for objects in (found, expected)), atol=0.05)
 
 
 def test_a_crowd_comes_out_exactly_with_no_cap_on_a_tile(tmp_path):

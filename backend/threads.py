@@ -1,0 +1,32 @@
+"""Work done ahead on threads, with a bounded amount of it in memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def map_ahead(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    set_up: Callable[[], None] | None = None,
+) -> Iterator[Result]:
+    """Like `map`, in order. `Executor.map` would take all the items first. With 0 threads, it is `map`."""
+    if not threads:
+        yield from map(work, items)
+        return
+    running: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads, initializer=set_up)
+    try:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
