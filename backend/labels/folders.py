@@ -115,7 +115,8 @@ class FolderReader:
         return next(filter(None, found), None)
 
     def _label_folders(self, image: Path) -> list[Path]:
-        parts = image.absolute().parent.parts
+        # Links are kept where possible, since the labels may lie beside the link and not beside its target.
+        parts = (image.parent.resolve() if ".." in image.parts else image.absolute().parent).parts
         folders = [Path(*parts)]
         places = [n for n, part in enumerate(parts) if part.casefold() in _IMAGE_FOLDERS]
         for n in places[-1:]:

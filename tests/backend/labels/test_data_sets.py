@@ -236,3 +236,12 @@ def test_real_data_sets_load_as_they_are(data_dir, folder, geometry, classes, tr
     counts = [sum(len(scene.shapes) for scene in part) for part in (labelset.scenes, labelset.validation)]
     assert (labelset.geometry, len(labelset.classes)) == (geometry, classes)
     assert (*counts, len(labelset.dropped)) == (train, val, dropped)
+
+
+def test_a_path_through_a_parent_folder_reads_the_same_and_leaves_no_file_over(tmp_path):
+    write_image(tmp_path / "set" / "a.tif")
+    write_text(tmp_path / "set" / "a.txt", YOLO)
+    (tmp_path / "work").mkdir()
+    plain, roundabout = load_data(tmp_path / "set"), load_data(tmp_path / "work" / ".." / "set")
+    assert len(roundabout.scenes[0].shapes) == 2
+    assert roundabout.notes == plain.notes
