@@ -32,7 +32,7 @@ def command(
         str | None, Option("--from", metavar="NAME_OR_FILE", help="A model to fine-tune.")
     ] = None,
     arch: Annotated[
-        str | None, Option(metavar="NAME", help="sasam, sasam-lite, ma-yolov5-n, -s, -l, or an ablation.")
+        str | None, Option(metavar="NAME", help="sasam, sasam-quick, ma-yolov5-n, -s, -l, or an ablation.")
     ] = None,
     backbone: Annotated[str | None, Option(metavar="TIMM_NAME", help="A pretrained backbone.")] = None,
     geometry: Annotated[Geometry | None, Option(help="What to find. Default: as the labels are.")] = None,

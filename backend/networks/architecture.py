@@ -31,6 +31,8 @@ class SasamVariant:
     widths: tuple[int, int, int] = (64, 128, 256)
     shared_width: int = 128
     box_width: int = 64
+    is_quick: bool = False
+    """A host with little to learn: a cut backbone, a top-down neck, and one head for all levels."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ def _yolo_variants(size: str, full: YoloVariant) -> dict[str, YoloVariant]:
 
 
 _LITE = SasamVariant(widths=(64, 96, 128), shared_width=48, box_width=32)
+_QUICK = SasamVariant(widths=(64, 64, 64), shared_width=32, box_width=32, is_quick=True)
 
 VARIANTS: dict[str, SasamVariant | YoloVariant] = {
     "sasam": SasamVariant(),
@@ -74,6 +77,8 @@ VARIANTS: dict[str, SasamVariant | YoloVariant] = {
     "sasam-nearest": SasamVariant(upsampling="nearest"),
     "sasam-lite": _LITE,
     "sasam-lite-host": replace(_LITE, attention="none"),
+    "sasam-quick": _QUICK,
+    "sasam-quick-host": replace(_QUICK, attention="none"),
     "sasam-tiny": SasamVariant(widths=(24, 24, 32), shared_width=16, box_width=16),
     **_yolo_variants("n", YoloVariant(depth=0.33, width=0.25)),
     **_yolo_variants("s", YoloVariant(depth=0.33, width=0.5)),

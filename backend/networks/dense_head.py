@@ -8,14 +8,12 @@ and five more values give the shape inside it. None of them jumps as a box turns
 The middle pair holds the angle of a long object, and the last pair that of a square one.
 """
 
-import math
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from backend.networks.architecture import STRIDES, SasamVariant
-from backend.networks.blocks import ConvNorm, PerLevel, depthwise
 from backend.networks.cells import cell_centres, flatten_cells
 
 BINS = 16
@@ -63,48 +61,16 @@ def decode_shapes(enclosing: Tensor, shapes: Tensor) -> Tensor:
     return torch.cat([enclosing[..., :2], torch.stack([side * stretch, side / stretch, angle], -1)], -1)
 
 
-def _regression_branch(inputs: int, width: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(ConvNorm(inputs, width, 3), ConvNorm(width, width, 3), nn.Conv2d(width, outputs, 1))
+class DenseHead(nn.Module, ABC):
+    """Gives a map for each level, whose channels are the sides' bins, the classes and the shape values."""
 
-
-class DenseHead(nn.Module):
-    def __init__(self, variant: SasamVariant, classes: int, oriented: bool) -> None:
+    def __init__(self, classes: int, oriented: bool) -> None:
         super().__init__()
-        self.class_count = classes
-        inner = max(64, min(classes, 100))
-        self.sides = PerLevel(_regression_branch(w, variant.box_width, 4 * BINS) for w in variant.widths)
-        self.classes = PerLevel(
-            nn.Sequential(
-                depthwise(w),
-                ConvNorm(w, inner),
-                depthwise(inner),
-                ConvNorm(inner, inner),
-                nn.Conv2d(inner, classes, 1),
-            )
-            for w in variant.widths
-        )
-        self.shapes = (
-            PerLevel(_regression_branch(w, 32, SHAPE_VALUES) for w in variant.widths) if oriented else None
-        )
-        with torch.no_grad():
-            for level, stride in enumerate(STRIDES):
-                self.get_parameter(f"classes.{level}.4.bias").fill_(
-                    math.log(5 / classes / (640 / stride) ** 2)
-                )
-                # Boxes start three strides wide. Equal biases would start them at fifteen, where small
-                # objects overlap them too little to teach much.
-                self.get_parameter(f"sides.{level}.2.bias").copy_(-0.5 * torch.arange(BINS).repeat(4))
+        self.class_count, self.is_oriented = classes, oriented
 
+    @abstractmethod
     def class_rows(self) -> dict[str, Tensor]:
         """The parameters with a row for each class, and those rows as (groups, classes)."""
-        rows = torch.arange(self.class_count)[None]
-        return {
-            f"classes.{level}.4.{part}": rows for level in range(len(STRIDES)) for part in ("weight", "bias")
-        }
-
-    def forward(self, levels: list[Tensor]) -> list[Tensor]:
-        branches = [self.sides(levels), self.classes(levels), *([self.shapes(levels)] if self.shapes else [])]
-        return [torch.cat(parts, 1) for parts in zip(*branches, strict=True)]
 
     def predictions(self, maps: list[Tensor]) -> DensePredictions:
         cells, (centres, strides) = flatten_cells(maps), cell_centres(maps)
@@ -117,12 +83,12 @@ class DenseHead(nn.Module):
         steps = torch.arange(BINS, device=cells.device, dtype=torch.float32)
         before, after = ((bins.softmax(3) * steps).sum(3) * strides).chunk(2, 2)
         boxes = torch.cat([centres + (after - before) / 2, before + after], 2)
-        if self.shapes:
+        if self.is_oriented:
             boxes = decode_shapes(boxes, shapes)
         return DensePredictions(bins, logits, shapes, boxes, centres, strides)
 
     def decode(self, maps: list[Tensor]) -> Tensor:
         """(batch, 4 + classes, N), with the angle as one more row for oriented boxes."""
         found = self.predictions(maps)
-        angle = [found.boxes[..., 4:]] if self.shapes else []
+        angle = [found.boxes[..., 4:]] if self.is_oriented else []
         return torch.cat([found.boxes[..., :4], found.logits.sigmoid(), *angle], 2).transpose(1, 2)

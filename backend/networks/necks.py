@@ -1,4 +1,4 @@
-"""Necks: a pass down the pyramid and a pass back up. P3, P4 and P5 keep their widths."""
+"""Necks: a pass down the pyramid and, as published, one back up. P3, P4 and P5 keep their widths."""
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +30,20 @@ class C2fNeck(nn.Module):
         n4 = self.out4(torch.cat([self.down3(n3), t4], 1))  # stride 16
         n5 = self.out5(torch.cat([self.down4(n4), b5], 1))  # stride 32
         return [n3, n4, n5]
+
+
+class TopDownNeck(nn.Module):
+    """For levels of one width. Each is added to the one below, so trained features reach the head at once."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.out3, self.out4, self.out5 = (ConvNorm(width, width, 3) for _ in range(3))
+
+    def forward(self, levels: list[Tensor]) -> list[Tensor]:
+        b3, b4, b5 = levels
+        n5 = self.out5(b5)  # stride 32
+        n4 = self.out4(b4 + _up(n5))  # stride 16
+        return [self.out3(b3 + _up(n4)), n4, n5]
 
 
 class CspNeck(nn.Module):

@@ -7,10 +7,12 @@ from torch import Tensor, nn
 from backend.networks.anchor_head import AnchorHead
 from backend.networks.architecture import DOTA_ANCHORS, Architecture, SasamVariant, YoloVariant
 from backend.networks.arfca import Arfca
-from backend.networks.backbones import TimmBackbone, c2f_backbone, csp_backbone
+from backend.networks.backbones import CutBackbone, TimmBackbone, c2f_backbone, csp_backbone
 from backend.networks.blocks import PerLevel
 from backend.networks.dense_head import DenseHead
-from backend.networks.necks import C2fNeck, CspNeck
+from backend.networks.dense_layers import BranchedHead, SharedHead
+from backend.networks.necks import C2fNeck, CspNeck, TopDownNeck
+from backend.networks.pointwise import use_pointwise
 from backend.networks.psa import baseline_stage
 from backend.networks.sasam import C2psaSasam, SasamBypass
 from backend.networks.swin import SwinStage
@@ -44,18 +46,25 @@ class Network(nn.Module):
         self.neck: nn.Module
         self.head: DenseHead | AnchorHead
 
+        is_quick = isinstance(variant, SasamVariant) and variant.is_quick
         if architecture.backbone:
-            self.backbone = TimmBackbone(architecture.backbone, bands, variant.widths, pretrained)
+            kind = CutBackbone if is_quick else TimmBackbone
+            self.backbone = kind(architecture.backbone, bands, variant.widths, pretrained)
         elif isinstance(variant, SasamVariant):
             self.backbone = c2f_backbone(len(bands), variant)
         else:
             self.backbone = csp_backbone(len(bands), variant)
-        self.neck = C2fNeck(variant) if isinstance(variant, SasamVariant) else CspNeck(variant)
+        if isinstance(variant, SasamVariant):
+            self.neck = TopDownNeck(variant.widths[0]) if is_quick else C2fNeck(variant)
+        else:
+            self.neck = CspNeck(variant)
         self.attention = _attention(variant)
         if isinstance(variant, SasamVariant):
-            self.head = DenseHead(variant, classes, architecture.geometry == "oriented")
+            head = SharedHead if is_quick else BranchedHead
+            self.head = head(variant, classes, architecture.geometry == "oriented")
         else:
             self.head = AnchorHead(variant.widths, classes, architecture.anchors or DOTA_ANCHORS)
+        use_pointwise(self)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """Images (batch, bands, H, W) from 0 to 1 to three raw maps, for `head.decode` or for a loss."""

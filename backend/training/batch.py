@@ -18,16 +18,19 @@ class Batch:
     """For each image, float32 (M, 6): cx, cy, w, h, angle and class, in the image's pixels."""
     labelled: Tensor
     """bool (batch, H / LATTICE_PX, W / LATTICE_PX): whether the ground at (x, y) = (4 j, 4 i) may teach."""
+    class_weights: Tensor | None = None
+    """By class index: how much an object counts in the loss."""
 
     def __len__(self) -> int:
         return len(self.images)
 
     def __getitem__(self, rows: slice) -> Self:
-        return type(self)(self.images[rows], self.objects[rows], self.labelled[rows])
+        return type(self)(self.images[rows], self.objects[rows], self.labelled[rows], self.class_weights)
 
     def to(self, device: torch.device) -> Self:
+        weights = None if self.class_weights is None else self.class_weights.to(device)
         return type(self)(
-            self.images.to(device), [o.to(device) for o in self.objects], self.labelled.to(device)
+            self.images.to(device), [o.to(device) for o in self.objects], self.labelled.to(device), weights
         )
 
     def labelled_at(self, centres: Tensor) -> Tensor:

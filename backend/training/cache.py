@@ -5,7 +5,7 @@ from collections import OrderedDict
 
 import numpy as np
 
-from backend.boxes.objects import Bools, Pixels
+from backend.boxes.objects import Pixels
 from backend.geo.view import View
 
 BLOCK_PX = 256
@@ -21,8 +21,8 @@ class BlockCache:
         self._lock = threading.Lock()
         self.held_bytes = 0
 
-    def read(self, view: View, x: int, y: int, width: int, height: int) -> tuple[Pixels, Bools]:
-        """A window's pixels (H, W, bands), and which of them (H, W) hold image. The others are 0."""
+    def read(self, view: View, x: int, y: int, width: int, height: int) -> Pixels:
+        """A window (H, W, bands + 1). The last plane is 255 where there is image; elsewhere all are 0."""
         window = np.zeros((height, width, len(view.bands) + 1), np.uint8)
         right, bottom = min(x + width, view.width), min(y + height, view.height)
         for top in range(max(y, 0) // BLOCK_PX * BLOCK_PX, bottom, BLOCK_PX):
@@ -38,7 +38,7 @@ class BlockCache:
                     window[y1 - y : y2 - y, x1 - x : x2 - x] = block[
                         y1 - top : y2 - top, x1 - left : x2 - left
                     ]
-        return window[..., :-1], window[..., -1] > 0
+        return window
 
     def _block(self, view: View, x: int, y: int) -> Pixels:
         key = (view, x, y)
@@ -47,7 +47,8 @@ class BlockCache:
                 self._blocks.move_to_end(key)
                 return self._blocks[key]
             patch = view.read(x, y, min(BLOCK_PX, view.width - x), min(BLOCK_PX, view.height - y))
-            block = self._blocks[key] = np.dstack([patch.pixels * patch.valid[..., None], patch.valid])
+            block = self._blocks[key] = np.dstack([patch.pixels, patch.valid * np.uint8(255)])
+            block[~patch.valid] = 0
             self.held_bytes += block.nbytes
             while self.held_bytes > self._max_bytes:
                 self.held_bytes -= self._blocks.popitem(last=False)[1].nbytes

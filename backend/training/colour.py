@@ -21,7 +21,7 @@ def _mixing_matrix(bands: tuple[str, ...], limits: Augmentation, rng: np.random.
     if set(_RGB) <= set(bands):
         rgb, turn = [bands.index(role) for role in _RGB], 2 * math.pi * hue
         chroma = math.cos(turn) * (np.eye(3) - _GREY) + math.sin(turn) * _AROUND_GREY
-        matrix[np.ix_(rgb, rgb)] = _GREY + (1 + saturation) * chroma
+        matrix[np.ix_(rgb, rgb)] = _GREY + (1 + saturation) * (rng.random() >= limits.grey) * chroma
     gains = (1 + brightness) * (1 + rng.uniform(-0.4, 0.4, (len(bands), 1)) * limits.stretch)
     return torch.tensor(gains * matrix, dtype=torch.float32)
 
@@ -32,13 +32,14 @@ def jitter_colour(
     image = (_mixing_matrix(bands, limits, rng) @ image.flatten(1)).view(image.shape)
     if limits.stretch:
         black, white, gamma = rng.uniform(-1, 1, 3) * limits.stretch
-        image = ((image - black) / (1 + white / 2 - black)).clamp(0, 1) ** math.exp(2 * gamma)
+        image = image.sub_(black).div_(1 + white / 2 - black).clamp_(1e-6, 1)
+        image = image.log_().mul_(math.exp(2 * gamma)).exp_()  # Several times faster than a power.
     if rng.random() < limits.blur:
         shrink = rng.uniform(1.3, 3.0)
         size = [max(round(side / shrink), 1) for side in image.shape[1:]]
         coarse = functional.interpolate(image[None], size, mode="bilinear", antialias=True)
         image = functional.interpolate(coarse, image.shape[1:], mode="bilinear")[0]
-    return image.clamp(0, 1)
+    return image.clamp_(0, 1)
 
 
 def featureless_ground(bands: int, width: int, height: int, rng: np.random.Generator) -> Tensor:

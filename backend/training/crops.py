@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from backend.boxes.objects import Bools, Floats, Geometry, Objects
+from backend.labels.scene import Shapes
 from backend.training.batch import LATTICE_PX
 from backend.training.cache import BlockCache
 from backend.training.sources import Source
@@ -68,7 +69,13 @@ def cut_crop(source: Source, place: Placement, geometry: Geometry, cache: BlockC
     visible = shapely.Polygon(frame)
     if place.limits is not None:
         visible = shapely.intersection(visible, shapely.transform(shapely.box(*place.limits), place.to_crop))
-    objects, slivers = _clip(place.move(_near(source.objects, reach)), visible, geometry, place)
+    near = _near(source.objects, reach)
+    moved = place.move(source.objects[near])
+    if source.outlines is None:
+        outlines = shapely.polygons(moved.corners())
+    else:
+        outlines = shapely.transform(source.outlines[near], place.to_crop)
+    objects, slivers = _clip(moved, outlines, visible, geometry, place)
     image, valid = _resample(source, place, reach, cache)
 
     x, y = np.meshgrid(np.arange(0.0, place.width, LATTICE_PX), np.arange(0.0, place.height, LATTICE_PX))
@@ -80,15 +87,16 @@ def cut_crop(source: Source, place: Placement, geometry: Geometry, cache: BlockC
         shapely.prepare(ground)
         labelled = shapely.intersects_xy(ground, *place.to_view(lattice).transpose(2, 0, 1))
         labelled |= ~valid[::LATTICE_PX, ::LATTICE_PX].numpy()
-    ignored = Objects.concatenate([slivers, place.move(_near(source.ignored, reach))])
+    ignored = Objects.concatenate([slivers, place.move(source.ignored[_near(source.ignored, reach)])])
     if len(ignored):
-        labelled &= ~_covers(ignored, lattice, margin=1.5) | _covers(objects, lattice)
+        doubtful = labelled & _covers(ignored, lattice, margin=1.5)
+        labelled[doubtful] = _covers(objects, lattice[doubtful])
     return Crop(image, valid, objects, labelled)
 
 
-def _near(objects: Objects, reach: Floats) -> Objects:
+def _near(objects: Objects, reach: Floats) -> Bools:
     radii = np.hypot(objects.xywha[:, 2:3], objects.xywha[:, 3:4]) / 2
-    return objects[((objects.centres + radii > reach[:2]) & (objects.centres - radii < reach[2:])).all(1)]
+    return np.all((objects.centres + radii > reach[:2]) & (objects.centres - radii < reach[2:]), axis=1)
 
 
 def _covers(objects: Objects, points: Floats, margin: float = 0.0) -> Bools:
@@ -99,7 +107,7 @@ def _covers(objects: Objects, points: Floats, margin: float = 0.0) -> Bools:
 
 
 def _clip(
-    objects: Objects, visible: shapely.Geometry, geometry: Geometry, place: Placement
+    objects: Objects, outlines: Shapes, visible: shapely.Geometry, geometry: Geometry, place: Placement
 ) -> tuple[Objects, Objects]:
     """The objects as far as they show, and those of which too little shows to teach anything."""
     if not len(objects):
@@ -109,8 +117,10 @@ def _clip(
         objects = replace(objects, xywha=objects.xywha * [1, 1, 1 / place.zoom, 1 / place.zoom, 0])
         kept = shapely.intersects_xy(visible, objects.centres)
         return objects[kept], objects[~kept]
-    parts = shapely.intersection(shapely.polygons(objects.corners()), visible)
-    shares = shapely.area(parts) / objects.areas
+    shapely.prepare(visible)
+    parts, crosses = outlines.copy(), ~shapely.contains(visible, outlines)
+    parts[crosses] = shapely.intersection(outlines[crosses], visible)
+    shares = shapely.area(parts) / shapely.area(outlines)
     # A large object is worth teaching even where the crop holds a small share of it.
     kept = (shares >= _MIN_VISIBLE_SHARE) | (shapely.area(parts) > 0.05 * visible.area)
     kept &= shares > 0
@@ -137,18 +147,22 @@ def _extent(part: shapely.Geometry, angle: float) -> list[float]:
 def _resample(source: Source, place: Placement, reach: Floats, cache: BlockCache) -> tuple[Tensor, Tensor]:
     origin = np.floor(reach[:2]).astype(int) - 1
     size = np.ceil(reach[2:]).astype(int) + 1 - origin
-    pixels, valid = cache.read(source.view, int(origin[0]), int(origin[1]), int(size[0]), int(size[1]))
+    window = cache.read(source.view, int(origin[0]), int(origin[1]), int(size[0]), int(size[1]))
     if place.limits is not None:
         x, y = (np.arange(size[axis]) + origin[axis] for axis in (0, 1))
         x1, y1, x2, y2 = place.limits
-        valid = valid & ((y >= y1) & (y < y2))[:, None] & (x >= x1) & (x < x2)
-    window = torch.from_numpy(np.dstack([pixels, np.full(valid.shape, 255, np.uint8)]) * valid[..., None])
+        window[(y < y1) | (y >= y2)] = 0
+        window[:, (x < x1) | (x >= x2)] = 0
 
-    # grid_sample's coordinates run from -1 to 1 over both the crop and the window.
-    anchors = np.array([[1, 0.5], [0.5, 1], [0.5, 0.5]]) * (place.width, place.height)
-    right, down, middle = (place.to_view(anchors) - origin) / size * 2 - 1
-    theta = torch.tensor(np.column_stack([right - middle, down - middle, middle]), dtype=torch.float32)
-    grid = functional.affine_grid(theta[None], [1, 1, place.height, place.width], align_corners=False)
-    sampled = functional.grid_sample(window.permute(2, 0, 1)[None].float(), grid, align_corners=False)[0]
+    # grid_sample's coordinates run from -1 to 1 over the window. affine_grid would take longer than it does.
+    first, right, down = (
+        place.to_view(np.array([[0.5, 0.5], [1.5, 0.5], [0.5, 1.5]])) - origin
+    ) / size * 2 - 1
+    row = (first + np.arange(place.width)[:, None] * (right - first)).astype(np.float32)
+    column = (np.arange(place.height)[:, None] * (down - first)).astype(np.float32)
+    # As complex numbers, x and y are added in one pass.
+    grid = torch.view_as_real(torch.from_numpy(row.view(np.complex64).T + column.view(np.complex64)))
+    pixels = torch.from_numpy(window).permute(2, 0, 1)[None].float()
+    sampled = functional.grid_sample(pixels, grid[None], align_corners=False)[0]
     # Dividing by the share of real image keeps the padding from bleeding into it.
     return sampled[:-1] / sampled[-1].clamp(min=1), sampled[-1] > 127

@@ -8,9 +8,9 @@ from backend.networks.dense_head import BINS, DenseHead, enclosing_sizes, encode
 from backend.training.batch import Batch
 from backend.training.dense_assigner import assign_cells
 from backend.training.overlaps import box_overlap
+from backend.training.recipes import Emphasis
 
 _BOX_GAIN = 7.5
-_CLASS_GAIN = 0.5
 _SIDES_GAIN = 1.5
 _SHAPE_GAINS = (2.0, 2.0, 2.0, 0.5, 0.5)
 
@@ -23,7 +23,7 @@ def distribution_focal_loss(bins: Tensor, distances: Tensor) -> Tensor:
     return -(shares * bins.log_softmax(2)).sum(2).mean(1)
 
 
-def dense_loss(head: DenseHead, maps: list[Tensor], batch: Batch) -> dict[str, Tensor]:
+def dense_loss(head: DenseHead, maps: list[Tensor], batch: Batch, emphasis: Emphasis) -> dict[str, Tensor]:
     """The loss for one image, by part. Cells off the labelled ground add nothing."""
     found = head.predictions(maps)
     labelled = batch.labelled_at(found.centres)
@@ -33,15 +33,18 @@ def dense_loss(head: DenseHead, maps: list[Tensor], batch: Batch) -> dict[str, T
     ]
     images = torch.cat([torch.full_like(a.cells, i) for i, a in enumerate(assignments)])
     cells = torch.cat([a.cells for a in assignments])
-    quality = torch.cat([a.quality for a in assignments])
+    quality = torch.cat([a.quality for a in assignments]) ** emphasis.quality_power
     true = torch.cat([objects[a.objects] for objects, a in zip(batch.objects, assignments, strict=True)])
-    total = quality.sum().clamp(min=1)
+    classes = true[:, 5].long()
+    weights = torch.ones_like(quality) if batch.class_weights is None else batch.class_weights[classes]
+    total = (weights * quality).sum().clamp(min=1)
 
-    targets = torch.zeros_like(found.logits).index_put_((images, cells, true[:, 5].long()), quality)
+    targets = torch.zeros_like(found.logits).index_put_((images, cells, classes), quality)
     class_errors = functional.binary_cross_entropy_with_logits(found.logits, targets, reduction="none")
+    cell_weights = labelled.float().index_put_((images, cells), weights)
 
     box_errors = _BOX_GAIN * (1 - box_overlap(found.boxes[images, cells], true))
-    if head.shapes:
+    if head.is_oriented:
         misses = functional.smooth_l1_loss(
             found.shapes[images, cells], encode_shapes(true), reduction="none", beta=0.1
         )
@@ -51,7 +54,7 @@ def dense_loss(head: DenseHead, maps: list[Tensor], batch: Batch) -> dict[str, T
     distances = torch.cat([halves - offsets, halves + offsets], 1) / found.strides[cells]
     side_errors = distribution_focal_loss(found.bins[images, cells], distances)
     return {
-        "box": (quality * box_errors).sum() / total,
-        "class": _CLASS_GAIN * (class_errors.sum(2) * labelled).sum() / total,
-        "sides": _SIDES_GAIN * (quality * side_errors).sum() / total,
+        "box": (weights * quality * box_errors).sum() / total,
+        "class": emphasis.class_gain * (class_errors.sum(2) * cell_weights).sum() / total,
+        "sides": _SIDES_GAIN * (weights * quality * side_errors).sum() / total,
     }

@@ -14,7 +14,7 @@ from backend.labels.scene import Scene
 from backend.modelfile.card import Card
 from backend.networks.architecture import STRIDES
 
-_TYPICAL_PX = 28.0
+_TYPICAL_PX = 36.0
 """The median object is shrunk to this size. Finer costs time and, in a short run, gains nothing."""
 _SMALL_PX = 14.0
 """The smallest tenth of the objects is not left smaller than this, by upsampling up to `_MAX_ZOOM`."""
@@ -95,7 +95,7 @@ def choose_framing(
         resolution_m = float(f"{native_m / zoom:.4g}")
 
     long = _POINT_BOX_PX[1] if geometry == "point" else float(np.percentile(lengths, 95)) * zoom
-    crop = crop_px or _whole_cells(float(np.clip(1.5 * long, *_CROP_PX)))
+    crop = crop_px or _whole_cells(float(np.clip(1.25 * long, *_CROP_PX)))
     # A tile that is larger than most of the imagery would be mostly padding.
     sides = np.array([max(scene.surface.width, scene.surface.height) for scene in scenes]) * factors * zoom
     usual_side = float(np.percentile(sides, 90, weights=sides**2, method="inverted_cdf"))

@@ -16,12 +16,17 @@ from backend.training.anchor_loss import anchor_loss
 from backend.training.batch import Batch
 from backend.training.dense_loss import dense_loss
 from backend.training.processes import Team
+from backend.training.recipes import Emphasis
 
 
-def compute_loss(network: Network, maps: list[Tensor], batch: Batch) -> dict[str, Tensor]:
+def compute_loss(network: Network, maps: list[Tensor], batch: Batch, emphasis: Emphasis) -> dict[str, Tensor]:
     """The loss of the network's own family, for one image, by part."""
     head = network.head
-    return dense_loss(head, maps, batch) if isinstance(head, DenseHead) else anchor_loss(head, maps, batch)
+    return (
+        dense_loss(head, maps, batch, emphasis)
+        if isinstance(head, DenseHead)
+        else anchor_loss(head, maps, batch)
+    )
 
 
 class Backpropagation:
@@ -33,15 +38,11 @@ class Backpropagation:
         team: Team,
         dtype: torch.dtype | None,
         scaler: torch.amp.GradScaler,
+        emphasis: Emphasis,
         reporter: Reporter,
     ) -> None:
-        self._network, self._team, self._dtype, self._scaler, self._reporter = (
-            network,
-            team,
-            dtype,
-            scaler,
-            reporter,
-        )
+        self._network, self._team, self._dtype = network, team, dtype
+        self._scaler, self._emphasis, self._reporter = scaler, emphasis, reporter
         self._runner: nn.Module = network
         self.piece_size: int | None = None
         """The most crops that go through the network at once. None until memory has run out."""
@@ -87,7 +88,7 @@ class Backpropagation:
             ):
                 with autocast(self._team.device, self._dtype):
                     maps = runner(images)
-                parts = compute_loss(self._network, maps, piece)
+                parts = compute_loss(self._network, maps, piece, self._emphasis)
                 # The published rates expect a sum over all images, and DDP averages over the processes.
                 total = torch.stack(list(parts.values())).sum() * len(piece) * self._team.size
                 self._scaler.scale(total).backward()

@@ -25,7 +25,7 @@ Validate = Callable[[Network, int], float]
 """Scores a network at a step. Higher is better."""
 
 _VALIDATION_MARKS = (0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9)
-_VALIDATION_SHARE = 0.08
+_VALIDATION_SHARE = 0.04
 _MIN_STEPS_BETWEEN_VALIDATIONS = 20
 _CHECKPOINT_INTERVAL_S = 30.0
 _REPORT_INTERVAL_S = 0.5
@@ -76,7 +76,9 @@ class Loop:
         self.history = History()
         self._team, self._checkpoint, self._reporter = team, checkpoint, reporter
         self._optimiser = Optimiser(network, recipe, trained_backbone, self.dtype == torch.float16)
-        self._backpropagate = Backpropagation(network, team, self.dtype, self._optimiser.scaler, reporter)
+        self._backpropagate = Backpropagation(
+            network, team, self.dtype, self._optimiser.scaler, recipe.emphasis, reporter
+        )
         self._accumulation = max(round((recipe.nominal_batch or 0) / (recipe.batch * team.size)), 1)
         self._best: dict[str, Tensor] = {}
         self._validation_seconds = 0.0

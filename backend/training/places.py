@@ -10,6 +10,7 @@ from backend.boxes.objects import Floats
 from backend.training.sources import Source
 
 _NEAR_OBJECTS = 0.8
+_RAREST_SHARE = 0.005
 _OVERHANG = 0.12
 """The share of a crop that may lie beyond the raster, so that the network meets padding as it will in use."""
 
@@ -26,7 +27,9 @@ class RandomPlaces:
         cells = np.column_stack([self._owners, classes, self._centres // crop_px])
         _, cell_of, crowds = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
         weights = crowds[cell_of.ravel()] ** -0.5
-        self._object_odds = np.cumsum(weights / np.sqrt(np.bincount(classes, weights)[classes]))
+        odds = weights / np.sqrt(np.bincount(classes, weights)[classes])
+        self._object_odds = np.cumsum(odds)
+        self._sightings = np.bincount(classes, odds * crowds[cell_of.ravel()])
 
         triangles = [
             shapely.get_parts(shapely.constrained_delaunay_triangles(_polygons(s.ground))) for s in sources
@@ -35,6 +38,12 @@ class RandomPlaces:
         self._triangles = shapely.get_coordinates(np.concatenate(triangles)).reshape(-1, 4, 2)[:, :3]
         self._triangle_odds = np.cumsum(shapely.area(np.concatenate(triangles)))
         self.crops_per_epoch = sum(math.ceil(s.ground.area / crop_px**2) for s in sources)
+
+    def class_weights(self, power: float) -> Floats:
+        """For each class up to the last that has objects: its rarity in the crops, to this power."""
+        shares = self._sightings / max(self._sightings.sum(), 1e-9)
+        weights = shares.clip(min=_RAREST_SHARE) ** -power
+        return np.asarray(weights / max(weights @ shares, 1e-9))
 
     def draw(self, extent: Floats, rng: np.random.Generator) -> tuple[Source, Floats]:
         """A source and the centre of a crop that spans `extent`, as width and height in view pixels."""

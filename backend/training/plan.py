@@ -21,6 +21,8 @@ from backend.training.recipes import Recipe, find_recipe
 from backend.training.sources import Source
 from backend.training.start import Start
 
+_STATE_VERSION = 2
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -45,6 +47,7 @@ class Plan:
             labels.update(f"{source.view.width} {source.view.height} {source.ground.area:.0f}".encode())
         options = self.options
         return {
+            "RS Detector's version": _STATE_VERSION,
             "labels": labels.hexdigest(),
             "architecture": self.architecture.to_json(),
             "bands": options.bands,
@@ -66,7 +69,10 @@ def _split(labelset: LabelSet, start: Start) -> Split:
 
 
 def make_plan(options: TrainOptions, labelset: LabelSet) -> Plan:
-    start, recipe = Start.of(options), find_recipe(options.recipe).for_epochs(options.epochs or 0)
+    start, recipe = (
+        Start.of(options, labelset.classes),
+        find_recipe(options.recipe).for_epochs(options.epochs or 0),
+    )
     parent, classes, geometry = start.parent, labelset.classes, labelset.geometry
     if not any((scene.inside() & ~scene.difficult).any() for scene in labelset.scenes):
         raise RSDetectorError(
@@ -74,7 +80,7 @@ def make_plan(options: TrainOptions, labelset: LabelSet) -> Plan:
             "area. Label some objects for training."
         )
     split = _split(labelset, start)
-    teacher = parent if start.continued_classes(classes) else None
+    teacher = parent if start.donor and start.continued_classes(classes) else None
     framing = choose_framing(labelset.scenes, geometry, options.resolution_m, teacher, recipe.crop_px)
 
     roles = parent.bands if parent else RGB

@@ -1,6 +1,5 @@
 """The named ways to train: optimiser, schedule and augmentation. Needs no torch."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -20,6 +19,8 @@ class Augmentation:
     """How far black, white and gamma move, as another sensor or another stretch would move them."""
     blur: float = 0.0
     """The share of crops that are made to look as if resampled from coarser imagery."""
+    grey: float = 0.0
+    """The share of crops that lose their colour."""
     blank: float = 0.0
     """The share of crops that are featureless ground, such as calm water, which labels seldom include."""
     mosaic: float = 0.0
@@ -27,14 +28,29 @@ class Augmentation:
 
 
 @dataclass(frozen=True)
+class Emphasis:
+    """What the anchor-free head's loss weighs. The defaults are as published."""
+
+    class_gain: float = 0.5
+    quality_power: float = 1.0
+    """A cell's target score is its quality to this power. Under 1, a class is learnt before its boxes fit."""
+    rarity: float = 0.0
+    """An object counts by its class's rarity in the crops, to this power."""
+
+
+@dataclass(frozen=True)
 class Recipe:
     name: str
-    optimiser: Literal["adamw", "sgd"]
+    optimiser: Literal["muon", "sgd"]
+    """Muon trains the hidden weight matrices, and leaves the rest to AdamW at `rate`."""
     rate: float
-    decay: Literal["cosine", "linear", "steps"]
+    decay: Literal["late", "linear", "steps"]
     weight_decay: float
     batch: int
     augmentation: Augmentation
+    emphasis: Emphasis = Emphasis()
+    matrix_rate: float = 0.03
+    """Muon's: the share of its norm by which a matrix moves in a step."""
     nominal_batch: int | None = None
     """Gradients accumulate until they cover this many crops."""
     epochs: int | None = None
@@ -42,6 +58,8 @@ class Recipe:
     warmup_share: float = 0.05
     backbone_rate: float = 1.0
     """The factor on the rate of a backbone that starts from trained weights."""
+    freezes: bool = False
+    """Whether the costly parameters of a trained timm backbone are left as they are."""
     ema_decay: float = 0.9999
     ema_ramp: float = 2000
     ema_until: float = 1.0
@@ -59,7 +77,7 @@ class Recipe:
         """The share of `rate` at `progress`, from 0 to 1, before warm-up is applied."""
         if self.decay == "steps":
             return 0.1 ** ((progress >= 8 / 12) + (progress >= 10 / 12))
-        remaining = 1 - progress if self.decay == "linear" else (1 + math.cos(math.pi * progress)) / 2
+        remaining = 1 - progress if self.decay == "linear" else min((1 - progress) / 0.6, 1)
         return 0.01 + 0.99 * remaining
 
     def for_epochs(self, epochs: int) -> "Recipe":
@@ -77,15 +95,17 @@ class Recipe:
 
 FINE_TUNE = Recipe(
     name="fine-tune",
-    optimiser="adamw",
+    optimiser="muon",
     rate=0.003,
-    decay="cosine",
-    weight_decay=0.02,
+    decay="late",
+    weight_decay=0.05,
     batch=8,
     augmentation=Augmentation(
-        zoom=(0.75, 1.33), hue=0.02, saturation=0.4, brightness=0.25, stretch=0.1, blur=0.1, blank=0.02
+        zoom=(0.75, 1.33), hue=0.015, saturation=0.3, brightness=0.2, stretch=0.05, blank=0.02, mosaic=0.5
     ),
-    backbone_rate=0.3,
+    emphasis=Emphasis(class_gain=3.0, quality_power=0.5, rarity=0.5),
+    backbone_rate=0.15,
+    freezes=True,
     ema_decay=0.998,
     ema_ramp=0,
 )
@@ -106,7 +126,7 @@ _SASAM_PAPER = Recipe(
 )
 
 DEFAULT_RECIPE = "robust"
-"""It measures best in short runs too: see docs/accuracy.md."""
+"""Level with `fine-tune` on thousands of labels, and ahead on a few hundred: see docs/accuracy.md."""
 
 RECIPES = {
     recipe.name: recipe
@@ -115,16 +135,16 @@ RECIPES = {
         replace(
             FINE_TUNE,
             name="robust",
-            weight_decay=0.05,
             augmentation=Augmentation(
                 zoom=(0.65, 1.55),
-                hue=0.04,
+                hue=0.03,
                 saturation=0.6,
                 brightness=0.3,
                 stretch=0.15,
-                blur=0.2,
-                blank=0.04,
-                mosaic=0.4,
+                blur=0.15,
+                grey=0.05,
+                blank=0.03,
+                mosaic=0.5,
             ),
         ),
         _SASAM_PAPER,

@@ -63,7 +63,7 @@ class _Run:
         if options.resume:
             self._loop.resume(checkpoint)
         sampler = Sampler(plan.sources, card.geometry, card.bands, plan.framing.crop_px, recipe, options.seed)
-        threads = 0 if team.device.type == "cpu" else min(os.cpu_count() or 1, 8)
+        threads = 1 if team.device.type == "cpu" else min(os.cpu_count() or 1, 8)
         self._batches = partial(sampler.batches, rank=team.rank, processes=team.size, threads=threads)
         self._steps = options.steps
         if options.time_budget_s is None and self._steps is None:
@@ -169,9 +169,7 @@ class _Run:
         fields: dict[str, Any] = plan.card.model_dump() | dict(options.card_text)
         fields["credit"] = f"{fields['credit']} {plan.start.credit(self._network)}".strip()
         fields["training"] = {
-            "start": plan.start.model.card.name
-            if plan.start.model
-            else plan.start.backbone or "random weights",
+            "start": plan.start.name,
             "recipe": plan.recipe.name,
             "seed": options.seed,
             "steps": history.step,

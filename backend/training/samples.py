@@ -6,9 +6,7 @@ shared among threads and processes with no coordination.
 
 import itertools
 import math
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
 
@@ -16,6 +14,7 @@ import numpy as np
 import torch
 
 from backend.boxes.objects import PAD_VALUE, Geometry, Ints, Objects
+from backend.threads import map_ahead
 from backend.training.batch import LATTICE_PX, Batch
 from backend.training.cache import BlockCache
 from backend.training.colour import featureless_ground, jitter_colour
@@ -25,12 +24,18 @@ from backend.training.recipes import Recipe
 from backend.training.sources import Source
 
 _FREE_TURNS = 0.5
-"""The share of crops turned by any angle. Horizontal boxes would grow, so they get only quarter turns."""
+"""The share of crops turned by any angle. Boxes with no outlines would grow, so they get quarter turns."""
 
 
 @lru_cache(maxsize=2)
 def _epoch_order(seed: int, epoch: int, count: int) -> Ints:
     return np.random.default_rng([seed, epoch, count]).permutation(count)
+
+
+def _work_alone() -> None:
+    """Helpers of its own would put more threads than cores under OpenMP, which slows the whole step."""
+    torch.get_num_threads()  # Lets torch set this thread up now, and not over the next line later.
+    torch.set_num_threads(1)
 
 
 class Sampler:
@@ -51,7 +56,13 @@ class Sampler:
             seed,
         )
         self._cache = BlockCache()
+        self._turns_freely = geometry != "box" or all(
+            s.outlines is not None for s in sources if len(s.objects)
+        )
         self._places = RandomPlaces(sources, crop_px)
+        self._class_weights = torch.tensor(
+            self._places.class_weights(recipe.emphasis.rarity), dtype=torch.float32
+        )
         self._tiles = grid_tiles(sources, *recipe.grid) if recipe.grid else []
         self.crops_per_epoch = len(self._tiles) or self._places.crops_per_epoch
         """As many as cover the labelled ground once."""
@@ -59,24 +70,22 @@ class Sampler:
     def batches(
         self, first_step: int, rank: int = 0, processes: int = 1, threads: int = 0
     ) -> Iterator[Batch]:
-        """One process's batches. With `threads`, they are made ahead, which pays when a GPU does the rest."""
+        """One process's batches, made ahead on `threads`."""
         numbers = (step * processes + rank for step in itertools.count(first_step))
-        if not threads:
-            yield from map(self.batch, numbers)
-            return
-        with ThreadPoolExecutor(threads) as pool:
-            ahead = deque(pool.submit(self.batch, next(numbers)) for _ in range(threads))
-            for number in numbers:
-                ahead.append(pool.submit(self.batch, number))
-                yield ahead.popleft().result()
+        usual, stream = torch.get_num_threads(), map_ahead(self.batch, numbers, threads, _work_alone)
+        first = next(stream)
+        torch.set_num_threads(usual)  # The last value set is also the one that new threads start with.
+        yield first
+        yield from stream
 
     def batch(self, number: int) -> Batch:
         crops = [self.sample(number * self._recipe.batch + i) for i in range(self._recipe.batch)]
         rows = [np.column_stack([crop.objects.xywha, crop.objects.classes]) for crop in crops]
         return Batch(
-            (torch.stack([crop.image for crop in crops]) * 255).round().to(torch.uint8),
+            torch.stack([(crop.image * 255).add_(0.5).to(torch.uint8) for crop in crops]),
             [torch.tensor(objects, dtype=torch.float32) for objects in rows],
             torch.from_numpy(np.stack([crop.labelled for crop in crops])),
+            self._class_weights,
         )
 
     def sample(self, number: int) -> Crop:
@@ -119,7 +128,9 @@ class Sampler:
         source, place = self._place(number, width, height, rng)
         crop = cut_crop(source, place, self._geometry, self._cache)
         image = jitter_colour(crop.image, self._bands, limits, rng)
-        return replace(crop, image=image.masked_fill(~crop.valid, PAD_VALUE / 255))
+        if not crop.valid.numpy().all():
+            image.masked_fill_(~crop.valid, PAD_VALUE / 255)
+        return replace(crop, image=image)
 
     def _place(
         self, number: int | None, width: int, height: int, rng: np.random.Generator
@@ -127,7 +138,7 @@ class Sampler:
         zoom = math.exp(rng.uniform(*np.log(self._recipe.augmentation.zoom)))
         quarters, mirrored = int(rng.integers(4)), bool(rng.integers(2))
         turn = quarters * math.pi / 2
-        if self._geometry != "box" and rng.random() < _FREE_TURNS:
+        if self._turns_freely and rng.random() < _FREE_TURNS:
             turn += rng.uniform(-1, 1) * math.pi / 4
         extent = np.array([height, width] if quarters % 2 else [width, height]) / zoom
 

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import shapely
 
 from backend.boxes.objects import Geometry, Objects
 from backend.geo.view import View
-from backend.labels.scene import Scene
+from backend.labels.scene import Scene, Shapes, scaled
+
+_BOX_FILL = 0.9
+"""Labels that fill more of their boxes were drawn as boxes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +28,8 @@ class Source:
     """The labelled ground, within the raster."""
     is_whole: bool
     """Whether that is the whole raster."""
+    outlines: Shapes | None = None
+    """Of each of `objects`, where horizontal boxes were fitted to real outlines. They suit any turn."""
 
     @classmethod
     def of(
@@ -38,4 +44,9 @@ class Source:
         ground = shapely.transform(
             shapely.intersection(scene.ground, scene.frame), lambda xy: xy * view.scale
         )
-        return cls(view, objects[taught], objects[~taught], ground, scene.area is None)
+        outlines = None
+        if geometry == "box" and taught.any():
+            hulls = shapely.convex_hull(scaled(scene.shapes[taught], view.scale))
+            fills = shapely.area(hulls) / objects.areas[taught]
+            outlines = hulls if np.median(fills) < _BOX_FILL and fills.min() > 0 else None
+        return cls(view, objects[taught], objects[~taught], ground, scene.area is None, outlines)

@@ -26,7 +26,7 @@ _PIXELS_PER_BUDGET_SECOND = 80_000
 _MIN_TILES = 16
 _MAX_TILES_OF_TRAINING_GROUND = 32
 _THRESHOLDS = np.arange(5, 91) / 100
-_USUAL_THRESHOLD = 0.35
+_USUAL_THRESHOLD = 0.4
 
 
 def choose_threshold(curve: Curve) -> float:
@@ -74,7 +74,9 @@ class Validator:
         return self._best[2] if self._best and self._best[1] == step else None
 
     def detector(self, network: Network) -> Detector:
-        return Detector(self._plan.card, TorchEngine(network, self._device))
+        """On the CPU, it runs in the calling thread, whose helpers torch has already started."""
+        lanes = 0 if self._device.type == "cpu" else 2
+        return Detector(self._plan.card, TorchEngine(network, self._device), lanes=lanes)
 
     def score(self, network: Network) -> Scores:
         """At the threshold that suits the network best."""

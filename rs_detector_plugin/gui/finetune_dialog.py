@@ -22,7 +22,7 @@ from rs_detector_plugin.layers.results import CHECKED, DETECTIONS, REVIEW
 from rs_detector_plugin.runtime import models
 from rs_detector_plugin.translation import tr
 
-_BACKBONES = ("mobilenetv4_conv_small.e2400_r224_in1k", "resnet18.a1_in1k")
+_BACKBONES = ("convnext_atto.d2_in1k", "mobilenetv4_conv_small.e2400_r224_in1k", "resnet18.a1_in1k")
 
 
 class FinetuneDialog(QDialog):

@@ -15,7 +15,7 @@ from rs_detector_plugin.runtime import models
 from rs_detector_plugin.runtime.backend import Event
 from rs_detector_plugin.translation import tr
 
-ARCHITECTURES = ("auto", "sasam", "sasam-lite", "ma-yolov5-n", "ma-yolov5-s", "ma-yolov5-l")
+ARCHITECTURES = ("auto", "sasam", "sasam-lite", "ma-yolov5-n", "ma-yolov5-s", "ma-yolov5-l", "sasam-quick")
 GEOMETRIES = ("auto", "box", "oriented", "point")
 
 

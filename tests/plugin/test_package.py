@@ -30,6 +30,7 @@ def test_the_zip_meets_the_repositorys_rules(plugin_zip):
         "LICENSE",
         general["icon"],
         "backend/modelfile/bundled/tree-crowns.onnx",
+        "backend/training/convnext_atto.safetensors",
         "setup/pins/detect.txt",
     ):
         assert PurePosixPath(TOP, name) in paths

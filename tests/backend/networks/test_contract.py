@@ -21,7 +21,7 @@ from backend.training.batch import LATTICE_PX, Batch
 from backend.training.gradients import compute_loss
 from backend.training.loop import Length, Loop
 from backend.training.processes import Team
-from backend.training.recipes import FINE_TUNE
+from backend.training.recipes import FINE_TUNE, Emphasis
 from tests.backend.training.scenes import draw, scatter, write_scene
 
 SIDE = 96
@@ -29,7 +29,9 @@ MOBILENET = "mobilenetv4_conv_small.e2400_r224_in1k"
 QUICK = ("sasam", "ma-yolov5-n")
 CASES = [
     *(pytest.param(name, None, "box", marks=[] if name in QUICK else pytest.mark.slow) for name in VARIANTS),
-    pytest.param("sasam-lite", MOBILENET, "box"),
+    pytest.param("sasam-quick", "convnext_atto", "oriented"),
+    pytest.param("sasam-quick", "resnet18", "box", marks=pytest.mark.slow),
+    pytest.param("sasam-lite", MOBILENET, "box", marks=pytest.mark.slow),
     pytest.param("sasam-tiny", None, "oriented"),
     pytest.param("sasam-tiny", None, "point"),
     pytest.param("sasam", MOBILENET, "oriented", marks=pytest.mark.slow),
@@ -71,7 +73,7 @@ def test_contract(tmp_path, name, backbone, geometry):
     torch.manual_seed(0)
     network = Network(Architecture(name, 2, geometry=geometry, backbone=backbone, anchors=anchors))
 
-    sum(compute_loss(network, network(batch.images / 255), batch).values()).backward()
+    sum(compute_loss(network, network(batch.images / 255), batch, Emphasis()).values()).backward()
     assert all(p.grad is not None and p.grad.isfinite().all() for p in network.parameters())
     assert all(
         p.grad.any() for key, p in network.named_parameters() if key.endswith((".gamma", "qkv.weight"))
@@ -167,6 +169,20 @@ def test_the_torch_engine_loads_a_file_and_agrees_with_the_cpu_engine(tiny):
     model, tiles = tiny[1], np.random.default_rng(0).integers(0, 255, (3, SIDE, SIDE, 3), dtype=np.uint8)
     output = load_torch_engine(model.path, model.card.architecture, "cpu")(tiles)
     np.testing.assert_allclose(output[2:], open_detector(model).engine(tiles[2:]), atol=0.01)
+
+
+def test_the_torch_engine_leaves_out_only_what_is_under_the_floor():
+    network = Network(Architecture("sasam-quick", 2))
+    tiles = np.random.default_rng(0).integers(0, 255, (3, SIDE, SIDE, 3), dtype=np.uint8)
+    torch.optim.swa_utils.update_bn([torch.tensor(tiles).permute(0, 3, 1, 2) / 255], network)
+    engine = TorchEngine(network, "cpu")
+    whole = engine(tiles)
+    floor = float(np.quantile(whole[:, 4:].max(1), 0.8))
+    kept = engine(tiles, floor)
+    assert 0 < kept.shape[2] < whole.shape[2] / 2
+    for some, every in zip(kept, whole, strict=True):
+        np.testing.assert_array_equal(some[:, some[4:].max(0) >= floor], every[:, every[4:].max(0) >= floor])
+    assert engine(tiles, 1.0).shape == (3, 6, 0)
 
 
 def test_a_file_whose_weights_were_renamed_is_refused(tiny, tmp_path):

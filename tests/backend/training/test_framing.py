@@ -15,9 +15,9 @@ def scenes(folder, size, spacing, side=900, **options):
     return write_scene(folder, side, objects=objects, **options).load().scenes
 
 
-@pytest.mark.parametrize(("size", "resolution_m"), [(6, 0.25), (20, 0.5), (112, 2.0)])
+@pytest.mark.parametrize(("size", "resolution_m"), [(6, 0.25), (20, 0.5), (144, 2.0)])
 def test_small_objects_are_enlarged_and_large_ones_shrunk(tmp_path, size, resolution_m):
-    framing = choose_framing(scenes(tmp_path, size, 150), "box")
+    framing = choose_framing(scenes(tmp_path, size, 190), "box")
     assert framing.resolution_m == pytest.approx(resolution_m, rel=0.01)
     assert framing.zoom == pytest.approx(0.5 / resolution_m)
     assert framing.crop_px % 32 == framing.tile_px % 32 == 0
@@ -27,20 +27,20 @@ def test_small_objects_are_enlarged_and_large_ones_shrunk(tmp_path, size, resolu
 def test_a_given_resolution_is_kept_and_the_crop_grows_to_hold_the_objects(tmp_path):
     framing = choose_framing(scenes(tmp_path, 112, 150), "box", resolution_m=0.25)
     assert framing.resolution_m == 0.25
-    assert framing.crop_px >= 1.5 * 224 - 1
+    assert framing.crop_px >= 1.25 * 224 - 1
     assert framing.overlap_px == framing.tile_px // 4
 
 
 def test_rasters_of_different_resolutions_are_measured_on_the_ground(tmp_path):
-    fine = scenes(tmp_path / "fine", 112, 150, transform=Affine(0.125, 0, 500_000, 0, -0.125, 6_650_000))
-    framing = choose_framing([*fine, *scenes(tmp_path / "coarse", 28, 150)], "box")
+    fine = scenes(tmp_path / "fine", 144, 190, transform=Affine(0.125, 0, 500_000, 0, -0.125, 6_650_000))
+    framing = choose_framing([*fine, *scenes(tmp_path / "coarse", 36, 190)], "box")
     assert framing.resolution_m == pytest.approx(0.5, rel=0.03)
-    assert framing.object_px == pytest.approx(28, rel=0.03)
+    assert framing.object_px == pytest.approx(36, rel=0.03)
 
 
 def test_a_parent_keeps_its_scale_only_where_that_suits_the_objects(tmp_path):
     labelled = scenes(tmp_path, 40, 150)
-    for parent_m, expected_m in ((0.4, 0.4), (0.05, 0.714), (5, 0.714)):
+    for parent_m, expected_m in ((0.4, 0.4), (0.05, 0.556), (5, 0.556)):
         parent = Card(name="parent", classes=("hut",), tile_px=(256, 256), resolution_m=parent_m)
         assert choose_framing(labelled, "box", parent=parent).resolution_m == pytest.approx(
             expected_m, rel=0.01

@@ -10,6 +10,7 @@ import torch
 from backend.errors import RSDetectorError
 from backend.inference.detector import Detector, open_detector
 from backend.inference.pipeline import view_for
+from backend.labels.names import UNNAMED
 from backend.modelfile.card import FORMAT_VERSION
 from backend.modelfile.load import load_model
 from backend.modelfile.weights import read_weights
@@ -17,7 +18,9 @@ from backend.scoring.curves import Curve
 from backend.scoring.model import score_model
 from backend.training import job, recipes
 from backend.training.job import train
+from backend.training.options import TrainOptions
 from backend.training.quiet import check_quietness
+from backend.training.start import DEFAULT_BACKBONE, Start
 from backend.training.validation import choose_threshold
 from tests.backend.training.scenes import STORED_MODEL, Recorder, draw, scatter, write_scene
 
@@ -70,7 +73,7 @@ def test_one_seed_and_a_number_of_epochs_give_the_same_model(scene, tmp_path):
 
 
 def test_the_threshold_keeps_clear_of_the_scores_of_a_few_labels():
-    assert choose_threshold(Curve.of(np.array([0.9, 0.8]), np.array([True, True]), 2)) == 0.35
+    assert choose_threshold(Curve.of(np.array([0.9, 0.8]), np.array([True, True]), 2)) == 0.4
     assert (
         0.6 < choose_threshold(Curve.of(np.array([0.9, 0.8, 0.55]), np.array([True, True, False]), 2)) < 0.75
     )
@@ -78,7 +81,9 @@ def test_the_threshold_keeps_clear_of_the_scores_of_a_few_labels():
 
 
 def test_a_model_that_got_worse_is_called_worse(scene, monkeypatch):
-    monkeypatch.setitem(recipes.RECIPES, "reckless", replace(recipes.FINE_TUNE, name="reckless", rate=0.3))
+    monkeypatch.setitem(
+        recipes.RECIPES, "reckless", replace(recipes.FINE_TUNE, name="reckless", rate=0.3, matrix_rate=3)
+    )
     recorder = Recorder()
     result = train(scene.options(recipe="reckless", steps=3), recorder)
     assert result.worse
@@ -143,7 +148,7 @@ def test_a_model_that_fires_everywhere_fails_the_empty_ground_check(tmp_path):
     x, y = np.mgrid[10 : card.tile_px[0] : 20, 10 : card.tile_px[1] : 20].reshape(2, -1)
     output = np.array([x, y, *np.tile([[10], [10], [0.9], [0]], len(x))], np.float32)
     quietness = check_quietness(
-        Detector(card, lambda tiles: output[None]), 0.5, [(scene, view_for(scene.surface, card))]
+        Detector(card, lambda tiles, min_score: output[None]), 0.5, [(scene, view_for(scene.surface, card))]
     )
     assert quietness.on_blank > 0
     assert replace(quietness, on_blank=0).is_noisy
@@ -172,8 +177,23 @@ def test_the_default_start_is_bundled_and_needs_no_network(scene, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
     result = train(scene.options(start=None, steps=1))
     card = load_model(result.model).card
-    assert (card.training["start"], card.classes, result.old) == ("tree-crowns", ("hut", "pool"), None)
+    assert (card.training["start"], card.classes, result.old) == (DEFAULT_BACKBONE, ("hut", "pool"), None)
     assert "ImageNet" in card.credit
+
+
+@pytest.mark.parametrize(
+    ("start", "classes", "expected"),
+    [
+        ("tree-crowns", ("Tree", "hut"), "tree-crowns"),
+        ("tree-crowns", (UNNAMED,), "tree-crowns"),
+        ("tree-crowns", ("hut",), DEFAULT_BACKBONE),
+        (STORED_MODEL, ("tent",), load_model(STORED_MODEL).card.name),
+    ],
+)
+def test_only_a_bundled_model_gives_way_to_the_default_start_for_other_classes(start, classes, expected):
+    chosen = Start.of(TrainOptions(start=start), classes)
+    assert chosen.name == expected
+    assert chosen.parent == load_model(start).card
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from backend.training.gradients import Backpropagation
 from backend.training.loop import Length, Loop
 from backend.training.optimiser import Optimiser
 from backend.training.processes import Team
-from backend.training.recipes import FINE_TUNE, RECIPES
+from backend.training.recipes import FINE_TUNE, RECIPES, Emphasis
 from tests.backend.training.scenes import Recorder
 
 CPU = Team(torch.device("cpu"))
@@ -51,7 +51,7 @@ def unscored(network, step):
 def rates(recipe, progress, trained=False):
     optimiser = Optimiser(tiny(), recipe, trained)
     optimiser.set_rates(progress)
-    return {(group["kind"], group["factor"]): group for group in optimiser.inner.param_groups}
+    return {(group["kind"], group["factor"]): group for group in optimiser.groups}
 
 
 def test_the_sasam_recipe_warms_up_for_two_epochs_and_falls_in_a_line():
@@ -100,6 +100,18 @@ def test_an_unhealthy_gradient_ratio_is_reported_once():
     assert "shared MLP" in warning
 
 
+@pytest.mark.parametrize("bands", [("red", "green", "blue"), ("red", "green", "blue", "nir")])
+@pytest.mark.parametrize("trained", [False, True])
+def test_the_costly_part_of_a_trained_backbone_is_frozen_but_new_bands_still_learn(bands, trained):
+    network = Network(Architecture("sasam-quick", 1, bands, backbone="convnext_atto"))
+    Optimiser(network, FINE_TUNE, trained)
+    learns = {name: p.requires_grad for name, p in network.backbone.features.named_parameters()}
+    assert learns["stem_0.weight"] == (not trained or "nir" in bands)
+    assert learns["stages_0.blocks.0.mlp.fc2.weight"] == learns["stages_2.blocks.0.conv_dw.weight"] != trained
+    assert learns["stages_1.downsample.1.weight"]
+    assert learns["stages_2.blocks.3.mlp.fc1.weight"]
+
+
 def test_the_average_is_used_until_ten_epochs_remain():
     network = tiny()
     optimiser = Optimiser(network, D1, False)
@@ -121,7 +133,7 @@ def test_the_best_weights_are_kept_and_not_the_last(monkeypatch):
     assert max(seen) == 10
 
 
-@pytest.mark.parametrize("recipe", [FINE_TUNE, replace(D1, nominal_batch=32)], ids=["adamw", "sgd"])
+@pytest.mark.parametrize("recipe", [FINE_TUNE, replace(D1, nominal_batch=32)], ids=["muon", "sgd"])
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, monkeypatch, recipe):
     monkeypatch.setattr(loop_module, "_CHECKPOINT_INTERVAL_S", 0)
     checkpoint = Checkpoint(tmp_path / "state", {"seed": 0})
@@ -151,7 +163,7 @@ def test_the_state_of_another_run_or_a_damaged_one_is_refused(tmp_path):
 
 
 def test_the_schedule_is_fitted_to_the_time_and_validation_takes_a_small_share(monkeypatch):
-    """On a clock that only steps (1 s) and validations (5 s) move."""
+    """On a clock that only steps (1 s) and validations (2.5 s) move."""
     now = [0.0]
     monkeypatch.setattr(loop_module, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
 
@@ -161,11 +173,11 @@ def test_the_schedule_is_fitted_to_the_time_and_validation_takes_a_small_share(m
             yield each
 
     def validate(network, step):
-        now[0] += 5
+        now[0] += 2.5
         return 0.0
 
     loop = Loop(tiny(), FINE_TUNE, CPU)
-    loop.run(ticking, Length(seconds=70, validation_seconds=2), validate)
+    loop.run(ticking, Length(seconds=70, validation_seconds=1), validate)
     assert loop.history.progress == 1
     assert 66 <= now[0] <= 70
     assert 2 <= len(loop.history.fitness) <= 3
@@ -174,7 +186,7 @@ def test_the_schedule_is_fitted_to_the_time_and_validation_takes_a_small_share(m
 def test_a_run_of_fixed_steps_leaves_out_validations_that_cost_too_much(monkeypatch):
     monkeypatch.setattr(loop_module, "_MIN_STEPS_BETWEEN_VALIDATIONS", 1)
     loop = Loop(tiny(), FINE_TUNE, CPU)
-    loop.run(batches, Length(10, validation_steps=0.45), unscored)
+    loop.run(batches, Length(10, validation_steps=0.22), unscored)
     assert [step for step, _ in loop.history.fitness] == [7, 10]
 
 
@@ -198,14 +210,14 @@ def with_memory_for(crops):
 def test_running_out_of_memory_lowers_the_batch_and_still_uses_every_crop():
     recorder, scaler = Recorder(), torch.amp.GradScaler(enabled=False)
     short, roomy = with_memory_for(3), tiny()
-    Backpropagation(short, CPU, None, scaler, recorder)(batch(size=8))
+    Backpropagation(short, CPU, None, scaler, Emphasis(), recorder)(batch(size=8))
     for start in range(0, 8, 2):
-        Backpropagation(roomy, CPU, None, scaler, recorder)(batch(size=8)[start : start + 2])
+        Backpropagation(roomy, CPU, None, scaler, Emphasis(), recorder)(batch(size=8)[start : start + 2])
     assert len(recorder.warnings) == 2
     assert "batch to 2" in recorder.warnings[-1]
     torch.testing.assert_close([p.grad for p in short.parameters()], [p.grad for p in roomy.parameters()])
     with pytest.raises(RSDetectorError, match="ran out of memory with 1"):
-        Backpropagation(with_memory_for(0), CPU, None, scaler, recorder)(batch())
+        Backpropagation(with_memory_for(0), CPU, None, scaler, Emphasis(), recorder)(batch())
 
 
 def test_the_engine_lowers_its_batch_too():
@@ -220,7 +232,8 @@ def test_mixed_precision_gives_nearly_the_same_loss(name):
     torch.manual_seed(0)
     network, scaler = Network(Architecture(name, 1)), torch.amp.GradScaler(enabled=False)
     full, mixed = (
-        Backpropagation(network, CPU, dtype, scaler, Recorder())(batch()) for dtype in (None, torch.bfloat16)
+        Backpropagation(network, CPU, dtype, scaler, Emphasis(), Recorder())(batch())
+        for dtype in (None, torch.bfloat16)
     )
     assert sum(mixed.values()) == pytest.approx(sum(full.values()), rel=0.15)
     assert mixed != full

@@ -14,8 +14,9 @@ from backend.training.dense_assigner import assign_cells
 from backend.training.dense_loss import distribution_focal_loss
 from backend.training.gradients import compute_loss
 from backend.training.overlaps import complete_iou, probabilistic_iou
+from backend.training.recipes import Emphasis
 
-HEADS = [("sasam-tiny", "box"), ("sasam-tiny", "oriented"), ("yolov5-n", "box")]
+HEADS = [("sasam-tiny", "box"), ("sasam-tiny", "oriented"), ("sasam-quick", "oriented"), ("yolov5-n", "box")]
 CENTRES, STRIDES = cell_centres([torch.empty(1, 1, side, side) for side in (8, 4, 2)])
 
 
@@ -26,7 +27,7 @@ def loss_and_gradients(name, geometry, objects, labelled):
     images = torch.randint(255, (1, 3, 64, 64), dtype=torch.uint8)
     batch = Batch(images, [torch.tensor(objects).float().view(-1, 6)], labelled)
     maps = network(images / 255)
-    loss = sum(compute_loss(network, maps, batch).values())
+    loss = sum(compute_loss(network, maps, batch, Emphasis()).values())
     return loss, torch.autograd.grad(loss, maps)
 
 
@@ -128,3 +129,18 @@ def test_empty_tiles_and_extreme_boxes_give_a_finite_loss(name, geometry, object
     loss, gradients = loss_and_gradients(name, geometry, objects, torch.ones(1, 16, 16, dtype=torch.bool))
     assert 0 < loss < math.inf
     assert all(gradient.isfinite().all() for gradient in gradients)
+
+
+def test_a_class_weight_scales_the_pull_of_its_own_objects():
+    torch.manual_seed(0)
+    network = Network(Architecture("sasam-quick", 2))
+    images = torch.randint(255, (1, 3, 64, 64), dtype=torch.uint8)
+    objects = [torch.tensor([[14.0, 32, 24, 24, 0, 0], [50, 32, 24, 24, 0, 1]])]
+    maps = network(images / 255)
+
+    def right_over_left(weights):
+        batch = Batch(images, objects, torch.ones(1, 16, 16, dtype=torch.bool), weights)
+        (pull,) = torch.autograd.grad(compute_loss(network, maps, batch, Emphasis())["box"], maps[0])
+        return pull[..., 4:].abs().sum() / pull[..., :4].abs().sum()
+
+    torch.testing.assert_close(right_over_left(torch.tensor([1.0, 3.0])), 3 * right_over_left(None))

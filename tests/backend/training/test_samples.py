@@ -64,6 +64,30 @@ def test_labels_stay_on_their_objects_through_every_turn_zoom_and_mosaic(tmp_pat
                 assert crop.image[:, y, x].argmax() == (0, 2)[index]
 
 
+def test_outlines_turn_by_any_angle_and_their_boxes_stay_tight(tmp_path):
+    source = source_of(write_scene(tmp_path, objects=scatter(384, turned=True)), "box")
+    for turn in (0.3, 0.8, 2.0):
+        crop = cut_crop(source, Placement((192, 192), 256, 256, 0.9, turn, True), "box", BlockCache())
+        bright, whole = is_bright(crop), 0
+        for x1, y1, x2, y2 in crop.objects.bounds().round().astype(int):
+            if min(x1, y1) > 0 and max(x2, y2) < 256:
+                inside, whole = bright[y1:y2, x1:x2], whole + 1
+                assert all(edge.any() for edge in (inside[:3], inside[-3:], inside[:, :3], inside[:, -3:]))
+        assert whole > 5
+        assert not (bright & ~covered(crop.objects, bright.shape, 1.5))[::4, ::4][crop.labelled].any()
+    assert source_of(write_scene(tmp_path / "boxes")).outlines is None
+
+
+def test_a_rare_class_weighs_more_and_the_mean_weight_in_the_crops_is_about_one(tmp_path):
+    objects = scatter(768)
+    objects.classes[:] = np.arange(len(objects)) % 10 == 0
+    batches = list(map(sampler_of(source_of(write_scene(tmp_path, 768, objects=objects))).batch, range(10)))
+    common, rare = weights = batches[0].class_weights
+    assert rare > 1 > common
+    seen = torch.cat([rows[:, 5] for batch in batches for rows in batch.objects]).long()
+    assert weights[seen].mean() == pytest.approx(1, abs=0.15)
+
+
 def test_points_keep_their_place_and_their_square(tmp_path):
     sampler = sampler_of(source_of(write_scene(tmp_path, points=True), "point"), "point")
     for crop in map(sampler.sample, range(10)):
@@ -160,7 +184,8 @@ def test_a_rare_class_is_drawn_well_above_its_share(tmp_path):
 def test_the_cache_stays_within_its_bound_and_reads_the_same_pixels(tmp_path):
     view, cache = source_of(write_scene(tmp_path, 800)).view, BlockCache(max_bytes=600_000)
     for x, y in np.random.default_rng(0).integers(-150, 820, (25, 2)).tolist():
-        (pixels, valid), patch = cache.read(view, x, y, 300, 200), view.read(x, y, 300, 200)
+        window, patch = cache.read(view, x, y, 300, 200), view.read(x, y, 300, 200)
+        pixels, valid = window[..., :3], window[..., 3] == 255
         np.testing.assert_array_equal(valid, patch.valid)
         np.testing.assert_array_equal(pixels[valid], patch.pixels[valid])
         assert cache.held_bytes <= 600_000

@@ -31,7 +31,7 @@ def test_classes_continue_by_name_and_a_lone_class_by_itself():
     assert match_classes(["tree"], ["palm", "hut"]) == {}
 
 
-@pytest.mark.parametrize("name", ["sasam-tiny", "yolov5-n"])
+@pytest.mark.parametrize("name", ["sasam-tiny", "sasam-quick", "yolov5-n"])
 def test_kept_classes_score_as_before_in_their_new_places(name):
     source, target, share = pair(Architecture(name, 2), Architecture(name, 3), {0: 1, 2: 0})
     images = torch.rand(1, 3, 64, 64)
