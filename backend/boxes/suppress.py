@@ -15,12 +15,38 @@ Clash = Callable[[Objects, Objects], Bools]
 
 def suppress_boxes(objects: Objects, iou: float) -> Objects:
     """Drop each box that overlaps a better one by more than `iou`. The rest come best first."""
+    if len(objects) and not objects.xywha[:, 4].any():
+        return _suppress_horizontal(objects, iou)
     return _suppress(objects, lambda a, b: paired_iou(a, b) > iou, 0.0)
 
 
 def suppress_points(objects: Objects, spacing: float) -> Objects:
     """Drop each point that is nearer than `spacing` to a better one. The rest come best first."""
     return _suppress(objects, lambda a, b: np.hypot(*(a.centres - b.centres).T) < spacing, spacing)
+
+
+def _suppress_horizontal(objects: Objects, iou: float) -> Objects:
+    """In order of class and left edge, a box's rivals are one slice, which is far quicker than pairs."""
+    bounds = objects.bounds()
+    widest = objects.xywha[:, 2].max()
+    keys = bounds[:, 0] + objects.classes * (np.ptp(bounds[:, 0]) + 2 * widest + 1)
+    order = np.argsort(keys, kind="stable")
+    keys, widths, areas = keys[order], objects.xywha[order, 2], objects.areas[order]
+    x1, y1, x2, y2 = bounds[order].T.copy()
+    # A rival is less than 1 / iou times as wide.
+    starts = np.searchsorted(keys, keys - np.minimum(widths / max(iou, 1e-9), widest)).tolist()
+    stops = np.searchsorted(keys, keys + widths, "right").tolist()
+
+    dropped, kept = np.zeros(len(objects), bool), []
+    for i in np.argsort(order)[np.argsort(-objects.scores, kind="stable")].tolist():
+        if not dropped[i]:
+            kept.append(i)
+            near = slice(starts[i], stops[i])
+            across = np.minimum(x2[near], x2[i]) - np.maximum(x1[near], x1[i])
+            down = np.minimum(y2[near], y2[i]) - np.maximum(y1[near], y1[i])
+            shared = across * np.maximum(down, 0)
+            dropped[near] |= shared > iou * (areas[near] + areas[i] - shared)
+    return objects[order[kept]]
 
 
 def _suppress(objects: Objects, clash: Clash, reach: float) -> Objects:

@@ -25,6 +25,8 @@ _POINT_BOX_PX = (16.0, 40.0)
 _CROP_PX = (192, 512)
 _MAX_TILE_PX = 640
 _MIN_OVERLAP_PX = 32
+_OVERLAP_OBJECTS = 1.8
+"""Tiles overlap by at most this many typical horizontal boxes. More would cost time for a few long ones."""
 _SUPPRESSION_IOU = (0.35, 0.7)
 
 
@@ -102,7 +104,8 @@ def choose_framing(
     tile = crop_px or max(crop, min(_whole_cells(usual_side), _MAX_TILE_PX))
     # Seam merging restores a horizontal box of any length, but an oriented one best within the overlap.
     most = tile // (2 if geometry == "oriented" else 4)
-    overlap = max(min(math.ceil(long), most), _MIN_OVERLAP_PX)
+    needed = min(long, _OVERLAP_OBJECTS * typical * zoom) if geometry == "box" else long
+    overlap = max(min(math.ceil(needed), most), _MIN_OVERLAP_PX)
     return Framing(resolution_m, float(f"{zoom:.4g}"), crop, tile, overlap, typical * zoom)
 
 
