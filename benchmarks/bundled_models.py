@@ -1,6 +1,7 @@
-"""A crown model on its held-out plots, as they are and altered: python -m benchmarks.crown_accuracy [MODEL]
+"""A bundled model on unseen ground, as it is and altered: python -m benchmarks.bundled_models NAME [FILE]
 
-Boxes match at an IoU of 0.4, as is usual for crowns, and the threshold is the model's own throughout.
+Crowns match at an IoU of 0.4, as is usual for them, and points within 6 m. The threshold is the model's own
+throughout. FILE is scored in place of the bundled model.
 """
 
 import sys
@@ -14,11 +15,13 @@ import rasterio
 from PIL import Image, ImageEnhance
 
 from backend.geo.surface import open_surface
-from backend.inference.detector import open_detector
+from backend.inference.detector import Detector, open_detector
+from backend.inference.pipeline import detect_view, view_for
+from backend.labels.load import load_data
 from backend.labels.scene import Scene
 from backend.modelfile.load import load_model
 from backend.scoring.model import score_model
-from scripts.make_models import crown_labels, roofs
+from scripts.make_models import DATA, crown_labels, roofs, treeless
 
 Change = Callable[[Image.Image], Image.Image]
 
@@ -32,9 +35,8 @@ def _gains(*gains: float) -> Change:
 
 
 CHANGES: dict[str, Change] = {
-    "0.2 m pixels": _coarser(2),
-    "0.3 m pixels": _coarser(3),
-    "0.5 m pixels": _coarser(5),
+    "Pixels twice as large": _coarser(2),
+    "Pixels three times as large": _coarser(3),
     "Brightness x 0.6": _gains(0.6, 0.6, 0.6),
     "Brightness x 1.3": _gains(1.3, 1.3, 1.3),
     "Contrast x 0.6": lambda image: ImageEnhance.Contrast(image).enhance(0.6),
@@ -42,6 +44,9 @@ CHANGES: dict[str, Change] = {
     "Red x 0.85, blue x 1.15": _gains(0.85, 1, 1.15),
     "Grey": lambda image: ImageEnhance.Color(image).enhance(0),
 }
+
+_OPEN_SEA = (294, 501, 503, 504, 505, 506, 508, 512, 513, 514, 517, 518, 519)
+"""NWPU's images with water, ships and clouds, but no land."""
 
 
 def _altered(scene: Scene, change: Change, path: Path) -> Scene:
@@ -53,25 +58,42 @@ def _altered(scene: Scene, change: Change, path: Path) -> Scene:
     return replace(scene, surface=open_surface(path))
 
 
-def main(model: str = "tree-crowns") -> None:
-    detector, held_out = open_detector(load_model(model)), crown_labels().validation
+def _count(detector: Detector, scenes: Sequence[Scene]) -> int:
+    return sum(
+        len(detect_view(view_for(s.surface, detector.card), detector, detector.card.threshold, s.area))
+        for s in scenes
+        if s.ground.area
+    )
+
+
+def _hectares(scenes: Sequence[Scene]) -> float:
+    return float(sum(s.ground.area * np.prod(s.surface.georef.pixel_size_m or 0) for s in scenes)) / 10_000
+
+
+def main(name: str = "tree-crowns", file: str | None = None) -> None:
+    detector = open_detector(load_model(file or name))
+    towns = load_data(DATA / "urban_trees" / "val").scenes
+    unseen = crown_labels().validation if name == "tree-crowns" else towns
 
     def row(title: str, scenes: Sequence[Scene]) -> None:
-        scores = score_model(detector, scenes, iou=0.4)
+        scores = score_model(detector, scenes, iou=0.4, match_distance_m=6)
         figures = " | ".join(f"{value:.2f}" for value in (scores.precision, scores.recall, scores.f1))
-        print(f"| {title} | {scores.counts.labels} | {figures} |")
+        print(f"| {title} | {scores.counts.labels} | {figures} |", flush=True)
 
-    print("| Held-out ground | Crowns | Precision | Recall | F1 |\n|---|---|---|---|---|")
-    row("All", held_out)
-    for site in ("OSBS", "SJER", "YELL"):
-        row(site, [scene for scene in held_out if site in scene.name])
+    print("| Ground | Trees | Precision | Recall | F1 |\n|---|---|---|---|---|")
+    row("All", unseen)
+    for site in ("OSBS", "SJER", "YELL") if name == "tree-crowns" else ():
+        row(site, [scene for scene in unseen if site in scene.name])
     with tempfile.TemporaryDirectory() as folder:
         for n, (title, change) in enumerate(CHANGES.items()):
-            row(title, [_altered(s, change, Path(folder, f"{n}-{i}.tif")) for i, s in enumerate(held_out)])
+            row(title, [_altered(s, change, Path(folder, f"{n}-{i}.tif")) for i, s in enumerate(unseen)])
 
-    town = roofs()[1]
-    hectares = town.ground.area * np.prod(town.surface.georef.pixel_size_m or 1) / 10_000
-    print(f"\nOn {hectares:.1f} ha of held-out roofs it finds {score_model(detector, [town]).false} crowns.")
+    empty = {"roofs": [roofs()[1]], "bare ground, roads and roofs": [treeless(s) for s in towns[::4]]}
+    for title, scenes in empty.items():
+        print(f"On {_hectares(scenes):.1f} ha of {title} it finds {_count(detector, scenes)} trees.")
+    nwpu = [scene for part in ("train", "val") for scene in load_data(DATA / "nwpu" / f"{part}.json").scenes]
+    sea = [scene for scene in nwpu if int(Path(scene.name).stem) in _OPEN_SEA]
+    print(f"On {len(sea)} images of open sea it finds {_count(detector, sea)} trees.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Rebuild the bundled models from the openly licensed data: python -m scripts.make_models [NAME...]
 
-Each run is a fixed number of steps from a fixed seed. The data folder is RS_DETECTOR_DATA, and the plots in
-the DeepForest wheel are downloaded. The demo plot, OSBS_029, is never read.
+Each stage starts from an earlier one, and runs a fixed number of steps from a fixed seed. The data folder is
+RS_DETECTOR_DATA, and the plots in the DeepForest wheel are downloaded. The demo plot is never read.
 """
 
 import os
@@ -16,6 +16,7 @@ import rasterio
 import shapely
 from affine import Affine
 from PIL import Image
+from safetensors.torch import save_file
 from typer import Argument, Option
 
 from backend.console import reporting, run
@@ -23,15 +24,19 @@ from backend.errors import RSDetectorError
 from backend.labels.check import check_labels
 from backend.labels.load import load_data, load_pairs
 from backend.labels.scene import LabelSet, Scene
+from backend.labels.split import split_scenes
 from backend.modelfile.load import BUNDLED_FOLDER
+from backend.networks.architecture import Architecture
+from backend.networks.backbones import PINNED_REVISIONS
+from backend.networks.network import Network
 from backend.training.job import train
 from backend.training.options import TrainOptions
+from backend.training.start import BUNDLED_BACKBONE, DEFAULT_ARCHITECTURE, DEFAULT_BACKBONE
 from scripts.deepforest_data import fetch
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("RS_DETECTOR_DATA", ROOT.parent / "shared" / "data"))
 WORK = ROOT / "build" / "models"
-BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 
 _WHEEL_PLOTS = {
     # These have 0.1 m pixels but no georeferencing. The corners, as EPSG code, x and y, are approximate.
@@ -49,16 +54,24 @@ _HELD_OUT_PLOTS = (
     "SJER_057",
     "SJER_063",
 )
+_PARTLY_LABELLED = ("HARV", "TEAK")
+"""At these sites only the ground under a box teaches."""
 _PARTLY_HELD_OUT = "2019_YELL_2_541000_4977000_image_crop"
 _REPEATS = {"OSBS_022": 4, "OSBS_036": 4, "SOAP_061": 3}
 """Sites with few plots are shown more often, so that the two large sites do not drown them."""
+_CLEAR_OF_TREES_PX = 20
+"""12 m in NAIP imagery."""
+_ROOF_REPEATS = 40
+"""Empty ground is drawn by its area, and the urban tiles have over a hundred times that of the roofs."""
+_TOWN_SPACING = 25
+"""Only every so many urban tiles give empty ground, or it would outweigh the woodland's own."""
 
 
 def _gather_crown_plots() -> Path:
-    """One folder of all fully labelled plots. HARV and TEAK are only partly labelled, and are left out."""
+    """One folder of all the plots."""
     folder, wheel = WORK / "crown-plots", fetch(ROOT / "build" / "deepforest")
     folder.mkdir(parents=True, exist_ok=True)
-    for site in ("OSBS", "SJER"):
+    for site in ("OSBS", "SJER", *_PARTLY_LABELLED):
         for file in (DATA / "tree_crowns").glob(f"{site}_*"):
             if file.stem != "OSBS_029":
                 shutil.copyfile(file, folder / file.name)
@@ -84,7 +97,7 @@ def roofs() -> tuple[Scene, Scene]:
 
 
 def crown_labels() -> LabelSet:
-    taught, held = [roofs()[0]], []
+    taught, held = [], []
     for plot in load_data(_gather_crown_plots()).scenes:
         scene, name = replace(plot, names=("tree",) * len(plot.names)), Path(plot.name).stem
         if name in _HELD_OUT_PLOTS:
@@ -93,9 +106,22 @@ def crown_labels() -> LabelSet:
             west = shapely.box(0, 0, 0.45 * scene.surface.width, scene.surface.height)
             held.append(scene.within(west))
             taught.append(scene.within(scene.frame - west))
+        elif name.startswith(_PARTLY_LABELLED):
+            taught.append(scene.within(shapely.union_all(scene.shapes)))
         else:
             taught += [scene] * _REPEATS.get(name, 1)
     return LabelSet(tuple(taught), ("tree",), "box", tuple(held))
+
+
+def treeless(town: Scene) -> Scene:
+    """The bare ground, roads and roofs of an urban tile: all that is far from its trees and from its edge."""
+    near = shapely.buffer(shapely.union_all([*town.shapes, town.frame.exterior]), _CLEAR_OF_TREES_PX)
+    return town.select(np.zeros(len(town.shapes), bool)).within(town.frame - near)
+
+
+def crown_and_empty_labels() -> LabelSet:
+    crowns, towns = crown_labels(), load_data(DATA / "urban_trees" / "train").scenes[::_TOWN_SPACING]
+    return replace(crowns, scenes=(*crowns.scenes, roofs()[0], *map(treeless, towns)))
 
 
 def urban_tree_labels() -> LabelSet:
@@ -105,23 +131,32 @@ def urban_tree_labels() -> LabelSet:
     return replace(labelset, scenes=scenes, classes=("tree",))
 
 
+def urban_tree_and_roof_labels() -> LabelSet:
+    labelset = urban_tree_labels()
+    split = split_scenes(labelset.scenes)
+    return replace(
+        labelset, scenes=(*split.train, *[roofs()[0]] * _ROOF_REPEATS), validation=split.validation
+    )
+
+
 _LICENCE = "CC BY 4.0; the backbone's starting weights are Apache-2.0"
+_ROOFS_CREDIT = (
+    "Roofs, as ground without trees: imagery of Banepa from HOT and OpenAerialMap (CC BY 4.0), outlines by "
+    "OpenStreetMap contributors (ODbL)."
+)
+_TOWNS_TEXT = {"credit": "Trees labelled by Ventura et al. 2024 (CC BY 4.0) on NAIP imagery."}
+_BASE_TEXT = {"credit": "Crowns labelled by Weinstein et al. (DeepForest, MIT) on imagery from NEON."}
 _CROWNS_TEXT = {
     "description": (
-        "Boxes around tree crowns, in RGB imagery of about 5 to 30 cm a pixel. Learnt from open pine, oak "
-        "and conifer woodland at four NEON sites in the USA (OSBS, SJER, SOAP and YELL)."
+        "Boxes around tree crowns, in RGB imagery of about 5 to 30 cm a pixel. Learnt from pine, oak, "
+        "conifer and broadleaf woodland at six NEON sites in the USA (OSBS, SJER, SOAP, YELL, HARV and TEAK)."
     ),
-    "credit": (
-        "Crowns labelled by Weinstein et al. (DeepForest, MIT) on imagery from NEON. Roofs, as ground "
-        "without trees: imagery of Banepa from HOT and OpenAerialMap (CC BY 4.0), outlines by "
-        "OpenStreetMap contributors (ODbL)."
-    ),
+    "credit": _ROOFS_CREDIT,
     "licence": _LICENCE,
     "known_failures": (
-        "It needs colour, and finds almost nothing in grey imagery. It is poor on wide, leafless oaks, and "
-        "misses many crowns in closed broadleaf canopy. It has seen no palms, orchards or street trees, "
-        "and reports about ten crowns on a hectare of roofs. Fine-tune it on your own imagery before you "
-        "count with it."
+        "It is poor on wide, leafless oaks, misses or joins crowns that touch, and takes some patches of "
+        "bright sand for crowns. It reports about two crowns on an image of sea with ships and clouds. It "
+        "has seen no crowns of palms or orchards. Fine-tune it on your own imagery before you count with it."
     ),
 }
 _URBAN_TEXT = {
@@ -129,27 +164,43 @@ _URBAN_TEXT = {
         "A point on each tree in a town, in RGB imagery of about 0.6 m a pixel. Learnt from NAIP imagery "
         "of Southern California in 2020."
     ),
-    "credit": "Trees labelled by Ventura et al. 2024 (CC BY 4.0) on NAIP imagery.",
+    "credit": _ROOFS_CREDIT,
     "licence": _LICENCE,
     "known_failures": (
-        "It has seen one region in one year, and no forest or leaf-off imagery. Its counts there ran up "
-        "to 16% high, and it cannot separate trees that stand under 5 m apart. Its scores are low, "
-        "mostly under 0.3, and are no probabilities."
+        "It has seen one region in one year, and no forest or leaf-off imagery. It counts too few at 1.2 m a "
+        "pixel or coarser, and cannot separate trees that stand under 5 m apart. Its scores are low, and are "
+        "no probabilities."
     ),
 }
 
 MODELS: dict[str, tuple[Callable[[], LabelSet], TrainOptions]] = {
-    "tree-crowns": (
-        crown_labels,
-        TrainOptions(
-            backbone=BACKBONE, resolution_m=0.14, recipe="robust", steps=3000, card_text=_CROWNS_TEXT
-        ),
-    ),
+    "towns": (urban_tree_labels, TrainOptions(steps=1000, card_text=_TOWNS_TEXT)),
     "urban-trees": (
-        urban_tree_labels,
-        TrainOptions(start="tree-crowns", recipe="fine-tune", steps=1800, card_text=_URBAN_TEXT),
+        urban_tree_and_roof_labels,
+        TrainOptions(start=WORK / "towns.onnx", steps=350, card_text=_URBAN_TEXT),
+    ),
+    "base": (
+        crown_labels,
+        TrainOptions(start=WORK / "towns.onnx", resolution_m=0.11, steps=350, card_text=_BASE_TEXT),
+    ),
+    "tree-crowns": (
+        crown_and_empty_labels,
+        TrainOptions(start=WORK / "base.onnx", steps=1200, card_text=_CROWNS_TEXT),
     ),
 }
+_STAGES = ("towns", "base")
+"""These stay in `WORK`. Neither has seen Banepa, so they can be tried as starts on its buildings."""
+
+
+def bundle_backbone() -> None:
+    """Store the default start: the kept part of timm's weights, at their pinned revision, as float16."""
+    network = Network(Architecture(DEFAULT_ARCHITECTURE, 1, backbone=DEFAULT_BACKBONE), pretrained=True)
+    weights = network.get_submodule("backbone.features").state_dict()
+    source = f"timm/{DEFAULT_BACKBONE}@{PINNED_REVISIONS[DEFAULT_BACKBONE]}"
+    notice = f"A part of {source} by Ross Wightman, trained on ImageNet, rounded to float16. Apache-2.0."
+    save_file(
+        {name: t.half().contiguous() for name, t in weights.items()}, BUNDLED_BACKBONE, {"notice": notice}
+    )
 
 
 def make_models(
@@ -165,7 +216,9 @@ def make_models(
             raise RSDetectorError(
                 f"There is no bundled model {min(unknown)}. Choose from: {', '.join(MODELS)}."
             )
-        for name in names or MODELS:
+        if not names:
+            bundle_backbone()
+        for name in (name for name in MODELS if name in (names or MODELS)):
             read_labels, options = MODELS[name]
             labelset = read_labels()
             check_labels(labelset, reporter)
@@ -173,8 +226,9 @@ def make_models(
             built = WORK / f"{name}.onnx"
             options = replace(options, out=built, steps=steps or options.steps, half=True, overwrite=True)
             train(options, reporter, labelset=labelset)
-            to.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(built, to / built.name)
+            if name not in _STAGES:
+                to.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(built, to / built.name)
 
 
 if __name__ == "__main__":

@@ -115,7 +115,8 @@ def test_torchrun_trains_one_model_in_two_processes(scene, tmp_path, length):
 @pytest.mark.slow
 def test_real_voc_plots_train_a_model_that_detects(data_dir, tmp_path):
     (tmp_path / "plots").mkdir()
-    for file in (data_dir / "tree_crowns").glob("TEAK_05[1279].*"):
+    # Plots that tree-crowns has not learnt, so that some can be held out.
+    for file in (data_dir / "tree_crowns").glob("SJER_05[147].*"):
         (tmp_path / "plots" / file.name).write_bytes(file.read_bytes())
     model = tmp_path / "teak.onnx"
     trained = run_command(
