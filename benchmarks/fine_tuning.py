@@ -1,69 +1,95 @@
-"""Train on one task and score on ground that training never saw: python -m benchmarks.fine_tuning TASK
+"""Train on a task and score on ground that training never saw: python -m benchmarks.fine_tuning TASK
 
-The trainer holds out a part of the training labels for its own choices, so the reported ground has no say.
+It runs the commands that users run, and further options go to `backend.train`. The trainer holds out a part
+of the training labels for its own choices, so the reported ground has no say in the step or the threshold.
 """
 
-import time
+import json
+import sys
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyogrio.raw
 import shapely
-from typer import Argument
 
-from backend.console import reporting, run
-from backend.inference.detector import open_detector
-from backend.labels.load import load_data, load_pairs
-from backend.labels.scene import LabelSet, Scene, centres_of
+from backend.labels.scene import centres_of
 from backend.modelfile.load import load_model
-from backend.scoring.model import score_model
-from backend.training.job import train
-from backend.training.options import TrainOptions
-from backend.training.recipes import DEFAULT_RECIPE
-from scripts.make_models import DATA, ROOT
+from benchmarks.harness import WORK, backend, data_folder, describe_machine, measure
 
-Task = Literal["buildings", "nwpu", "ships"]
 _BUILDING_LABELS = 200
 
 
-def _labels(task: Task) -> tuple[LabelSet, Sequence[Scene]]:
-    """What to learn from, and the scenes to score on."""
-    if task != "buildings":
-        labelset = load_data(DATA / task)
-        return replace(labelset, validation=()), labelset.validation
-    folder = DATA / task
-    labelset = load_pairs(
-        [folder / "tiles"], [folder / "buildings.geojson"], geometry="box", infer_area=False
-    )
-    (town,) = labelset.scenes
-    middle = town.frame.centroid
-    reach = np.sort(np.abs(centres_of(town.shapes) - (middle.x, middle.y)).max(1))[_BUILDING_LABELS]
-    checked = shapely.buffer(middle, reach, cap_style="square")
-    return replace(labelset, scenes=(town.within(checked),)), [town.within(town.frame - checked)]
+class Task(NamedTuple):
+    """The options of `backend.train` and of `backend.evaluate` that name its data."""
+
+    train: Sequence[object]
+    score: Sequence[object]
 
 
-def main(
-    task: Annotated[Task, Argument()],
-    steps: int | None = None,
-    minutes: float | None = None,
-    arch: str | None = None,
-    backbone: str | None = None,
-    recipe: str = DEFAULT_RECIPE,
-) -> None:
-    """The options are those of backend.train."""
-    with reporting(events=False) as reporter:
-        began, out = time.monotonic(), ROOT / "build" / "benchmarks" / f"{task}.onnx"
-        labelset, unseen = _labels(task)
-        options = TrainOptions(out, steps=steps, minutes=minutes, arch=arch, backbone=backbone, recipe=recipe)
-        train(replace(options, overwrite=True), reporter, labelset=labelset, began=began)
-        seconds, model = time.monotonic() - began, load_model(out)
-        scores = score_model(open_detector(model), unseen, classes=labelset.classes)
-        reporter.info(
-            f"{task}: {model.card.training['steps']} steps in {seconds:.0f} s; on {scores.counts.labels} "
-            f"unseen labels, F1 {scores.f1:.3f}, mAP50 {scores.map50:.3f}, mAP50-95 {scores.map50_95:.3f}"
+def _buildings() -> Task:
+    """A square in the middle of the town is the checked area, and all the rest is scored."""
+    folder = data_folder() / "buildings"
+    centres = centres_of(shapely.from_wkb(pyogrio.raw.read(folder / "buildings.geojson")[2]))
+    middle = (centres.min(0) + centres.max(0)) / 2
+    reach = np.sort(np.abs(centres - middle).max(1))[_BUILDING_LABELS]
+    checked = shapely.box(*(middle - reach), *(middle + reach))
+    areas = {"checked": checked, "rest": shapely.box(*(middle - 0.1), *(middle + 0.1)) - checked}
+    for name, area in areas.items():
+        (WORK / f"{name}.geojson").write_text(shapely.to_geojson(area))
+    labels = ("--image", folder / "tiles", "--labels", folder / "buildings.geojson", "--geometry", "box")
+    return Task(*((*labels, "--area", WORK / f"{name}.geojson") for name in areas))
+
+
+def find_task(name: str) -> Task:
+    WORK.mkdir(parents=True, exist_ok=True)
+    data = data_folder()
+    if name == "buildings":
+        return _buildings()
+    if name == "nwpu":
+        return Task(("--data", data / name / "train.json"), ("--data", data / name / "val.json"))
+    if name == "ships":
+        # The set's own description would hand its validation images to the trainer.
+        description = WORK / "ships.yaml"
+        description.write_text(
+            json.dumps({"train": str(data / name / "images" / "train"), "names": ["ship"]})
         )
+        return Task(("--data", description), ("--data", data / name / "data.yaml"))
+    if name == "urban-trees":
+        folder = data / "urban_trees"
+        return Task(("--data", folder / "train"), ("--data", folder / "val", "--match-distance", 6))
+    raise SystemExit(f"There is no task {name}. Choose buildings, nwpu, ships or urban-trees.")
+
+
+def train_and_score(task: Task, name: str, options: Sequence[object]) -> dict[str, Any]:
+    """The figures of `backend.evaluate --json`, with `model`, `steps`, `seconds` and `held_out` added."""
+    model, figures = WORK / f"{name}.onnx", WORK / f"{name}.json"
+    seconds = measure(backend("train", *task.train, *options, "--out", model, "--overwrite")).seconds
+    card = load_model(model).card
+    bands = options[options.index("--bands") :][:2] if "--bands" in options else ()
+    measure(backend("evaluate", "--model", model, *task.score, *bands, "--json", figures))
+    added = {"model": str(model), "steps": card.training["steps"], "seconds": seconds}
+    return json.loads(figures.read_text()) | added | {"held_out": card.validation}
+
+
+def _headline(figures: dict[str, Any]) -> str:
+    names = {
+        "precision": "precision",
+        "recall": "recall",
+        "f1": "F1",
+        "map50": "mAP50",
+        "map50_95": "mAP50-95",
+    }
+    parts = [f"{title} {figures[key]:.3f}" for key, title in names.items() if figures.get(key) is not None]
+    return f"{figures['labels']:,} labels, {', '.join(parts)}"
+
+
+def main(task: str = "", *options: str) -> None:
+    figures = train_and_score(find_task(task), task, options)
+    print(describe_machine())
+    print(f"{' '.join([task, *options])}: {figures['steps']:,} steps in {figures['seconds']:.0f} s")
+    print(f"  Held out by the trainer: {_headline(figures['held_out'])}\n  Unseen: {_headline(figures)}")
 
 
 if __name__ == "__main__":
-    run(main)
+    main(*sys.argv[1:])

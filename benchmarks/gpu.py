@@ -17,11 +17,12 @@ from backend.networks.network import Network
 
 _SIDE_PX = 640
 _SECONDS = 10
+_FLOOR_SCORE = 0.05
 
 
-def measure(name: str, device: torch.device) -> str:
+def measure(name: str, backbone: str | None, device: torch.device) -> str:
     torch.manual_seed(0)
-    network = Network(Architecture(name, classes=16))
+    network = Network(Architecture(name, classes=16, backbone=backbone))
     tiles = np.random.default_rng(0).integers(0, 256, (16, _SIDE_PX, _SIDE_PX, 3), dtype=np.uint8)
     # With fresh batch norm statistics the signal dies out, and any two devices would agree.
     for module in network.modules():
@@ -36,7 +37,7 @@ def measure(name: str, device: torch.device) -> str:
     error = np.abs(engine(batch)[:1] - expected)
     count, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < _SECONDS:
-        count += len(engine(batch))
+        count += len(engine(batch, _FLOOR_SCORE))
     return (
         f"{name:<14}{count / elapsed:8.1f} tiles a second with {engine.label}; against the CPU, boxes differ "
         f"by at most {error[:, :4].max():.3g} px and scores by {error[:, 4:].max():.3g}"
@@ -45,5 +46,5 @@ def measure(name: str, device: torch.device) -> str:
 
 if __name__ == "__main__":
     chosen = choose_device(sys.argv[1] if len(sys.argv) > 1 else "auto")
-    for architecture in ("sasam", "ma-yolov5-l"):
-        print(measure(architecture, chosen), flush=True)
+    for architecture, backbone in (("sasam-quick", "convnext_atto"), ("sasam", None), ("ma-yolov5-l", None)):
+        print(measure(architecture, backbone, chosen), flush=True)

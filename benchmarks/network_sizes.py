@@ -10,16 +10,19 @@ from backend.networks.architecture import VARIANTS, Architecture
 from backend.networks.network import Network
 
 
+def count_cost(architecture: Architecture) -> tuple[int, float]:
+    """Parameters and GFLOPs."""
+    network = Network(architecture).to("meta").eval()
+    with FlopCounterMode(display=False) as counter:
+        network(torch.empty(1, len(architecture.bands), 640, 640, device="meta"))
+    return sum(parameter.numel() for parameter in network.parameters()), counter.get_total_flops() / 1e9
+
+
 def main() -> None:
-    mobilenet = "mobilenetv4_conv_small.e2400_r224_in1k"
     print("| `--arch` | Parameters | GFLOPs |\n|---|---|---|")
-    for name, backbone in [*((name, None) for name in VARIANTS), ("sasam-lite", mobilenet)]:
-        network = Network(Architecture(name, 16, backbone=backbone)).to("meta").eval()
-        with FlopCounterMode(display=False) as counter:
-            network(torch.empty(1, 3, 640, 640, device="meta"))
-        parameters = sum(parameter.numel() for parameter in network.parameters())
-        label = f"`{name}`" + (" on MobileNetV4" if backbone else "")
-        print(f"| {label} | {parameters:,} | {counter.get_total_flops() / 1e9:.1f} |")
+    for name, backbone in [*((name, None) for name in VARIANTS), ("sasam-quick", "convnext_atto.d2_in1k")]:
+        parameters, gflops = count_cost(Architecture(name, 16, backbone=backbone))
+        print(f"| `{name}`{f' on `{backbone}`' if backbone else ''} | {parameters:,} | {gflops:.1f} |")
 
 
 if __name__ == "__main__":
