@@ -20,8 +20,9 @@ from backend.modelfile.load import Model
 
 _GPU_PAYS_FROM_TILES = 300
 """Importing torch and starting a GPU take several seconds, in which a CPU does a hundred tiles or so."""
-_MAX_LANES = 4
-"""Tiles side by side use cores better than threads within one tile, but each lane has its own buffers."""
+_MAX_CPU_LANES = 2
+"""Tiles side by side use cores better than threads within one tile, but each lane's buffers take 100 MB."""
+_MAX_GPU_LANES = 4
 _MAX_READERS = 8
 """One thread decodes about 150 tiles a second, which a GPU outruns."""
 
@@ -98,8 +99,8 @@ def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int
     if device == "auto":
         device = _working_gpu() if model.card.architecture and tiles >= _GPU_PAYS_FROM_TILES else "cpu"
     cores = cores or _usable_cores()
-    lanes = min(cores, _MAX_LANES)
     if device == "cpu":
+        lanes = min(cores, _MAX_CPU_LANES)
         return Detector(model.card, OnnxEngine(model, threads=cores - lanes + 1), model.layout, lanes)
     if model.card.architecture is None:
         raise RSDetectorError(
@@ -113,4 +114,4 @@ def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int
     from backend.inference.torch_engine import load_torch_engine
 
     engine = load_torch_engine(model.path, model.card.architecture, device)
-    return Detector(model.card, engine, model.layout, lanes, min(cores, _MAX_READERS))
+    return Detector(model.card, engine, model.layout, min(cores, _MAX_GPU_LANES), min(cores, _MAX_READERS))
