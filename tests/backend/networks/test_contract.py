@@ -56,6 +56,15 @@ def save(network, path, tile=(SIDE, SIDE), half=False):
     return load_model(path)
 
 
+def calm(network, image):
+    """A deep, untrained network multiplies rounding errors by thousands, unless its norms damp a little."""
+    turns = torch.cat([image.rot90(quarters, (2, 3)) for quarters in range(4)])
+    torch.optim.swa_utils.update_bn([torch.cat([turns, turns.flip(3)]) / 255], network)
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.running_var *= 1.25
+
+
 @pytest.mark.parametrize(("name", "backbone", "geometry"), CASES)
 def test_contract(tmp_path, name, backbone, geometry):
     objects = scatter(SIDE, turned=geometry == "oriented", seed=3)
@@ -89,16 +98,19 @@ def test_contract(tmp_path, name, backbone, geometry):
     )
     network.load_state_dict(loop.best_weights(), strict=False)
     # Batch norm stores the unbiased variance, which for one image's nine P5 cells is not the one it used.
-    torch.optim.swa_utils.update_bn([batch.images.repeat(16 if overfits else 2, 1, 1, 1) / 255], network)
+    if overfits:
+        torch.optim.swa_utils.update_bn([batch.images.repeat(16, 1, 1, 1) / 255], network)
+    else:
+        calm(network, batch.images)
 
     model = save(network, tmp_path / "model.onnx")
     stored = load_network(model.path, Architecture.from_json(model.card.architecture, "test")).weights()
     assert all(torch.equal(tensor, stored[key]) for key, tensor in network.weights().items())
     in_torch, on_cpu = Detector(model.card, TorchEngine(network, "cpu")), open_detector(model)
     if not overfits:
-        np.testing.assert_allclose(
-            on_cpu.engine(pixels[None]), in_torch.engine(pixels[None]), atol=0.05, rtol=1e-3
-        )
+        expected, mirrored = in_torch.engine(np.stack([pixels, pixels[:, ::-1]]))
+        np.testing.assert_allclose(on_cpu.engine(pixels[None])[0], expected, atol=0.005)
+        assert np.abs(mirrored - expected).max() > 0.1
         return
 
     (ours,), (theirs,) = in_torch([pixels], 0.05), on_cpu([pixels], 0.05)
