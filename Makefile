@@ -43,5 +43,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.everything: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[train,cluster,dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[train,openvino,cluster,dev]"
 	@touch $@ .venv/.detection

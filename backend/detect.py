@@ -1,11 +1,12 @@
 """`python -m backend.detect`: find objects in rasters and write them as a vector layer."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
 from backend.console import EventsOption, parse_bands, reporting, run
+from backend.inference.engine import Device
 
 
 def command(
@@ -24,7 +25,7 @@ def command(
     ] = None,
     overlap: Annotated[int | None, Option(metavar="PX", help="Between tiles. Default: the model's.")] = None,
     crs: Annotated[str | None, Option(help="Takes the place of the rasters' own CRS.")] = None,
-    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], Option(help="Where the model runs.")] = "auto",
+    device: Annotated[Device, Option(help="Where the model runs.")] = "auto",
     preview: Annotated[
         Path | None, Option(metavar="PNG", help="Also draw the result on the imagery.")
     ] = None,

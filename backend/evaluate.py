@@ -28,7 +28,7 @@ def command(
     bands: Annotated[str | None, Option(metavar="1,2,3", help="The bands to give the model.")] = None,
     resolution: Annotated[float | None, Option(metavar="METRES", help="Run at this pixel size.")] = None,
     crs: Annotated[str | None, Option(help="The rasters' CRS, where they lack the right one.")] = None,
-    device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = "auto",
+    device: Annotated[str, Option(help="auto, cpu, openvino, cuda or mps.")] = "auto",
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the figures as JSON.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a report page.")] = None,
     events: EventsOption = False,

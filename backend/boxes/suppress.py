@@ -9,13 +9,15 @@ from backend.boxes.overlap import overlapping_pairs, paired_iou
 
 _CHUNK = 256
 """Candidates are settled this many at a time, so a pile of them never makes a square number of pairs."""
+_HORIZONTAL_CHUNK = 96
+_MAX_WITHOUT_INDEX = 10_000
 
 Clash = Callable[[Objects, Objects], Bools]
 
 
 def suppress_boxes(objects: Objects, iou: float) -> Objects:
     """Drop each box that overlaps a better one by more than `iou`. The rest come best first."""
-    if len(objects) and not objects.xywha[:, 4].any():
+    if 0 < len(objects) <= _MAX_WITHOUT_INDEX and not objects.xywha[:, 4].any():
         return _suppress_horizontal(objects, iou)
     return _suppress(objects, lambda a, b: paired_iou(a, b) > iou, 0.0)
 
@@ -26,27 +28,38 @@ def suppress_points(objects: Objects, spacing: float) -> Objects:
 
 
 def _suppress_horizontal(objects: Objects, iou: float) -> Objects:
-    """In order of class and left edge, a box's rivals are one slice, which is far quicker than pairs."""
-    bounds = objects.bounds()
-    widest = objects.xywha[:, 2].max()
-    keys = bounds[:, 0] + objects.classes * (np.ptp(bounds[:, 0]) + 2 * widest + 1)
-    order = np.argsort(keys, kind="stable")
-    keys, widths, areas = keys[order], objects.xywha[order, 2], objects.areas[order]
-    x1, y1, x2, y2 = bounds[order].T.copy()
-    # A rival is less than 1 / iou times as wide.
-    starts = np.searchsorted(keys, keys - np.minimum(widths / max(iou, 1e-9), widest)).tolist()
-    stops = np.searchsorted(keys, keys + widths, "right").tolist()
+    """The best few are settled among themselves, and then drop their rivals from all the rest at once."""
+    bounds, areas = objects.bounds(), objects.areas
+    bounds[:, ::2] += objects.classes[:, None] * (np.ptp(bounds[:, ::2]) + 1)
+    edges = bounds.T.copy()
+    # Rounding keeps their order, so float32 misses no pair that meets, and halves the work of finding them.
+    rough = edges.astype(np.float32)
 
-    dropped, kept = np.zeros(len(objects), bool), []
-    for i in np.argsort(order)[np.argsort(-objects.scores, kind="stable")].tolist():
-        if not dropped[i]:
-            kept.append(i)
-            near = slice(starts[i], stops[i])
-            across = np.minimum(x2[near], x2[i]) - np.maximum(x1[near], x1[i])
-            down = np.minimum(y2[near], y2[i]) - np.maximum(y1[near], y1[i])
-            shared = across * np.maximum(down, 0)
-            dropped[near] |= shared > iou * (areas[near] + areas[i] - shared)
-    return objects[order[kept]]
+    def clashes(better: Ints, worse: Ints) -> tuple[Ints, Ints]:
+        a, b = rough.take(better, 1)[..., None], rough.take(worse, 1)
+        meet = (a[0] <= b[2]) & (b[0] <= a[2]) & (a[1] <= b[3]) & (b[1] <= a[3])
+        i, j = np.divmod(np.flatnonzero(meet), len(worse))
+        first, second = edges.take(better[i], 1), edges.take(worse[j], 1)
+        shared = (np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2])).clip(min=0).prod(0)
+        hit = shared > iou * (areas[better[i]] + areas[worse[j]] - shared)
+        return i[hit], j[hit]
+
+    waiting, kept = np.argsort(-objects.scores, kind="stable"), []
+    while len(waiting):
+        best, waiting = waiting[:_HORIZONTAL_CHUNK], waiting[_HORIZONTAL_CHUNK:]
+        kept.append(best[_survivors(len(best), *clashes(best, best))])
+        waiting = np.delete(waiting, clashes(kept[-1], waiting)[1])
+    return objects[np.concatenate(kept)]
+
+
+def _survivors(count: int, i: Ints, j: Ints) -> Bools:
+    """Which of `count` ranked candidates stand, given the pairs that clash."""
+    alive, order = [True] * count, np.flatnonzero(i < j)
+    order = order[np.argsort(i[order], kind="stable")]
+    for better, worse in zip(i[order].tolist(), j[order].tolist(), strict=True):
+        if alive[better]:
+            alive[worse] = False
+    return np.array(alive, bool)
 
 
 def _suppress(objects: Objects, clash: Clash, reach: float) -> Objects:
@@ -68,11 +81,5 @@ def _suppress(objects: Objects, clash: Clash, reach: float) -> Objects:
         start += len(chunk)
         if len(kept):
             chunk = chunk[np.isin(np.arange(len(chunk)), clashes(kept, chunk)[1], invert=True)]
-        alive = [True] * len(chunk)
-        i, j = clashes(chunk, chunk)
-        order = np.argsort(i, kind="stable")
-        for better, worse in zip(i[order].tolist(), j[order].tolist(), strict=True):
-            if alive[better]:
-                alive[worse] = False
-        kept = Objects.concatenate([kept, chunk[np.array(alive, bool)]])
+        kept = Objects.concatenate([kept, chunk[_survivors(len(chunk), *clashes(chunk, chunk))]])
     return kept

@@ -6,18 +6,21 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from typing import get_args
 
 import numpy as np
 
 from backend.boxes.objects import Objects, Pixels
 from backend.boxes.suppress import suppress_boxes, suppress_points
 from backend.errors import RSDetectorError
-from backend.inference.engine import Engine
+from backend.inference.engine import Device, Engine
 from backend.inference.onnx_engine import OnnxEngine
 from backend.modelfile.card import Card
 from backend.modelfile.layouts import Layout, Output, decode
 from backend.modelfile.load import Model
 
+_OPENVINO_PAYS_FROM_TILES = 100
+"""Importing it and compiling a model take about a second."""
 _GPU_PAYS_FROM_TILES = 300
 """Importing torch and starting a GPU take several seconds, in which a CPU does a hundred tiles or so."""
 _MAX_CPU_LANES = 2
@@ -91,26 +94,58 @@ def _working_gpu() -> str:
     return choose_device("auto").type
 
 
-def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int | None = None) -> Detector:
-    """The CPU runs on onnxruntime and never imports torch; CUDA and MPS run on torch.
+def _openvino_uses_bfloat16() -> bool:
+    """In float32 it is no faster than onnxruntime."""
+    if find_spec("openvino") is None:
+        return False
+    from backend.inference.openvino_engine import has_native_bfloat16
 
-    "auto" takes a GPU only where it works and a run of this many `tiles` pays for starting torch.
-    """
-    if device == "auto":
-        device = _working_gpu() if model.card.architecture and tiles >= _GPU_PAYS_FROM_TILES else "cpu"
-    cores = cores or _usable_cores()
-    if device == "cpu":
-        lanes = min(cores, _MAX_CPU_LANES)
-        return Detector(model.card, OnnxEngine(model, threads=cores - lanes + 1), model.layout, lanes)
+    return has_native_bfloat16()
+
+
+def _fastest_device(model: Model, tiles: int) -> str:
+    if model.card.architecture is None:
+        return "cpu"
+    if tiles >= _GPU_PAYS_FROM_TILES and (device := _working_gpu()) != "cpu":
+        return device
+    return "openvino" if tiles >= _OPENVINO_PAYS_FROM_TILES and _openvino_uses_bfloat16() else "cpu"
+
+
+def _require(device: str, model: Model, module: str, title: str, extra: str) -> None:
     if model.card.architecture is None:
         raise RSDetectorError(
-            f"{model.path} was not trained by RS Detector, so it runs on the CPU only. Leave out --device."
+            f"{model.path} was not trained by RS Detector, so it runs on the CPU only, with onnxruntime. "
+            "Leave out --device."
         )
-    if find_spec("torch") is None:
+    if find_spec(module) is None:
         raise RSDetectorError(
-            f'--device {device} needs PyTorch. Install it with pip install ".[train]" in the source folder, '
-            "or leave out --device."
+            f'--device {device} needs {title}. Install it with pip install ".[{extra}]" in the source '
+            "folder, or leave out --device."
         )
+
+
+def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int | None = None) -> Detector:
+    """The device "cpu" is onnxruntime, in float32. Only CUDA and MPS import torch.
+
+    "auto" takes another only where it works, and a run of this many `tiles` pays for starting it.
+    """
+    if device not in get_args(Device):
+        raise RSDetectorError(
+            f"There is no device named {device}. Choose one of: {', '.join(get_args(Device))}."
+        )
+    if device == "auto":
+        device = _fastest_device(model, tiles)
+    cores = cores or _usable_cores()
+    lanes = min(cores, _MAX_CPU_LANES)
+    if device == "cpu":
+        return Detector(model.card, OnnxEngine(model, threads=cores - lanes + 1), model.layout, lanes)
+    if device == "openvino":
+        _require(device, model, "openvino", "OpenVINO", "openvino")
+        from backend.inference.openvino_engine import OpenVinoEngine
+
+        on_cpu = OpenVinoEngine(model, lanes, cores, bfloat16=_openvino_uses_bfloat16())
+        return Detector(model.card, on_cpu, model.layout, lanes)
+    _require(device, model, "torch", "PyTorch", "train")
     from backend.inference.torch_engine import load_torch_engine
 
     engine = load_torch_engine(model.path, model.card.architecture, device)

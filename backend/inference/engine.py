@@ -1,11 +1,13 @@
 """What the pipeline needs of anything that runs a network."""
 
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from backend.boxes.objects import Pixels
+
+Device = Literal["auto", "cpu", "openvino", "cuda", "mps"]
 
 
 class Engine(Protocol):

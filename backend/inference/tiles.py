@@ -1,4 +1,4 @@
-"""Reading a grid's tiles in order, so that a wide strip of the file is decoded about once."""
+"""Reading a grid's tiles in an order that decodes each block or strip of the file about once."""
 
 import tempfile
 from collections.abc import Iterator
@@ -16,6 +16,9 @@ from backend.geo.view import Patch, View
 from backend.threads import map_ahead
 
 _CHUNK_WIDTH = 4096
+_BAND_ROWS = 4
+"""A tiled file is read column by column in bands of this many rows of tiles. A whole row would outgrow GDAL's
+cache, and the blocks that it shares with the next row would be decoded again."""
 
 
 def read_tiles(view: View, grid: TileGrid, wanted: Bools, threads: int = 0) -> Iterator[tuple[int, Patch]]:
@@ -34,9 +37,13 @@ def read_tiles(view: View, grid: TileGrid, wanted: Bools, threads: int = 0) -> I
             reader = _RowSpool(view, file, (int(starts[0]), int(starts[-1]) + width), height, chunk_rows)
         if threads:
             view.stretch  # noqa: B018 (fitted once, before the threads ask for it)
+        numbers = np.flatnonzero(wanted)
+        if not bytes_a_row:
+            rows, columns = np.divmod(numbers, wanted.shape[1])
+            numbers = numbers[np.lexsort((rows, columns, rows // _BAND_ROWS))]
         yield from map_ahead(
             lambda number: (number, reader.read(*grid.origin(number), width, height)),
-            map(int, np.flatnonzero(wanted)),
+            map(int, numbers),
             0 if bytes_a_row else threads,
         )
 

@@ -1,7 +1,9 @@
+import sys
 import threading
 from contextlib import contextmanager
 
 import numpy as np
+import psutil
 import pytest
 import rasterio
 import shapely
@@ -78,6 +80,16 @@ def test_images_of_one_tile_share_the_lanes_and_keep_their_own_boxes(tmp_path, s
         assert_boxes(objects.bounds(), np.array(box))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="counts the bytes that the process reads")
+def test_a_row_of_blocks_too_wide_for_the_cache_is_still_read_about_once(tmp_path):
+    pixels = np.full((2368, 12_000, 3), 90, np.uint8)
+    path = write_raster(tmp_path / "wide.tif", pixels, tiled=True, blockxsize=512, blockysize=512)
+    view, grid = View(open_surface(path), (1, 2, 3)), TileGrid.cover((12_000, 2368), (640, 640), 64)
+    before = psutil.Process().io_counters().read_chars
+    assert sum(1 for _ in tiles.read_tiles(view, grid, np.ones(grid.shape, bool))) == len(grid)
+    assert 0.9 < (psutil.Process().io_counters().read_chars - before) / path.stat().st_size < 1.2
+
+
 def test_several_readers_decode_at_once_and_give_the_same_tiles(tmp_path, monkeypatch):
     pixels = np.random.default_rng(0).integers(1, 4000, (400, 400, 3), dtype=np.uint16)
     layout = {"tiled": True, "blockxsize": 64, "blockysize": 64, "compress": "deflate"}
@@ -96,7 +108,8 @@ def test_several_readers_decode_at_once_and_give_the_same_tiles(tmp_path, monkey
 
     monkeypatch.setattr(raster_module, "borrow", in_pairs)
     together = list(tiles.read_tiles(view, grid, wanted, threads=2))
-    assert [number for number, _ in together] == list(range(64))
+    assert [number for number, _ in together] == [number for number, _ in alone]
+    assert sorted(number for number, _ in together) == list(range(64))
     for (_, one), (_, other) in zip(alone, together, strict=True):
         np.testing.assert_array_equal(one.pixels, other.pixels)
 

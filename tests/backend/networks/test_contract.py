@@ -9,6 +9,7 @@ import torch
 
 from backend.errors import RSDetectorError
 from backend.inference.detector import Detector, open_detector
+from backend.inference.openvino_engine import OpenVinoEngine
 from backend.inference.torch_engine import TorchEngine, load_torch_engine
 from backend.modelfile.card import CARD_KEY, Card
 from backend.modelfile.load import load_model
@@ -117,6 +118,8 @@ def test_contract(tmp_path, name, backbone, geometry):
     np.testing.assert_allclose(theirs.xywha, ours.xywha, atol=0.02)
     np.testing.assert_allclose(theirs.scores, ours.scores, atol=1e-3)
     np.testing.assert_array_equal(theirs.classes, ours.classes)
+    in_openvino = Detector(model.card, OpenVinoEngine(model, bfloat16=False))
+    np.testing.assert_allclose(in_openvino([pixels], 0.05)[0].xywha, ours.xywha, atol=0.02)
     scene = write_scene(tmp_path, SIDE, objects=objects, pixels=pixels, points=geometry == "point")
     assert score_model(on_cpu, scene.load(geometry=geometry).scenes).average_precision > 0.9
 
