@@ -14,8 +14,10 @@ from backend.labels.scene import Scene
 from backend.modelfile.card import Card
 from backend.networks.architecture import STRIDES
 
-_TYPICAL_PX = 36.0
-"""The median object is shrunk to this size. Finer costs time and, in a short run, gains nothing."""
+_TYPICAL_PX = (36.0, 56.0)
+"""The median object is shrunk to the first size. Finer costs steps, which only a longer run can spare."""
+_EFFORT_POWER = 0.2
+"""That size grows as the time budget to this power, up to the second."""
 _SMALL_PX = 14.0
 """The smallest tenth of the objects is not left smaller than this, by upsampling up to `_MAX_ZOOM`."""
 _MAX_ZOOM = 2.0
@@ -66,10 +68,12 @@ def choose_framing(
     resolution_m: float | None = None,
     parent: Card | None = None,
     crop_px: int | None = None,
+    effort: float = 1.0,
 ) -> Framing:
     """`parent` is a model that already knows these objects: its scale is kept if it suits them.
 
     A fixed `crop_px` is also the tile, and keeps the imagery's own scale unless `resolution_m` is given.
+    `effort` is the time budget over the default one.
     """
     pixels_m = [size[0] if (size := scene.surface.georef.pixel_size_m) else None for scene in scenes]
     known_m = [pixel for pixel in pixels_m if pixel]
@@ -92,7 +96,7 @@ def choose_framing(
     elif crop_px is None and parent and _suits(_zoom_of(parent, native_m), typical):
         zoom = _zoom_of(parent, native_m)
     else:
-        zoom = 1.0 if crop_px else float(f"{_best_zoom(sizes, geometry):.2g}")
+        zoom = 1.0 if crop_px else float(f"{_best_zoom(sizes, geometry, effort):.2g}")
     if resolution_m is None and native_m is not None:
         resolution_m = float(f"{native_m / zoom:.4g}")
 
@@ -139,10 +143,11 @@ def _suits(zoom: float, typical: float) -> bool:
     return zoom <= 1.25 * _MAX_ZOOM and _INHERITED_PX[0] <= zoom * typical <= _INHERITED_PX[1]
 
 
-def _best_zoom(sizes: Floats, geometry: Geometry) -> float:
+def _best_zoom(sizes: Floats, geometry: Geometry, effort: float) -> float:
     small, typical = map(float, np.percentile(sizes, [10, 50]))
     if geometry != "point":
-        return max(min(_TYPICAL_PX / typical, 1.0), min(_SMALL_PX / small, _MAX_ZOOM))
+        wanted = float(np.clip(_TYPICAL_PX[0] * effort**_EFFORT_POWER, *_TYPICAL_PX))
+        return max(min(wanted / typical, 1.0), min(_SMALL_PX / small, _MAX_ZOOM))
     # Close points prove that objects are small, but distant ones do not prove them large: shrink little.
     if small > 96:
         return max(96 / small, 0.5)

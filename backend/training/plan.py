@@ -16,7 +16,7 @@ from backend.modelfile.card import RGB, Card, build_card
 from backend.networks.architecture import Architecture, YoloVariant, find_variant
 from backend.training.anchors import fit_anchors
 from backend.training.framing import Framing, choose_framing, choose_suppression
-from backend.training.options import TrainOptions
+from backend.training.options import DEFAULT_MINUTES, TrainOptions
 from backend.training.recipes import Recipe, find_recipe
 from backend.training.sources import Source
 from backend.training.start import Start
@@ -81,7 +81,8 @@ def make_plan(options: TrainOptions, labelset: LabelSet) -> Plan:
         )
     split = _split(labelset, start)
     teacher = parent if start.donor and start.continued_classes(classes) else None
-    framing = choose_framing(labelset.scenes, geometry, options.resolution_m, teacher, recipe.crop_px)
+    effort = (options.minutes or DEFAULT_MINUTES) / DEFAULT_MINUTES
+    framing = choose_framing(labelset.scenes, geometry, options.resolution_m, teacher, recipe.crop_px, effort)
 
     roles = parent.bands if parent else RGB
     if options.bands is not None:

@@ -24,6 +24,12 @@ def test_small_objects_are_enlarged_and_large_ones_shrunk(tmp_path, size, resolu
     assert 32 <= framing.overlap_px <= framing.tile_px / 2
 
 
+@pytest.mark.parametrize(("effort", "object_px"), [(0.1, 36), (1, 36), (6, 52), (100, 56)])
+def test_a_longer_time_budget_buys_a_finer_scale_up_to_a_limit(tmp_path, effort, object_px):
+    framing = choose_framing(scenes(tmp_path, 144, 190), "box", effort=effort)
+    assert framing.object_px == pytest.approx(object_px, abs=1)
+
+
 def test_a_given_resolution_is_kept_and_the_crop_grows_to_hold_the_objects(tmp_path):
     framing = choose_framing(scenes(tmp_path, 112, 150), "box", resolution_m=0.25)
     assert framing.resolution_m == 0.25
