@@ -4,14 +4,11 @@ Finished runs are kept in out/benchmarks/ablations, so the command goes on where
 """
 
 import json
-import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Annotated, Any
 
-import numpy as np
 from typer import Option
 
 from backend.console import run
@@ -25,6 +22,7 @@ from backend.scoring.job import EvaluateOptions, evaluate
 from backend.training.job import train
 from backend.training.options import TrainOptions
 from backend.training.start import DEFAULT_BACKBONE
+from benchmarks.engines import engine_speed
 from benchmarks.harness import WORK, data_folder, describe_machine
 from benchmarks.network_sizes import count_cost
 
@@ -55,7 +53,6 @@ _SHORT_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 """From random weights, a short run finds next to nothing. Every ablated module comes after the backbone."""
 _SHORT_HELD_OUT_SHARE = 0.02
 """A short run is best at its end, and mAP needs no threshold, so there is little to choose."""
-_TIMED_TILES = 24
 
 
 def _options(arch: str, full: bool, steps: int | None) -> TrainOptions:
@@ -77,14 +74,7 @@ def _figures(options: TrainOptions, labelset: LabelSet, unseen: Path) -> dict[st
 
 
 def _megapixels_a_second(path: Path) -> float:
-    model = load_model(path)
-    detector, (width, height) = open_detector(model, tiles=10**6), model.card.tile_px
-    batch = np.zeros((detector.engine.batch_size, height, width, len(model.card.bands)), np.uint8)
-    with ThreadPoolExecutor(detector.lanes) as pool:
-        list(pool.map(detector.engine, [batch] * detector.lanes))
-        start = time.perf_counter()
-        tiles = sum(map(len, pool.map(detector.engine, [batch] * _TIMED_TILES)))
-    return tiles * width * height / 1e6 / (time.perf_counter() - start)
+    return engine_speed(open_detector(load_model(path), tiles=10**6))
 
 
 def _mean_and_spread(runs: list[dict[str, Any]], key: str) -> str:

@@ -18,7 +18,7 @@ from typer import Option
 
 from backend.console import run
 from backend.geo.surface import open_surface
-from backend.inference.detector import open_detector
+from backend.inference.detector import Detector, open_detector
 from backend.inference.pipeline import grid_for, view_for
 from backend.modelfile.deepness import export_deepness
 from backend.modelfile.load import Model, load_model
@@ -73,11 +73,10 @@ def peer(program: str, *arguments: object) -> float:
     return measure(command, YOLO_OFFLINE="true", YOLO_CONFIG_DIR=str(WORK / "settings")).seconds
 
 
-def engine_alone(model: Model, raster: Path) -> Callable[[], float]:
+def engine_alone(detector: Detector, raster: Path) -> Callable[[], float]:
     """Times the engine on as many tiles as the run has, already in memory."""
-    detector = open_detector(model, "cpu")
-    view = view_for(open_surface(raster), model.card)
-    grid = grid_for(view, model.card)
+    view = view_for(open_surface(raster), detector.card)
+    grid = grid_for(view, detector.card)
     tiles = [view.read(*grid.origin(n), *grid.tile_px).pixels[None] for n in range(len(grid))]
 
     def timed() -> float:
@@ -89,42 +88,43 @@ def engine_alone(model: Model, raster: Path) -> Callable[[], float]:
     return timed
 
 
+def time_ours(model: Model, raster: Path, device: str) -> tuple[float, float]:
+    """The seconds of the whole process, and of the job within it."""
+    out = WORK / "ours.gpkg"
+    out.unlink(missing_ok=True)
+    usage = measure(
+        backend("detect", raster, "--model", model.path, "--out", out, "--device", device, "--events")
+    )
+    return usage.seconds, json.loads(usage.output.splitlines()[-1])["seconds"]
+
+
 def compare_detection(rounds: int) -> None:
+    """onnxruntime gives the ratios without bfloat16. OpenVINO gives them with it, where it is native."""
     model = load_model("tree-crowns")
     # At the model's own resolution, so that every tool feeds the same pixels to its network.
     raster = forest_mosaic(SIDE_PX, model.card.resolution_m or 0.1, TILED)
     export_deepness(model.path, WORK / "copy.onnx", overwrite=True)
-    engine = engine_alone(model, raster)
-    ratios: dict[str, list[float]] = {}
+    detectors = {device: open_detector(model, device) for device in ("cpu", "openvino")}
+    engines = {device: engine_alone(detector, raster) for device, detector in detectors.items()}
+    ratios: dict[str, dict[str, list[float]]] = {device: {} for device in detectors}
     for _ in range(rounds):
-        ours = measure(
-            backend(
-                "detect",
-                raster,
-                "--model",
-                model.path,
-                "--out",
-                WORK / "ours.gpkg",
-                "--overwrite",
-                "--device",
-                "cpu",
-                "--events",
-            )
-        )
         geodeep = peer("geodeep", raster, WORK / "copy.onnx", "--output", WORK / "geodeep.geojson", "--quiet")
         sahi = peer("python", "-c", _SAHI, raster)
-        alone = engine()
-        for name, value in {
-            "Our megapixels a second": SIDE_PX**2 / 1e6 / ours.seconds,
-            "Times as fast as GeoDeep": geodeep / ours.seconds,
-            "Times as fast as SAHI with YOLO11n": sahi / ours.seconds,
-            "Share of the engine's speed, the job": alone
-            / json.loads(ours.output.splitlines()[-1])["seconds"],
-            "Share of the engine's speed, the process": alone / ours.seconds,
-        }.items():
-            ratios.setdefault(name, []).append(value)
-    for name, values in ratios.items():
-        print(f"{name:<44}{spread(values)}", flush=True)
+        for device, engine in engines.items():
+            # A machine's speed drifts, so the engine is timed on both sides of the run.
+            before, (process, job), after = engine(), time_ours(model, raster, device), engine()
+            for name, value in {
+                "Our megapixels a second": SIDE_PX**2 / 1e6 / process,
+                "Times as fast as GeoDeep": geodeep / process,
+                "Times as fast as SAHI with YOLO11n": sahi / process,
+                "Share of the engine's speed, the job": (before + after) / 2 / job,
+                "Share of the engine's speed, the process": (before + after) / 2 / process,
+            }.items():
+                ratios[device].setdefault(name, []).append(value)
+    for device, detector in detectors.items():
+        print(detector.engine.label)
+        for name, values in ratios[device].items():
+            print(f"  {name:<42}{spread(values)}", flush=True)
 
 
 def compare_training(rounds: int) -> None:
