@@ -16,7 +16,9 @@ import rasterio
 import shapely
 from affine import Affine
 from PIL import Image
+from rasterio.features import shapes
 from safetensors.torch import save_file
+from scipy.ndimage import binary_opening
 from typer import Argument, Option
 
 from backend.console import reporting, run
@@ -55,14 +57,15 @@ _HELD_OUT_PLOTS = (
     "SJER_063",
 )
 _PARTLY_LABELLED = ("HARV", "TEAK")
-"""At these sites only the ground under a box teaches."""
+"""At these sites foliage teaches only where it is under a box."""
+_FOLIAGE_CELL_PX = 4
 _PARTLY_HELD_OUT = "2019_YELL_2_541000_4977000_image_crop"
 _REPEATS = {"OSBS_022": 4, "OSBS_036": 4, "SOAP_061": 3}
 """Sites with few plots are shown more often, so that the two large sites do not drown them."""
 _CLEAR_OF_TREES_PX = 20
 """12 m in NAIP imagery."""
-_ROOF_REPEATS = 40
-"""Empty ground is drawn by its area, and the urban tiles have over a hundred times that of the roofs."""
+_ROOF_REPEATS = {"towns": 40, "woodland": 3}
+"""Empty ground is drawn by its area, and the roofs have little beside the ground that they join."""
 _TOWN_SPACING = 25
 """Only every so many urban tiles give empty ground, or it would outweigh the woodland's own."""
 
@@ -96,7 +99,19 @@ def roofs() -> tuple[Scene, Scene]:
     return empty.within(town.frame - last_quarter), empty.within(last_quarter)
 
 
-def crown_labels() -> LabelSet:
+def _without_foliage(plot: Scene) -> shapely.Geometry:
+    """Sand, rock and shadow, by their lack of green.
+
+    A site that teaches only under its boxes shows no ground, and the model takes that site's sand for trees.
+    """
+    picture = Image.open(plot.surface.rasters[0].files[0]).convert("RGB").reduce(_FOLIAGE_CELL_PX)
+    red, green, blue = np.asarray(picture, float).transpose(2, 0, 1)
+    bare = binary_opening(2 * green < red + blue + 4, np.ones((3, 3)))
+    outlines = shapes(bare.astype(np.uint8), bare, transform=Affine.scale(_FOLIAGE_CELL_PX))
+    return shapely.union_all([shapely.geometry.shape(outline) for outline, _ in outlines])
+
+
+def crown_labels(with_bare_ground: bool = False) -> LabelSet:
     taught, held = [], []
     for plot in load_data(_gather_crown_plots()).scenes:
         scene, name = replace(plot, names=("tree",) * len(plot.names)), Path(plot.name).stem
@@ -107,7 +122,8 @@ def crown_labels() -> LabelSet:
             held.append(scene.within(west))
             taught.append(scene.within(scene.frame - west))
         elif name.startswith(_PARTLY_LABELLED):
-            taught.append(scene.within(shapely.union_all(scene.shapes)))
+            bare = [_without_foliage(scene)] if with_bare_ground else []
+            taught.append(scene.within(shapely.union_all([*scene.shapes, *bare])))
         else:
             taught += [scene] * _REPEATS.get(name, 1)
     return LabelSet(tuple(taught), ("tree",), "box", tuple(held))
@@ -120,8 +136,10 @@ def treeless(town: Scene) -> Scene:
 
 
 def crown_and_empty_labels() -> LabelSet:
-    crowns, towns = crown_labels(), load_data(DATA / "urban_trees" / "train").scenes[::_TOWN_SPACING]
-    return replace(crowns, scenes=(*crowns.scenes, roofs()[0], *map(treeless, towns)))
+    crowns = crown_labels(with_bare_ground=True)
+    towns = load_data(DATA / "urban_trees" / "train").scenes[::_TOWN_SPACING]
+    empty = [*[roofs()[0]] * _ROOF_REPEATS["woodland"], *map(treeless, towns)]
+    return replace(crowns, scenes=(*crowns.scenes, *empty))
 
 
 def urban_tree_labels() -> LabelSet:
@@ -135,7 +153,7 @@ def urban_tree_and_roof_labels() -> LabelSet:
     labelset = urban_tree_labels()
     split = split_scenes(labelset.scenes)
     return replace(
-        labelset, scenes=(*split.train, *[roofs()[0]] * _ROOF_REPEATS), validation=split.validation
+        labelset, scenes=(*split.train, *[roofs()[0]] * _ROOF_REPEATS["towns"]), validation=split.validation
     )
 
 
@@ -154,9 +172,9 @@ _CROWNS_TEXT = {
     "credit": _ROOFS_CREDIT,
     "licence": _LICENCE,
     "known_failures": (
-        "It is poor on wide, leafless oaks, misses or joins crowns that touch, and takes some patches of "
-        "bright sand for crowns. It reports about two crowns on an image of sea with ships and clouds. It "
-        "has seen no crowns of palms or orchards. Fine-tune it on your own imagery before you count with it."
+        "It is poor on wide, leafless oaks, and misses or joins crowns that touch, so it counts too few in "
+        "dense stands. It reports a few crowns on an image of sea with ships and clouds. It has seen no "
+        "crowns of palms or orchards. Fine-tune it on your own imagery before you count with it."
     ),
 }
 _URBAN_TEXT = {

@@ -13,7 +13,7 @@ def test_auto_tries_a_gpu_only_for_a_long_run_and_falls_back_to_the_cpu_engine(m
     monkeypatch.setattr(devices, "choose_device", lambda name: tried.append(name) or torch.device("cpu"))
     model = load_model("tree-crowns")
     for tiles, expected in ((10, []), (100_000, ["auto"])):
-        assert "onnxruntime" in detector.open_detector(model, "auto", tiles).engine.label
+        assert detector.open_detector(model, "auto", tiles).engine.label.startswith("CPU (")
         assert tried == expected
 
 
