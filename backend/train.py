@@ -10,6 +10,7 @@ from typer import Option
 from backend.boxes.objects import Geometry
 from backend.console import EventsOption, parse_bands, reporting, run
 from backend.reporting import SILENT
+from backend.training.allocator import keep_freed_memory
 from backend.training.options import TrainOptions
 from backend.training.recipes import DEFAULT_RECIPE, RECIPES
 
@@ -91,6 +92,7 @@ def command(
         if check:
             job.read_labels(options, reporter)
         else:
+            keep_freed_memory()
             # Under torchrun every process runs this command, and one voice is enough.
             job.train(options, reporter if os.environ.get("RANK", "0") == "0" else SILENT, began=began)
 

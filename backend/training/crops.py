@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import shapely
@@ -32,7 +33,7 @@ class Placement:
     limits: tuple[float, float, float, float] | None = None
     """If set, the crop shows nothing of the view beyond these x1, y1, x2, y2."""
 
-    @property
+    @cached_property
     def _matrix(self) -> Floats:
         cos, sin = math.cos(self.turn), math.sin(self.turn)
         return self.zoom * np.array([[cos, -sin], [sin, cos]]).round(12) * [-1 if self.mirrored else 1, 1]
@@ -41,7 +42,7 @@ class Placement:
         return (view_px - self.centre) @ self._matrix.T + (self.width / 2, self.height / 2)
 
     def to_view(self, crop_px: Floats) -> Floats:
-        return (crop_px - (self.width / 2, self.height / 2)) @ np.linalg.inv(self._matrix).T + self.centre
+        return (crop_px - (self.width / 2, self.height / 2)) @ (self._matrix / self.zoom**2) + self.centre
 
     def move(self, objects: Objects) -> Objects:
         """From view pixels to crop pixels. Horizontal boxes come out turned."""
@@ -78,9 +79,8 @@ def cut_crop(source: Source, place: Placement, geometry: Geometry, cache: BlockC
     objects, slivers = _clip(moved, outlines, visible, geometry, place)
     image, valid = _resample(source, place, reach, cache)
 
-    x, y = np.meshgrid(np.arange(0.0, place.width, LATTICE_PX), np.arange(0.0, place.height, LATTICE_PX))
-    lattice = np.stack([x, y], 2)
-    labelled = np.ones(x.shape, bool)
+    lattice = _lattice(place.width, place.height)
+    labelled = np.ones(lattice.shape[:2], bool)
     if not source.is_whole:
         # Where there is no image there is nothing to find, labelled or not.
         ground = shapely.clip_by_rect(source.ground, *(reach + np.array([-1, -1, 1, 1])))
@@ -92,6 +92,13 @@ def cut_crop(source: Source, place: Placement, geometry: Geometry, cache: BlockC
         doubtful = labelled & _covers(ignored, lattice, margin=1.5)
         labelled[doubtful] = _covers(objects, lattice[doubtful])
     return Crop(image, valid, objects, labelled)
+
+
+def _lattice(width: int, height: int) -> Floats:
+    """(rows, columns, 2): the x and y of the points of `Batch.labelled`."""
+    lattice = np.empty((height // LATTICE_PX, width // LATTICE_PX, 2))
+    lattice[..., 0], lattice[..., 1] = np.arange(0, width, LATTICE_PX), np.c_[:height:LATTICE_PX]
+    return lattice
 
 
 def _near(objects: Objects, reach: Floats) -> Bools:

@@ -75,7 +75,7 @@ class Loop:
         self.dtype = reduced_precision(team.device)
         self.history = History()
         self._team, self._checkpoint, self._reporter = team, checkpoint, reporter
-        self._optimiser = Optimiser(network, recipe, trained_backbone, self.dtype == torch.float16)
+        self._optimiser = Optimiser(network, recipe, trained_backbone, self.dtype)
         self._backpropagate = Backpropagation(
             network, team, self.dtype, self._optimiser.scaler, recipe.emphasis, reporter
         )

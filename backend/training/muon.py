@@ -1,11 +1,12 @@
 """Muon (Jordan et al. 2024): momentum, with each weight matrix's update made nearly orthogonal.
 
 Every direction of a layer then learns at one pace, which matters most in a run of a few hundred steps.
-torch's own Muon takes no convolutions and computes in bfloat16, which most CPUs emulate slowly. This one
-also departs in its scale: the rate is a share of the matrix's norm, and that norm is kept, in place of
+torch's own Muon takes no convolutions and always computes in bfloat16, which many CPUs emulate slowly. This
+one also departs in its scale: the rate is a share of the matrix's norm, and that norm is kept, in place of
 weight decay. So one rate suits fresh and trained weights of any size.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,42 +14,68 @@ import torch
 from torch import Tensor
 
 _MOMENTUM = 0.9
-_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+_A, _B, _C = 3.4445, -4.775, 2.0315
+"""The polynomial of the Newton-Schulz iteration."""
 _ITERATIONS = 4
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values, but for the very smallest, moved to about 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalise(matrix.T).T
-    a, b, c = _NEWTON_SCHULZ
-    # Each iteration multiplies by a polynomial of the Gram matrix, which is the smaller one to work on.
-    gram = matrix @ matrix.T
-    scale = gram.trace() + 1e-24
-    gram, product = gram / scale, torch.eye(len(gram), device=gram.device) / scale.sqrt()
-    for left in reversed(range(_ITERATIONS)):
-        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
-        factor.diagonal().add_(a)
-        product = factor @ product
-        if left:
-            gram = factor @ gram @ factor
-    return product @ matrix
+def _factor(grams: Tensor) -> Tensor:
+    factors = torch.baddbmm(grams, grams, grams, beta=_B, alpha=_C)
+    factors.diagonal(dim1=1, dim2=2).add_(_A)
+    return factors
+
+
+def orthogonalise(matrices: Tensor, bfloat16: bool = False) -> Tensor:
+    """Matrices (count, rows, columns), with their singular values, but for the very smallest, near 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT, bfloat16).mT
+    matrices = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)
+    if bfloat16:
+        matrices = matrices.bfloat16()
+        for _ in range(_ITERATIONS):
+            matrices = _factor(matrices @ matrices.mT) @ matrices
+        return matrices.float()
+    # Iterating on the Gram matrix alone is less work, but would magnify bfloat16's rounding.
+    grams = matrices @ matrices.mT
+    products = factors = _factor(grams)
+    for _ in range(_ITERATIONS - 1):
+        grams = factors @ grams @ factors
+        factors = _factor(grams)
+        products = factors @ products
+    return products @ matrices
+
+
+def _as_matrix(weight: Tensor) -> Tensor:
+    """A row for each filter. For a weight that is stored channels last, this copies nothing."""
+    return weight.movedim(1, -1).flatten(1)
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, groups: Iterable[dict[str, Any]]) -> None:
+    def __init__(self, groups: Iterable[dict[str, Any]], bfloat16: bool = False) -> None:
         super().__init__(groups, {"lr": 0.0})
+        self._bfloat16 = bfloat16
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            alike = defaultdict(list)
             for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                state = self.state[weight]
-                if not state:
-                    state["momentum"] = torch.zeros_like(weight)
-                ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
-                update, norm = orthogonalise(ahead.flatten(1)), weight.norm()
-                weight.sub_(update.reshape(weight.shape) * (group["lr"] * norm / min(update.shape) ** 0.5))
-                weight.mul_(norm / weight.norm().clamp(min=1e-12))
+                if weight.grad is not None:
+                    alike[weight.shape].append(weight)
+            for weights in alike.values():
+                self._turn(weights, group["lr"])
+
+    def _turn(self, weights: list[Tensor], rate: float) -> None:
+        """Weights of one shape go together, since one small product cannot keep several cores busy."""
+        ahead = torch.stack([_as_matrix(self._look_ahead(weight)) for weight in weights])
+        step = rate / min(ahead.shape[1:]) ** 0.5
+        for weight, update in zip(weights, orthogonalise(ahead, self._bfloat16), strict=True):
+            filters, norm = weight.movedim(1, -1), weight.norm()
+            filters.addcmul_(update.reshape(filters.shape), norm, value=-step)
+            weight.mul_(norm / weight.norm().clamp(min=1e-12))
+
+    def _look_ahead(self, weight: Any) -> Tensor:
+        state = self.state[weight]
+        if not state:
+            state["momentum"] = torch.zeros_like(weight)
+        return weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)

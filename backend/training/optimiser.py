@@ -54,7 +54,7 @@ class Optimiser:
     """Updates `network` from its gradients, and keeps `average`, a copy with the EMA of its weights."""
 
     def __init__(
-        self, network: Network, recipe: Recipe, trained_backbone: bool, scale_loss: bool = False
+        self, network: Network, recipe: Recipe, trained_backbone: bool, dtype: torch.dtype | None = None
     ) -> None:
         self._network, self._recipe = network, recipe
         if trained_backbone and recipe.freezes:
@@ -63,7 +63,7 @@ class Optimiser:
         self.updates = 0
         self.gradient_ratio: float | None = None
         """The gradient norm of SASAM's output layer over the median backbone convolution's, smoothed."""
-        self.scaler = torch.amp.GradScaler(enabled=scale_loss)
+        self.scaler = torch.amp.GradScaler(enabled=dtype == torch.float16)
         self._live, self._averaged = list(network.weights().values()), list(self.average.weights().values())
         self._shared = next(
             (m.mlps[0] for m in network.modules() if isinstance(m, Sasam) and len(m.mlps) == 1), None
@@ -95,7 +95,7 @@ class Optimiser:
             rest = [group for group in self.groups if group["kind"] != "hidden"]
             self._inner = [
                 torch.optim.AdamW(rest, recipe.rate, betas=(0.9, 0.99), fused=True),
-                Muon(group for group in self.groups if group["kind"] == "hidden"),
+                Muon([group for group in self.groups if group["kind"] == "hidden"], dtype == torch.bfloat16),
             ]
         else:
             self._inner = [torch.optim.SGD(self.groups, recipe.rate, momentum=_MOMENTUM, nesterov=True)]
