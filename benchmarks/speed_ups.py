@@ -74,7 +74,7 @@ def _quantised(path: Path, card: Card) -> Path:
     quantize_static(
         _COPY,
         _COPY,
-        _Calibration([tile.transpose(2, 0, 1)[None] / np.float32(255)]),
+        _Calibration([tile.transpose(2, 0, 1)[None].astype(np.float32) / np.float32(255)]),
         per_channel=True,
         reduce_range=True,
         activation_type=QuantType.QUInt8,

@@ -29,7 +29,8 @@ def has_native_bfloat16() -> bool:
 
 def split_graph(graph: Any) -> tuple[Any, Any]:
     """The network up to its last convolutions, taking tiles as bytes, and the decoding of what those give."""
-    last, feeding = [], set()
+    last = []
+    feeding: set[str] = set()
     for node in reversed(graph.get_ordered_ops()):
         is_convolution, is_feeding = node.get_type_name() == "Convolution", node.get_name() in feeding
         if is_convolution and not is_feeding:
