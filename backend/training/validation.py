@@ -27,15 +27,17 @@ _MIN_TILES = 16
 _MAX_TILES_OF_TRAINING_GROUND = 32
 _THRESHOLDS = np.arange(5, 91) / 100
 _USUAL_THRESHOLD = 0.4
+_COUNT_WEIGHT = 0.4
+"""The share of F1 that a count error of 100% costs. On few labels the count is the steadier guide."""
 
 
 def choose_threshold(curve: Curve) -> float:
-    """The threshold with the best F1 in its neighbourhood. Near ties go to a true count and a usual value.
+    """The threshold with the best F1 and count in its neighbourhood. Near ties go to a usual value.
 
     With few labels the very best F1 lies just under the score of one of them, and serves other ground badly.
     """
     counts, places = [curve.at(threshold) for threshold in _THRESHOLDS], np.log(_THRESHOLDS)
-    worth = np.array([count.f1 * (1 - 0.08 * min(abs(count.count_error or 0), 1)) for count in counts])
+    worth = np.array([c.f1 * (1 - _COUNT_WEIGHT * min(abs(c.count_error or 0), 1)) for c in counts])
     nearness = np.exp(-0.5 * ((places[:, None] - places) / 0.08) ** 2)
     merit = nearness @ worth / nearness.sum(1) - 0.01 * worth.max() * np.abs(
         places - np.log(_USUAL_THRESHOLD)

@@ -80,6 +80,14 @@ def test_the_threshold_keeps_clear_of_the_scores_of_a_few_labels():
     assert choose_threshold(Curve.of(np.array([0.2, 0.15]), np.array([True, True]), 2)) < 0.15
 
 
+def test_a_few_lucky_faint_hits_do_not_buy_a_threshold_that_counts_too_many():
+    scores = np.repeat([0.6, 0.15], [40, 20])
+    hits = np.repeat([True, False, True, False], [20, 20, 8, 12])
+    curve = Curve.of(scores, hits, 40)
+    assert curve.at(0.1).f1 > curve.at(0.4).f1
+    assert curve.at(choose_threshold(curve)).count_error == 0
+
+
 def test_a_model_that_got_worse_is_called_worse(scene, monkeypatch):
     monkeypatch.setitem(
         recipes.RECIPES, "reckless", replace(recipes.FINE_TUNE, name="reckless", rate=0.3, matrix_rate=3)
