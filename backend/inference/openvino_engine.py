@@ -4,6 +4,7 @@ bfloat16 cannot hold a pixel coordinate, so the graph is cut after its last conv
 decodes boxes always runs in float32.
 """
 
+import os
 import sys
 import threading
 from typing import Any
@@ -24,6 +25,8 @@ from openvino import opset13, preprocess  # noqa: E402
 
 def has_native_bfloat16() -> bool:
     """OpenVINO offers it only with the instructions for it, though it would emulate them on request."""
+    if os.environ.get("ONEDNN_MAX_CPU_ISA"):
+        return False  # Its kernels obey this limit, but its list of capabilities does not.
     return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 

@@ -55,7 +55,14 @@ def test_no_pixel_coordinate_is_in_the_part_that_may_run_in_bfloat16(model):
 )
 def test_auto_takes_it_for_a_long_run_with_native_bfloat16(monkeypatch, model, native, count, expected):
     monkeypatch.setattr(openvino_engine, "has_native_bfloat16", lambda: native)
+    # This CPU may be unable to compile for bfloat16.
+    monkeypatch.setattr(openvino_engine, "OpenVinoEngine", lambda *a, **_: OpenVinoEngine(*a, bfloat16=False))
     assert expected in open_detector(model, "auto", count).engine.label
+
+
+def test_a_limit_on_the_instructions_rules_bfloat16_out(monkeypatch, model):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    assert "float32" in open_detector(model, "openvino").engine.label
 
 
 def test_a_foreign_model_stays_on_onnxruntime(monkeypatch, squares_model):
