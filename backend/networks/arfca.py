@@ -48,6 +48,13 @@ class Arfca(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.weights is None:
-            return self.gate(x, self.branches[0](x))
-        fields = torch.stack([branch(x) for branch in self.branches], 1)
+            return self.gate(x, self._fields(x)[0])
+        fields = torch.stack(self._fields(x), 1)
         return self.gate(x, (self.weights(fields.sum(1)) * fields).sum(1))
+
+    def _fields(self, x: Tensor) -> list[Tensor]:
+        if not torch.is_autocast_enabled("cpu"):
+            return [branch(x) for branch in self.branches]
+        # In bfloat16 on a CPU, torch now and then gives these dilated, grouped filters garbage for gradients.
+        with torch.autocast("cpu", enabled=False):
+            return [branch(x.float()) for branch in self.branches]

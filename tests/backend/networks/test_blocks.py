@@ -156,3 +156,12 @@ def test_oriented_shapes_survive_encoding_and_do_not_depend_on_how_the_box_is_wr
 
     swapped = boxes[:, [0, 1, 3, 2, 4]] + torch.tensor([0, 0, 0, 0, torch.pi / 2])
     torch.testing.assert_close(encode_shapes(swapped), encode_shapes(boxes), atol=1e-4, rtol=0)
+
+
+def test_arfca_keeps_its_dilated_filters_out_of_bfloat16_on_a_cpu():
+    arfca, types = Arfca(128, (1, 2, 3)), []
+    for branch in arfca.branches:
+        branch.conv.register_forward_hook(lambda _, __, output: types.append(output.dtype))
+    with torch.autocast("cpu", torch.bfloat16):
+        arfca(torch.rand(2, 128, 8, 8).bfloat16())
+    assert types == [torch.float32] * 3
