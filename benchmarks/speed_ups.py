@@ -3,7 +3,6 @@
 It saves the model of `python -m benchmarks.fine_tuning buildings` again in each form, and scores that.
 """
 
-import copy
 import json
 import logging
 from collections.abc import Iterable
@@ -12,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-import torch
 from numpy.typing import NDArray
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
@@ -36,17 +34,6 @@ def _save(network: Network, card: Card, half: bool = False, **changes: object) -
     metadata = {CARD_KEY: card.model_dump_json()}
     write_model(_COPY, trace_graph(network, card.tile_px), network.weights(), metadata, half)
     return _COPY
-
-
-def _rounded_to_bfloat16(network: Network) -> Network:
-    """Rounds the filters, and what every layer gives. An engine fuses layers, and so rounds less often."""
-    rounded = copy.deepcopy(network).requires_grad_(False)
-    for module in rounded.modules():
-        module.register_forward_hook(lambda _, __, x: x.bfloat16().float() if torch.is_tensor(x) else x)
-        if isinstance(module, torch.nn.Conv2d):
-            module.register_forward_pre_hook(lambda _, inputs: inputs[0].bfloat16().float())
-            module.weight.copy_(module.weight.bfloat16())
-    return rounded
 
 
 class _Calibration(CalibrationDataReader):
@@ -106,7 +93,6 @@ def main() -> None:
     _report(f"An overlap of {overlap} px", _save(network, card, overlap_px=overlap), is_timed=False)
     _report("Weights stored as float16", _save(network, card, half=True), is_timed=False)
     _report(open_detector(model, "openvino").engine.label, model.path, "openvino")
-    _report("bfloat16, simulated", _save(_rounded_to_bfloat16(network), card), is_timed=False)
     _report("int8", _quantised(model.path, card))
 
 
