@@ -11,7 +11,7 @@ INPUT_TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16"}
 
 def open_session(path: Path, threads: int = 1, optimise: bool = True) -> onnxruntime.InferenceSession:
     """A CPU session. Optimising folds fp16 weights to fp32, and batch norm into the convolutions."""
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # for a caller that imported onnxruntime before us
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     if not optimise:

@@ -15,8 +15,8 @@ from rs_detector_plugin.translation import tr
 _SIDE_PX = 256
 # `choose_device` runs a convolution and its gradient: a GPU that the wheel has no kernels for fails that.
 _DEVICE_PROBE = (
-    "import timm\n"
     "from backend.networks.devices import choose_device, describe_device, reduced_precision\n"
+    "import timm\n"
     "device = choose_device('auto')\n"
     "print(describe_device(device, reduced_precision(device)))"
 )
