@@ -58,6 +58,7 @@ def command(
             resolution_m=resolution,
             bands=parse_bands(bands),
             overwrite=overwrite,
+            inputs=[spec.partition("|")[0] for spec in (*labels, *(area or ()))],
             reporter=reporter,
         )
         reporter.info(f"Wrote {exported.tiles:,} tiles with {exported.labels:,} labels to {exported.path}.")

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,6 +23,20 @@ def publish(staged: Path, path: Path) -> None:
     with staged.open("rb+") as file:
         os.fsync(file.fileno())
     staged.replace(path)
+
+
+def move_all(moves: Iterable[tuple[Path, Path]]) -> None:
+    """Move each file to its target on the same volume. After a failure, all are back where they were."""
+    made = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+            made.append((source, target))
+    except BaseException:
+        for source, target in reversed(made):
+            target.replace(source)
+        raise
 
 
 def write_failure(path: Path, error: Exception) -> RSDetectorError:

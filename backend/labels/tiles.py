@@ -15,9 +15,10 @@ from rasterio.transform import Affine
 
 from backend.boxes.objects import PAD_VALUE, Geometry, Objects
 from backend.errors import RSDetectorError
-from backend.files import check_writable, write_failure
+from backend.files import write_failure
 from backend.geo.bands import choose_bands
 from backend.geo.view import View
+from backend.labels.export_folder import ExportFolder
 from backend.labels.names import class_indexes
 from backend.labels.scene import LabelSet, Scene, fit, scaled, shape_array
 from backend.labels.split import split_scenes
@@ -26,8 +27,6 @@ from backend.modelfile.card import MAX_TILE_PX, MIN_TILE_PX, RGB
 from backend.reporting import SILENT, Reporter
 
 MAX_TILES = 1_000_000
-MARKER = ".rs-detector-tiles"
-"""Marks a folder as an export, the only kind that `overwrite` replaces."""
 
 _DIFFICULT_BELOW = 0.7
 """As in DOTA's own tiling, an object with less than this share of itself on a tile is difficult there."""
@@ -52,15 +51,18 @@ def export_tiles(
     resolution_m: float | None = None,
     bands: Sequence[int] | None = None,
     overwrite: bool = False,
+    inputs: Sequence[str] = (),
     reporter: Reporter = SILENT,
 ) -> Exported:
     """Write the folder `out`, with a training and a validation part. `to` is coco, yolo or dota.
 
     Ground that is not labelled, or belongs to the other part, is painted grey, since these formats cannot
-    mark it. The overlap defaults to a fifth of the tile.
+    mark it. The overlap defaults to a fifth of the tile. The files in `inputs` are never replaced.
     """
     overlap_px = tile_px // 5 if overlap_px is None else overlap_px
-    _check(labelset, to, out, tile_px, overlap_px, overwrite)
+    _check(labelset, to, tile_px, overlap_px)
+    rasters = [raster for scene in labelset.all_scenes for raster in scene.surface.rasters]
+    folder = ExportFolder(out, overwrite, [*inputs, *(file for raster in rasters for file in raster.files)])
     split = split_scenes(labelset.scenes, validation=labelset.validation)
     reporter.info(split.text)
     jobs = []
@@ -92,8 +94,7 @@ def export_tiles(
             if not tiles:
                 raise RSDetectorError("The labelled ground holds no image data. Check the raster's nodata.")
             writer.write(staged, tiles, labelset.classes, labelset.geometry)
-            (staged / MARKER).touch()
-            _swap(staged, out, Path(scratch, "old"))
+            folder.publish(staged, Path(scratch, "old"))
     except OSError as error:
         raise write_failure(out, error) from error
     reporter.progress("Writing tiles", total, total)
@@ -102,7 +103,7 @@ def export_tiles(
     return Exported(out, len(tiles), sum(len(tile.objects) for tile in tiles))
 
 
-def _check(labelset: LabelSet, to: str, out: Path, tile_px: int, overlap_px: int, overwrite: bool) -> None:
+def _check(labelset: LabelSet, to: str, tile_px: int, overlap_px: int) -> None:
     if to not in WRITERS:
         raise RSDetectorError(f"Cannot export labels to {to!r}. Choose from {', '.join(WRITERS)}.")
     if labelset.geometry == "point":
@@ -115,23 +116,6 @@ def _check(labelset: LabelSet, to: str, out: Path, tile_px: int, overlap_px: int
             f"Tiles of {tile_px} px cannot overlap by {overlap_px} px. Choose a size from {MIN_TILE_PX} to "
             f"{MAX_TILE_PX}, and an overlap of at most three quarters of it."
         )
-    check_writable(out / MARKER)
-    if out.exists() and any(out.iterdir()):
-        if not (out / MARKER).exists():
-            raise RSDetectorError(f"{out} holds files that are not an earlier export. Choose a new folder.")
-        if not overwrite:
-            raise RSDetectorError(f"{out} holds an earlier export. Add --overwrite, or choose a new folder.")
-
-
-def _swap(staged: Path, out: Path, bin_path: Path) -> None:
-    if out.exists():
-        out.rename(bin_path)
-    try:
-        staged.rename(out)
-    except BaseException:
-        if bin_path.exists():
-            bin_path.rename(out)
-        raise
 
 
 def _windows(scene: Scene, view: View, tile_px: int, overlap_px: int) -> list[tuple[int, int, int, int]]:

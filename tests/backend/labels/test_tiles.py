@@ -1,5 +1,8 @@
 """Exporting tiles."""
 
+import os
+import time
+
 import numpy as np
 import pytest
 import shapely
@@ -86,6 +89,29 @@ def test_only_an_earlier_export_is_replaced_and_only_when_asked(labelset, tmp_pa
     export_tiles(labelset, "coco", out, overwrite=True)
     assert [(out / name).exists() for name in ("data.yaml", "train.json")] == [False, True]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
+
+
+@pytest.mark.parametrize("is_from_version_0_1", [False, True])
+def test_overwriting_keeps_every_file_that_the_export_did_not_write(labelset, tmp_path, is_from_version_0_1):
+    out = tmp_path / "out"
+    export_tiles(labelset, "yolo", out, tile_px=96)
+    if is_from_version_0_1:
+        (out / ".rs-detector-tiles").write_text("")
+    edited, *stale = sorted(out.glob("labels/train/*.txt"))
+    own = [out / "runs/best.pt", out / "images/train/mine.png", edited]
+    for path in own:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+        os.utime(path, (time.time() + 5,) * 2)
+
+    with pytest.raises(RSDetectorError, match=f"{edited.name} would be replaced"):
+        export_tiles(labelset, "yolo", out, tile_px=96, overwrite=True)
+    assert all(path.exists() for path in stale)
+
+    export_tiles(labelset, "dota", out, overwrite=True, inputs=[str(stale[0])])
+    assert [path.read_text() for path in own] == ["mine"] * 3
+    assert [path for path in stale if path.exists()] == stale[:1]
+    assert not (out / "images/val").exists()
 
 
 def test_what_cannot_be_exported_is_refused(labelset, image, tmp_path):
