@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from backend.console import EventsOption, parse_bands, reporting, run
-from backend.inference.engine import Device
+from backend.inference.engines.base import Device
 
 
 def command(

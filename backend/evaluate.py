@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from backend.boxes.objects import Geometry
+from backend.geometry.objects import Geometry
 from backend.console import EventsOption, parse_bands, reporting, run
 
 

@@ -45,7 +45,7 @@ def command(
             raise RSDetectorError(f"--to {to} exports labels. Give --image and --labels, and no --model.")
         from backend.labels.check import check_labels
         from backend.labels.load import load_pairs
-        from backend.labels.tiles import export_tiles
+        from backend.labels.export import export_tiles
 
         labelset = load_pairs(image, labels, area or (), class_field, crs, geometry)
         check_labels(labelset, reporter)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from backend.boxes.objects import Geometry
+from backend.geometry.objects import Geometry
 from backend.console import EventsOption, parse_bands, reporting, run
 from backend.reporting import SILENT
 from backend.training.allocator import keep_freed_memory

@@ -10,7 +10,7 @@ import time
 import numpy as np
 import torch
 
-from backend.inference.torch_engine import TorchEngine
+from backend.inference.engines.pytorch import TorchEngine
 from backend.networks.architecture import Architecture
 from backend.networks.devices import choose_device
 from backend.networks.network import Network

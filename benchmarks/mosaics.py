@@ -8,7 +8,7 @@ import rasterio
 from affine import Affine
 from rasterio.windows import Window
 
-from backend.boxes.objects import Pixels
+from backend.geometry.objects import Pixels
 from backend.geo.surface import open_surface
 from backend.geo.view import View
 from benchmarks.harness import WORK, data_folder

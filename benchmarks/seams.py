@@ -12,8 +12,8 @@ import numpy as np
 import rasterio
 from scipy.optimize import linear_sum_assignment
 
-from backend.boxes.objects import Bools, Objects
-from backend.boxes.overlap import overlapping_pairs, paired_iou
+from backend.geometry.objects import Bools, Objects
+from backend.geometry.overlap import overlapping_pairs, paired_iou
 from backend.geo.grid import TileGrid
 from backend.geo.surface import open_surface
 from backend.geo.view import View

@@ -33,7 +33,7 @@ from backend.networks.backbones import PINNED_REVISIONS
 from backend.networks.network import Network
 from backend.training.job import train
 from backend.training.options import TrainOptions
-from backend.training.start import BUNDLED_BACKBONE, DEFAULT_ARCHITECTURE, DEFAULT_BACKBONE
+from backend.training.base_model import BUNDLED_BACKBONE, DEFAULT_ARCHITECTURE, DEFAULT_BACKBONE
 from scripts.deepforest_data import fetch
 
 ROOT = Path(__file__).parents[1]

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 from rasterio.windows import Window
 
-from backend.boxes.objects import Bools, Floats, Ints
+from backend.geometry.objects import Bools, Floats, Ints
 from backend.geo.raster import Raster
 from backend.geo.surface import Surface
 

@@ -17,7 +17,7 @@ from pyproj.exceptions import CRSError, ProjError
 from rasterio.control import GroundControlPoint
 from rasterio.transform import GCPTransformer
 
-from backend.boxes.objects import Floats
+from backend.geometry.objects import Floats
 from backend.errors import RSDetectorError
 
 Shapes = NDArray[Any]

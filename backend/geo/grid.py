@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from backend.boxes.objects import Bools, Floats, Ints
+from backend.geometry.objects import Bools, Floats, Ints
 from backend.errors import RSDetectorError
 
 MIN_OVERLAP_PX = 16

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from backend.boxes.objects import Floats
+from backend.geometry.objects import Floats
 from backend.geo.georef import UNREFERENCED, Georef, apply_affine
 from backend.geo.raster import Raster
 

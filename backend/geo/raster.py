@@ -13,7 +13,7 @@ from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from backend.boxes.objects import Bools, Pixels
+from backend.geometry.objects import Bools, Pixels
 from backend.errors import RSDetectorError
 from backend.geo.datasets import borrow, gdal_reason, is_local_file, is_remote, without_secrets
 from backend.geo.georef import UNREFERENCED, ControlPointGeoref, Georef, parse_crs

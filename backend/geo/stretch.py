@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from backend.boxes.objects import Pixels
+from backend.geometry.objects import Pixels
 from backend.geo.sample import sample, spread
 from backend.geo.surface import Surface
 

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from affine import Affine
 
-from backend.boxes.objects import Floats, Ints
+from backend.geometry.objects import Floats, Ints
 from backend.errors import RSDetectorError
 from backend.geo.datasets import is_local_file
 from backend.geo.georef import Georef

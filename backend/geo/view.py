@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 from rasterio.windows import Window
 
-from backend.boxes.objects import PAD_VALUE, Bools, Floats, Ints, Pixels
+from backend.geometry.objects import PAD_VALUE, Bools, Floats, Ints, Pixels
 from backend.errors import RSDetectorError
 from backend.geo.raster import Raster
 from backend.geo.stretch import Stretch, fit_stretch

@@ -15,7 +15,7 @@ from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
-from backend.boxes.objects import Bools, Ints
+from backend.geometry.objects import Bools, Ints
 from backend.errors import RSDetectorError
 from backend.geo.datasets import without_secrets
 from backend.geo.surface import Surface

@@ -10,11 +10,11 @@ from typing import get_args
 
 import numpy as np
 
-from backend.boxes.objects import Objects, Pixels
-from backend.boxes.suppress import suppress_boxes, suppress_points
+from backend.geometry.objects import Objects, Pixels
+from backend.geometry.nms import suppress_boxes, suppress_points
 from backend.errors import RSDetectorError
-from backend.inference.engine import Device, Engine
-from backend.inference.onnx_engine import OnnxEngine
+from backend.inference.engines.base import Device, Engine
+from backend.inference.engines.onnx_runtime import OnnxEngine
 from backend.modelfile.card import Card
 from backend.modelfile.layouts import Layout, Output, decode
 from backend.modelfile.load import Model
@@ -98,7 +98,7 @@ def _openvino_uses_bfloat16() -> bool:
     """In float32 it is no faster than onnxruntime."""
     if find_spec("openvino") is None:
         return False
-    from backend.inference.openvino_engine import has_native_bfloat16
+    from backend.inference.engines.open_vino import has_native_bfloat16
 
     return has_native_bfloat16()
 
@@ -141,12 +141,12 @@ def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int
         return Detector(model.card, OnnxEngine(model, threads=cores - lanes + 1), model.layout, lanes)
     if device == "openvino":
         _require(device, model, "openvino", "OpenVINO", "openvino")
-        from backend.inference.openvino_engine import OpenVinoEngine
+        from backend.inference.engines.open_vino import OpenVinoEngine
 
         on_cpu = OpenVinoEngine(model, lanes, cores, bfloat16=_openvino_uses_bfloat16())
         return Detector(model.card, on_cpu, model.layout, lanes)
     _require(device, model, "torch", "PyTorch", "train")
-    from backend.inference.torch_engine import load_torch_engine
+    from backend.inference.engines.pytorch import load_torch_engine
 
     engine = load_torch_engine(model.path, model.card.architecture, device)
     return Detector(model.card, engine, model.layout, min(cores, _MAX_GPU_LANES), min(cores, _MAX_READERS))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from backend.boxes.objects import Bools, Objects
+from backend.geometry.objects import Bools, Objects
 from backend.errors import RSDetectorError
 from backend.geo.datasets import close_all
 from backend.geo.vectors import split_spec
@@ -19,10 +19,10 @@ from backend.inference.journal import JournalStore, cannot_resume, open_journal
 from backend.inference.pipeline import Sweep, TileRunner, local_runner, run_sweeps
 from backend.inference.plan import DetectOptions, Plan, make_plan
 from backend.inference.runner import checksum
-from backend.inference.tiles import read_tiles
-from backend.outputs.features import Features, Schema
-from backend.outputs.preview import Preview, check_preview
-from backend.outputs.vector_file import CANDIDATES, DETECTIONS, VectorFile
+from backend.inference.reading import read_tiles
+from backend.results.features import Features, Schema
+from backend.results.preview import Preview, check_preview
+from backend.results.vector_file import CANDIDATES, DETECTIONS, VectorFile
 from backend.reporting import SILENT, Reporter
 
 __all__ = ["DetectOptions", "DetectResult", "detect", "estimate"]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from backend.boxes.objects import Bools, Objects
+from backend.geometry.objects import Bools, Objects
 from backend.errors import RSDetectorError
 from backend.files import write_failure
 from backend.inference.runner import TileResult

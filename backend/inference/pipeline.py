@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 import shapely
 
-from backend.boxes.objects import Bools, Objects
-from backend.boxes.seams import merge_seams
+from backend.geometry.objects import Bools, Objects
+from backend.geometry.seams import merge_seams
 from backend.geo.bands import choose_bands
 from backend.geo.grid import TileGrid
 from backend.geo.surface import Surface

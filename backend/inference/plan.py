@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from backend.boxes.objects import Pixels
+from backend.geometry.objects import Pixels
 from backend.errors import RSDetectorError
 from backend.geo.grid import check_tile_count
 from backend.geo.surface import Surface, open_surfaces

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backend.boxes.objects import Bools, Objects
+from backend.geometry.objects import Bools, Objects
 from backend.geo.grid import TileGrid
 from backend.geo.view import Patch, View
 from backend.inference.detector import Detector
-from backend.inference.tiles import read_tiles
+from backend.inference.reading import read_tiles
 from backend.threads import map_ahead
 
 _PROBES = np.array([(x, y) for x in (1, 3, 5) for y in (1, 3, 5)]) / 6

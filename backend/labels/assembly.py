@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from backend.boxes.objects import Geometry
+from backend.geometry.objects import Geometry
 from backend.errors import RSDetectorError
 from backend.geo.surface import Surface
 from backend.labels import cleaning

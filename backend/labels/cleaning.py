@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from backend.boxes.objects import Bools, Geometry
+from backend.geometry.objects import Bools, Geometry
 from backend.geo.coverage import has_imagery
 from backend.geo.surface import Surface
 from backend.labels.raw import RawLabels

@@ -14,7 +14,7 @@ from backend.geo.vectors import area_px, read_area
 from backend.labels.assembly import Entry
 from backend.labels.listing import Listing
 from backend.labels.raw import RawLabels, read_bytes, read_text
-from backend.labels.sources import LABEL_SUFFIXES, PIXEL_SUFFIXES, VECTOR_SUFFIXES, open_labels
+from backend.labels.label_files import LABEL_SUFFIXES, PIXEL_SUFFIXES, VECTOR_SUFFIXES, open_labels
 
 VALIDATION_NAMES = ("val", "valid", "validation")
 _IMAGE_FOLDERS = ("images", "jpegimages")

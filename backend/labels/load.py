@@ -8,17 +8,17 @@ from pathlib import Path
 
 import shapely
 
-from backend.boxes.objects import Geometry
+from backend.geometry.objects import Geometry
 from backend.errors import RSDetectorError
 from backend.geo.surface import open_surface
 from backend.geo.vectors import area_px, read_area
 from backend.labels.assembly import Entry, assemble
-from backend.labels.coco import read_coco
+from backend.labels.formats.coco import read_coco
 from backend.labels.folders import VALIDATION_NAMES, FolderReader, class_list
-from backend.labels.ground import with_inferred_area
+from backend.labels.inferred_area import with_inferred_area
 from backend.labels.listing import Listing
 from backend.labels.scene import Dropped, LabelSet
-from backend.labels.sources import open_labels
+from backend.labels.label_files import open_labels
 
 Source = str | Path
 

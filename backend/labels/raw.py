@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import shapely
 
-from backend.boxes.objects import Bools
+from backend.geometry.objects import Bools
 from backend.errors import RSDetectorError
 from backend.labels.scene import Shapes, shape_array
 

@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from backend.boxes.objects import Bools, Floats, Geometry, Objects
-from backend.boxes.overlap import fit_oriented
+from backend.geometry.objects import Bools, Floats, Geometry, Objects
+from backend.geometry.overlap import fit_oriented
 from backend.geo.surface import Surface
 from backend.labels.names import class_indexes
 

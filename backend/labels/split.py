@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import shapely
 
-from backend.labels.blocks import Block, BlockGrid, LearnedGround, digest
-from backend.labels.ground import object_size_px
+from backend.labels.earth_grid import Block, BlockGrid, LearnedGround, digest
+from backend.labels.inferred_area import object_size_px
 from backend.labels.scene import Scene, centres_of
 
 VALIDATION_SHARE = 0.2

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
-from backend.boxes.objects import Geometry
+from backend.geometry.objects import Geometry
 from backend.errors import RSDetectorError
 
 CARD_KEY = "rs_detector_card"

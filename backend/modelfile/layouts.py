@@ -16,7 +16,7 @@ from enum import Enum
 import numpy as np
 from numpy.typing import NDArray
 
-from backend.boxes.objects import Objects
+from backend.geometry.objects import Objects
 
 Output = NDArray[np.float32]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
-from backend.boxes.objects import Geometry
+from backend.geometry.objects import Geometry
 from backend.errors import RSDetectorError
 
 STRIDES = (8, 16, 32)

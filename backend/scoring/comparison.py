@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import shapely
 
-from backend.boxes.objects import Bools, Floats, Geometry, Ints, Objects
+from backend.geometry.objects import Bools, Floats, Geometry, Ints, Objects
 from backend.labels.scene import Scene
-from backend.scoring import matching
-from backend.scoring.matching import UNMATCHED, Candidates
+from backend.geometry import matching
+from backend.geometry.matching import UNMATCHED, Candidates
 
 ANY_SIZE = (0.0, np.inf)
 

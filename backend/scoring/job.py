@@ -7,15 +7,15 @@ from pathlib import Path
 
 import shapely
 
-from backend.boxes.objects import Geometry
+from backend.geometry.objects import Geometry
 from backend.errors import RSDetectorError
 from backend.files import check_writable, replacing
 from backend.labels.check import check_labels, dropped_lines
 from backend.labels.load import load_data, load_pairs
 from backend.labels.scene import LabelSet
-from backend.labels.sources import PIXEL_SUFFIXES, read_layer
+from backend.labels.label_files import PIXEL_SUFFIXES, read_layer
 from backend.reporting import SILENT, Reporter
-from backend.scoring.layers import Detections, score_on_map, score_on_scenes
+from backend.scoring.detection_layer import Detections, score_on_map, score_on_scenes
 from backend.scoring.scores import Scores
 from backend.scoring.summary import summarise
 
@@ -68,7 +68,7 @@ def evaluate(options: EvaluateOptions, reporter: Reporter = SILENT) -> Scores:
         with replacing(options.json) as staged:
             staged.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
     if options.report is not None:
-        from backend.scoring.report import write_report  # Matplotlib is slow to import.
+        from backend.scoring.report.page import write_report  # Matplotlib is slow to import.
 
         name = Path(str(options.model or options.detections)).name
         write_report(options.report, scores, f"Scores of {name}", bands=options.bands)

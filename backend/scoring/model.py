@@ -7,11 +7,11 @@ from itertools import compress, count
 import numpy as np
 import shapely
 
-from backend.boxes.objects import Floats, Geometry, Objects
-from backend.boxes.overlap import fit_oriented
+from backend.geometry.objects import Floats, Geometry, Objects
+from backend.geometry.overlap import fit_oriented
 from backend.inference.detector import Detector
 from backend.inference.pipeline import FLOOR_SCORE, Sweep, detect_sweeps, grid_for, view_for
-from backend.labels.ground import object_size_px
+from backend.labels.inferred_area import object_size_px
 from backend.labels.names import UNNAMED, align_classes, class_indexes
 from backend.labels.scene import Scene, is_point
 from backend.reporting import SILENT, Reporter

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import shapely
 
-from backend.boxes.objects import Geometry, Objects
-from backend.labels.ground import neighbour_distances
+from backend.geometry.objects import Geometry, Objects
+from backend.labels.inferred_area import neighbour_distances
 from backend.labels.scene import Scene, centres_of
 from backend.scoring.comparison import Comparison, as_geometry
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from backend.boxes.objects import Geometry, Ints
+from backend.geometry.objects import Geometry, Ints
 from backend.scoring.comparison import ANY_SIZE, Comparison, Errors, Outcome
 from backend.scoring.curves import Counts, Curve
-from backend.scoring.matching import UNMATCHED
+from backend.geometry.matching import UNMATCHED
 
 COCO_IOUS = np.linspace(0.5, 0.95, 10)
 SIZES = {"small": (0.0, 32.0**2), "medium": (32.0**2, 96.0**2), "large": (96.0**2, np.inf)}

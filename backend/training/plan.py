@@ -14,12 +14,12 @@ from backend.labels.scene import LabelSet
 from backend.labels.split import Split, split_scenes
 from backend.modelfile.card import RGB, Card, build_card
 from backend.networks.architecture import Architecture, YoloVariant, find_variant
-from backend.training.anchors import fit_anchors
-from backend.training.framing import Framing, choose_framing, choose_suppression
+from backend.training.losses.anchors import fit_anchors
+from backend.training.scale import Framing, choose_framing, choose_suppression
 from backend.training.options import DEFAULT_MINUTES, TrainOptions
 from backend.training.recipes import Recipe, find_recipe
-from backend.training.sources import Source
-from backend.training.start import Start
+from backend.training.data.sources import Source
+from backend.training.base_model import Start
 
 _STATE_VERSION = 2
 

@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 
 from backend.inference.pipeline import view_for
-from backend.labels.ground_files import show_inferred_ground
+from backend.labels.inferred_area_files import show_inferred_ground
 from backend.labels.scene import LabelSet
 from backend.modelfile.card import CARD_KEY, build_card, parse_card
 from backend.modelfile.weights import trace_graph, write_model
 from backend.networks.devices import choose_device, describe_device
 from backend.reporting import Reporter
-from backend.scoring.report import TrainingCurves, write_report
+from backend.scoring.report.page import TrainingCurves, write_report
 from backend.scoring.scores import Scores
 from backend.training.checkpoint import Checkpoint
 from backend.training.loop import History, Length, Loop
 from backend.training.options import TrainOptions
 from backend.training.plan import Plan, make_plan
-from backend.training.processes import Team, joining_team
-from backend.training.quiet import BLANK_TILES, SURVEY_TILES, check_quietness
+from backend.training.optim.processes import Team, joining_team
+from backend.training.false_positives import BLANK_TILES, SURVEY_TILES, check_quietness
 from backend.training.result import TrainResult
-from backend.training.samples import Sampler
+from backend.training.data.samples import Sampler
 from backend.training.validation import Validator
 
 _FINISHING_SHARE_OF_SET_UP = 0.8

@@ -11,8 +11,8 @@ import torch
 from backend.errors import RSDetectorError
 from backend.inference.detector import Detector, open_detector
 from backend.inference.pipeline import Sweep, grid_for, view_for
-from backend.inference.torch_engine import TorchEngine
-from backend.labels.blocks import digest
+from backend.inference.engines.pytorch import TorchEngine
+from backend.labels.earth_grid import digest
 from backend.labels.scene import Scene, centres_of
 from backend.networks.network import Network
 from backend.reporting import Reporter

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from scripts.deepforest_data import fetch
-from tests.backend.results import Layer
+from tests.backend.detections import Layer
 
 ROOT = Path(__file__).parents[2]
 

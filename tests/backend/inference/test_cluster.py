@@ -12,7 +12,7 @@ from backend.errors import RSDetectorError
 from backend.inference import cluster as cluster_module
 from backend.reporting import Reporter
 from tests.backend.rasters import write_raster
-from tests.backend.results import BOXES, detect_layer, scene
+from tests.backend.detections import BOXES, detect_layer, scene
 
 
 def start_cluster(workers):

@@ -11,10 +11,10 @@ import shapely
 from backend.errors import RSDetectorError
 from backend.inference.journal import journal_folder
 from backend.reporting import Reporter
-from tests.backend.boxes.perfect import packed
+from tests.backend.geometry.perfect import packed
 from tests.backend.commands import command_line, run_command
 from tests.backend.rasters import UTM, ground, paint, write_raster
-from tests.backend.results import BOXES, Layer, assert_boxes, detect_layer, scene, write_vector
+from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene, write_vector
 from tests.backend.toy_models import write_model
 
 
@@ -140,7 +140,7 @@ def test_a_kill_in_the_middle_of_replacing_a_layer_leaves_the_old_one(tmp_path, 
     program = f"""
 import os
 from backend.inference.job import DetectOptions, detect
-from backend.outputs import geopackage
+from backend.results import geopackage
 copy = geopackage._copy
 def copy_then_die(db, layer):
     db.execute("PRAGMA cache_size = 1")  # so that the unfinished change reaches the disk

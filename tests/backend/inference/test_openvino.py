@@ -10,7 +10,7 @@ import pytest
 from backend.errors import RSDetectorError
 from backend.inference import detector, openvino_engine
 from backend.inference.detector import open_detector
-from backend.inference.openvino_engine import OpenVinoEngine, openvino, split_graph
+from backend.inference.engines.open_vino import OpenVinoEngine, openvino, split_graph
 from backend.modelfile.load import load_model
 
 

@@ -15,15 +15,15 @@ from backend.geo.grid import TileGrid
 from backend.geo.raster import Raster
 from backend.geo.surface import open_surface
 from backend.geo.view import View
-from backend.inference import tiles
+from backend.inference import reading as tiles
 from backend.inference.detector import Detector, open_detector
-from backend.inference.onnx_engine import OnnxEngine
+from backend.inference.engines.onnx_runtime import OnnxEngine
 from backend.inference.pipeline import Sweep, detect_sweeps, detect_view, grid_for, view_for
-from backend.inference.torch_engine import load_torch_engine
+from backend.inference.engines.pytorch import load_torch_engine
 from backend.modelfile.load import load_model
-from tests.backend.boxes.perfect import packed
+from tests.backend.geometry.perfect import packed
 from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
-from tests.backend.results import BOXES, assert_boxes, detect_layer, scene, write_vector
+from tests.backend.detections import BOXES, assert_boxes, detect_layer, scene, write_vector
 from tests.backend.toy_models import write_model
 from tests.backend.training.scenes import STORED_MODEL, write_scene
 

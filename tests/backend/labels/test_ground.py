@@ -5,8 +5,8 @@ import pytest
 import shapely
 from PIL import Image
 
-from backend.labels.ground import infer_area
-from backend.labels.ground_files import show_inferred_ground
+from backend.labels.inferred_area import infer_area
+from backend.labels.inferred_area_files import show_inferred_ground
 from backend.labels.load import load_pairs
 from tests.backend.labels.label_files import boxes, scatter, write_image, write_layer, write_photo, write_text
 from tests.backend.labels.recorder import Recorder

@@ -16,7 +16,7 @@ from backend.modelfile.deepness import export_deepness
 from backend.modelfile.load import load_model
 from scripts.deepforest_data import fetch
 from tests.backend.rasters import UTM, write_raster
-from tests.backend.results import Layer, detect_layer
+from tests.backend.detections import Layer, detect_layer
 
 
 @pytest.mark.slow

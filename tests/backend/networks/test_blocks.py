@@ -14,7 +14,7 @@ from backend.networks.dense_head import decode_shapes, enclosing_sizes, encode_s
 from backend.networks.psa import PsaBlock
 from backend.networks.sasam import C2psaSasam, Sasam
 from backend.networks.swin import SwinBlock, WindowAttention
-from backend.training.overlaps import probabilistic_iou
+from backend.training.losses.overlaps import probabilistic_iou
 
 
 @pytest.fixture(autouse=True)

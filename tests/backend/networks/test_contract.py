@@ -9,19 +9,19 @@ import torch
 
 from backend.errors import RSDetectorError
 from backend.inference.detector import Detector, open_detector
-from backend.inference.openvino_engine import OpenVinoEngine
-from backend.inference.torch_engine import TorchEngine, load_torch_engine
+from backend.inference.engines.open_vino import OpenVinoEngine
+from backend.inference.engines.pytorch import TorchEngine, load_torch_engine
 from backend.modelfile.card import CARD_KEY, Card
 from backend.modelfile.load import load_model
 from backend.modelfile.weights import load_network, read_weights, trace_graph, write_model
 from backend.networks.architecture import VARIANTS, Architecture, YoloVariant
 from backend.networks.network import Network
 from backend.scoring.model import score_model
-from backend.training.anchors import fit_anchors
-from backend.training.batch import LATTICE_PX, Batch
-from backend.training.gradients import compute_loss
+from backend.training.losses.anchors import fit_anchors
+from backend.training.data.batch import LATTICE_PX, Batch
+from backend.training.optim.gradients import compute_loss
 from backend.training.loop import Length, Loop
-from backend.training.processes import Team
+from backend.training.optim.processes import Team
 from backend.training.recipes import FINE_TUNE, Emphasis
 from tests.backend.training.scenes import draw, scatter, write_scene
 

@@ -10,8 +10,8 @@ import pytest
 from defusedxml import ElementTree
 from PIL import Image
 
-from backend.boxes.objects import Objects
-from backend.scoring.report import TrainingCurves, write_report
+from backend.geometry.objects import Objects
+from backend.scoring.report.page import TrainingCurves, write_report
 from backend.scoring.scenes import MatchDistance, compare_scene
 from backend.scoring.scores import Scores
 from tests.backend.labels.label_files import boxes, make_scene, write_image

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial.distance import cdist
 
-from backend.boxes.objects import Objects
+from backend.geometry.objects import Objects
 from backend.scoring.comparison import Comparison
 from backend.scoring.scores import Scores
 from tests.backend.labels.label_files import make_scene, write_blank

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
-from backend.boxes.objects import Objects
+from backend.geometry.objects import Objects
 from backend.labels.load import load_pairs
 from backend.reporting import Reporter
 from backend.training.options import TrainOptions

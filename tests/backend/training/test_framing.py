@@ -2,11 +2,11 @@ import pytest
 from affine import Affine
 from PIL import Image
 
-from backend.boxes.objects import Objects
+from backend.geometry.objects import Objects
 from backend.errors import RSDetectorError
 from backend.labels.load import load_data
 from backend.modelfile.card import Card
-from backend.training.framing import choose_framing, choose_suppression
+from backend.training.scale import choose_framing, choose_suppression
 from tests.backend.training.scenes import scatter, write_scene
 
 

@@ -7,17 +7,17 @@ import pytest
 import torch
 
 from backend.errors import RSDetectorError
-from backend.inference.torch_engine import TorchEngine
+from backend.inference.engines.pytorch import TorchEngine
 from backend.networks.architecture import Architecture
 from backend.networks.devices import choose_device
 from backend.networks.network import Network
 from backend.training import loop as loop_module
-from backend.training.batch import Batch
+from backend.training.data.batch import Batch
 from backend.training.checkpoint import Checkpoint
-from backend.training.gradients import Backpropagation
+from backend.training.optim.gradients import Backpropagation
 from backend.training.loop import Length, Loop
-from backend.training.optimiser import Optimiser
-from backend.training.processes import Team
+from backend.training.optim.optimiser import Optimiser
+from backend.training.optim.processes import Team
 from backend.training.recipes import FINE_TUNE, RECIPES, Emphasis
 from tests.backend.training.scenes import Recorder
 
@@ -258,6 +258,6 @@ def test_a_gpu_that_claims_to_work_is_judged_by_a_real_operation(monkeypatch):
 def test_the_loop_and_the_engine_import_without_the_geographic_stack():
     blocked = "import sys; sys.modules.update(dict.fromkeys(['rasterio', 'shapely', 'pydantic', 'rich']))"
     code = (
-        f"{blocked}; import backend.training.loop, backend.training.transfer, backend.inference.torch_engine"
+        f"{blocked}; import backend.training.loop, backend.training.transfer, backend.inference.engines.pytorch"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from backend.training.muon import Muon, orthogonalise
+from backend.training.optim.muon import Muon, orthogonalise
 
 
 @pytest.mark.parametrize("shape", [(16, 144), (160, 40), (32, 32)])

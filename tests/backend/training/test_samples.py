@@ -7,15 +7,15 @@ import pytest
 import shapely
 import torch
 
-from backend.boxes.objects import PAD_VALUE, Objects
+from backend.geometry.objects import PAD_VALUE, Objects
 from backend.geo.view import View
-from backend.training.cache import BlockCache
-from backend.training.colour import jitter_colour
-from backend.training.crops import Placement, cut_crop
-from backend.training.places import RandomPlaces, grid_tiles
+from backend.training.data.cache import BlockCache
+from backend.training.data.colour import jitter_colour
+from backend.training.data.crops import Placement, cut_crop
+from backend.training.data.crop_positions import RandomPlaces, grid_tiles
 from backend.training.recipes import FINE_TUNE, RECIPES, Augmentation
-from backend.training.samples import Sampler
-from backend.training.sources import Source
+from backend.training.data.samples import Sampler
+from backend.training.data.sources import Source
 from tests.backend.training.scenes import scatter, write_scene
 
 RGB = ("red", "green", "blue")

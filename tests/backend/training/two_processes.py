@@ -3,8 +3,8 @@
 import torch
 
 from backend.reporting import SILENT
-from backend.training.gradients import Backpropagation
-from backend.training.processes import Team, joining_team
+from backend.training.optim.gradients import Backpropagation
+from backend.training.optim.processes import Team, joining_team
 from backend.training.recipes import Emphasis
 from tests.backend.training.test_loop import batch, tiny, with_memory_for
 

@@ -1,1 +1,0 @@
-"""Overlap, suppression and seam merging, on numpy and shapely alone."""

@@ -1,0 +1,101 @@
+"""Pairs detections with labels, one to one, best score first.
+
+Only pairs that a spatial index finds are ever compared, so a dense scene takes near-linear time. In both
+kinds of matching, a detection's outcome does not depend on those with lower scores, so one pass serves every
+threshold.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from backend.geometry.objects import Bools, Floats, Ints, Objects
+from backend.geometry.overlap import overlapping_pairs, paired_iou
+
+UNMATCHED = -1
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Pairs that could match: a detection's row, a label's row, and how well they agree."""
+
+    detections: Ints
+    labels: Ints
+    closeness: Floats
+
+    def __getitem__(self, rows: Bools | Ints) -> "Candidates":
+        return Candidates(self.detections[rows], self.labels[rows], self.closeness[rows])
+
+
+def overlaps(detections: Objects, labels: Objects, regions: Bools) -> Candidates:
+    """Overlapping boxes with their IoU. For a label in `regions`, the share of the detection inside it."""
+    if not len(detections) or not len(labels):
+        return Candidates(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+    rows, columns = overlapping_pairs(detections, labels)
+    iou = paired_iou(detections[rows], labels[columns])
+    own, other = detections.areas[rows], labels.areas[columns]
+    inside = iou * (own + other) / (1 + iou) / np.maximum(own, 1e-12)
+    return Candidates(rows, columns, np.where(regions[columns], inside, iou))
+
+
+def neighbours(detections: Objects, labels: Objects, distance: float) -> Candidates:
+    """Centres within `distance`, with a closeness from 1, on the spot, down to 0."""
+    pairs = KDTree(detections.centres).sparse_distance_matrix(
+        KDTree(labels.centres), distance, output_type="ndarray"
+    )
+    return Candidates(pairs["i"], pairs["j"], np.maximum(1 - pairs["v"] / distance, 0))
+
+
+def by_preference(pairs: Candidates, ignored: Bools) -> Candidates:
+    """Detections in order; for each, labels that count before ignored ones, and then the closest first."""
+    return pairs[np.lexsort((-pairs.labels, -pairs.closeness, ignored[pairs.labels], pairs.detections))]
+
+
+def match_greedily(pairs: Candidates, count: int, regions: Bools) -> Ints:
+    """The label of each of `count` detections, by COCO's rule. `pairs` are in order of preference.
+
+    A label in `regions` may take any number of detections.
+    """
+    label_of = [UNMATCHED] * count
+    is_free, is_region = [True] * len(regions), regions.tolist()
+    for detection, label in zip(pairs.detections.tolist(), pairs.labels.tolist(), strict=True):
+        if label_of[detection] == UNMATCHED and is_free[label]:
+            label_of[detection] = label
+            is_free[label] = is_region[label]
+    return np.array(label_of, np.int64)
+
+
+def match_most(pairs: Candidates, count: int) -> Ints:
+    """The label that each detection adds to the largest possible matching of it and those before it.
+
+    Taking the nearest label could take a neighbour's only one, so earlier detections move over where they
+    can. `pairs` are in order of preference.
+    """
+    starts = np.searchsorted(pairs.detections, np.arange(count + 1)).tolist()
+    options = pairs.labels.tolist()
+    holder: dict[int, int] = {}
+    held: dict[int, int] = {}
+    # Labels from which no free one can be reached. That never changes, so none is searched twice in vain.
+    exhausted: set[int] = set()
+    added = np.full(count, UNMATCHED)
+    for newcomer in np.unique(pairs.detections).tolist():
+        wanted_by: dict[int, int] = {}
+        queue, free = deque([newcomer]), UNMATCHED
+        while queue and free == UNMATCHED:
+            detection = queue.popleft()
+            for label in options[starts[detection] : starts[detection + 1]]:
+                if label not in wanted_by and label not in exhausted:
+                    wanted_by[label] = detection
+                    if label not in holder:
+                        free = label
+                        break
+                    queue.append(holder[label])
+        if free == UNMATCHED:
+            exhausted.update(wanted_by)
+        added[newcomer] = free
+        while free != UNMATCHED:
+            mover = holder[free] = wanted_by[free]
+            held[mover], free = free, held.get(mover, UNMATCHED)
+    return added

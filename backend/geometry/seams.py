@@ -1,0 +1,142 @@
+"""Merging the objects of overlapping tiles into one set, by what each tile could see.
+
+1. A sighting is *cut* if it comes within a small tolerance of an inner edge of its tile.
+2. Sightings from different tiles are linked, one to one, where they agree on the ground that both saw.
+3. A linked group becomes its best whole sighting or, if all are cut, their union.
+4. A group of cut sightings that all lie outside their tiles' cores is dropped: the tiles that had a better
+   view of that ground found nothing there.
+
+Tiles arrive a row at a time, and only groups that the next row can still reach are kept in memory.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import shapely
+
+from backend.geometry.links import find_links, join_groups
+from backend.geometry.objects import Floats, Geometry, Ints, Objects
+from backend.geometry.overlap import fit_oriented, intersect_bounds, polygons
+from backend.geometry.sightings import Sightings, depth_inside
+
+_MAX_TOLERANCE_PX = 8.0
+
+
+class _Axis:
+    """The columns or the rows of a grid. Each array is (N, 2), with infinity at the image's border."""
+
+    def __init__(self, spans: Floats) -> None:
+        starts, ends = spans[1:, 0], spans[:-1, 1]
+        middles = (starts + ends) / 2
+        self.windows, self.cores, self.unshared = (
+            np.column_stack([np.append(-np.inf, low), np.append(high, np.inf)])
+            for low, high in ((starts, ends), (middles, middles), (ends, starts))
+        )
+
+
+def _frames(columns: Floats, row: Floats) -> Floats:
+    """(N, 4) boxes from N horizontal spans and one vertical span."""
+    top, bottom = np.broadcast_to(row, columns.shape).T
+    return np.column_stack([columns[:, 0], top, columns[:, 1], bottom])
+
+
+def merge_seams(
+    tile_rows: Iterable[Sequence[tuple[int, Objects]]],
+    spans: tuple[Floats, Floats],
+    overlap_px: int,
+    geometry: Geometry,
+    spacing_px: float = 0.0,
+) -> Iterator[Objects]:
+    """Yield the merged objects in batches.
+
+    `tile_rows` gives, for every row of the grid from the top, the (column, objects in `view_px`) of its tiles
+    that found something. `spans` holds where the columns and the rows start and end. Points from two tiles
+    pair up within `spacing_px`.
+    """
+    columns, rows = map(_Axis, spans)
+    tolerance = overlap_px / 4 if geometry == "point" else min(overlap_px / 4, _MAX_TOLERANCE_PX)
+    waiting = Sightings(Objects.empty(), np.empty(0, np.int64), np.empty((0, 4)), np.empty((0, 4)))
+    groups = np.empty(0, np.int64)
+    for row, tiles in enumerate(tile_rows):
+        if not tiles and not len(waiting):
+            continue
+        objects = Objects.concatenate(found for _, found in tiles)
+        column = np.repeat([column for column, _ in tiles], [len(found) for _, found in tiles]).astype(
+            np.int64
+        )
+        unshared = _frames(columns.unshared[column], rows.unshared[row])
+        inland = depth_inside(objects.bounds(), unshared) > spacing_px
+        column = column[~inland]
+        seen = waiting.followed_by(
+            Sightings(
+                objects[~inland],
+                row * len(columns.windows) + column,
+                _frames(columns.windows[column], rows.windows[row]),
+                _frames(columns.cores[column], rows.cores[row]),
+            )
+        )
+        links = find_links(seen, len(waiting), geometry, spacing_px, tolerance)
+        groups = join_groups(np.append(groups, np.arange(len(waiting), len(seen))), seen.tiles, links)
+
+        reaches_next_row = seen.objects.bounds()[:, 3] + spacing_px >= rows.unshared[row, 1]
+        still_open = np.isin(groups, groups[reaches_next_row])
+        settled = _resolve(seen[~still_open], groups[~still_open], geometry, tolerance, overlap_px)
+        yield Objects.concatenate([objects[inland], settled])
+
+        waiting = seen[still_open]
+        _, first_rows, members = np.unique(groups[still_open], return_index=True, return_inverse=True)
+        groups = first_rows[members]
+
+
+def _resolve(seen: Sightings, groups: Ints, geometry: Geometry, tolerance: float, overlap_px: int) -> Objects:
+    """One object, or none, for each group."""
+    if not len(seen):
+        return Objects.empty()
+    margins = seen.margins()
+    whole = margins > tolerance
+    # A tile sees an object better the further it is from the tile's edge.
+    trust = np.where(whole, margins.clip(max=overlap_px), 0.0)
+    order = np.lexsort((-seen.objects.scores, -trust * seen.objects.scores, groups))
+    seen, whole, trust = seen[order], whole[order], trust[order]
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+    ends = np.append(starts[1:], len(seen))
+
+    merged = seen.objects[starts]
+    # The mean over the whole sightings. Their maximum would lift more objects over a threshold where tiles
+    # overlap, and so make a count depend on the grid.
+    offsets = seen.objects.scores - np.repeat(merged.scores, ends - starts)
+    merged.scores[:] += np.add.reduceat(trust * offsets, starts) / np.add.reduceat(trust, starts).clip(min=1)
+    kept = whole[starts] | np.logical_or.reduceat(seen.centred_in_core(tolerance), starts)
+    pieced = kept & ~whole[starts] & (ends - starts > 1)
+    if geometry == "box":
+        bounds = seen.objects.bounds()
+        unions = np.hstack(
+            [np.minimum.reduceat(bounds[:, :2], starts), np.maximum.reduceat(bounds[:, 2:], starts)]
+        )
+        merged.xywha[pieced] = Objects.from_bounds(unions[pieced]).xywha
+    elif geometry == "oriented":
+        shapes = [
+            _oriented_union(seen[start:end]) for start, end in zip(starts[pieced], ends[pieced], strict=True)
+        ]
+        merged.xywha[pieced] = fit_oriented(np.array(shapes, object))
+    return merged[kept]
+
+
+def _oriented_union(pieces: Sightings) -> shapely.Geometry:
+    """The ground that some tile saw as the object, and that no tile saw as background.
+
+    A rectangle around a piece that was cut aslant takes in ground beside the object; the neighbour trims it.
+    """
+    bounds = pieces.objects.bounds()
+    everything = np.tile(np.append(bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)), (len(pieces), 1))
+    windows = shapely.box(*intersect_bounds(pieces.windows, everything).T)
+    boxes = polygons(pieces.objects)
+    seen = shapely.union_all(shapely.intersection(boxes, windows), grid_size=1e-6)
+    background = shapely.union_all(shapely.difference(windows, boxes), grid_size=1e-6)
+    # Opening by a hair removes the slivers that rounding leaves along shared edges.
+    agreed = (
+        shapely.difference(seen, background)
+        .buffer(-1e-3, join_style="mitre")
+        .buffer(1e-3, join_style="mitre")
+    )
+    return agreed if agreed.area > seen.area / 2 else seen

@@ -1,0 +1,68 @@
+"""Runs a network in torch: for detection on a GPU, and for validation during training."""
+
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from backend.geometry.objects import Pixels
+from backend.errors import RSDetectorError
+from backend.modelfile.weights import load_network
+from backend.networks.architecture import Architecture
+from backend.networks.devices import autocast, choose_device, describe_device, is_out_of_memory
+from backend.networks.network import Network
+
+_GPU_BATCH = 16
+
+
+class TorchEngine:
+    """Moves `network` to `device`. Only CUDA runs in half precision, and boxes are decoded in float32."""
+
+    def __init__(self, network: Network, device: torch.device | str) -> None:
+        self._device = torch.device(device)
+        self._dtype = torch.float16 if self._device.type == "cuda" else None
+        self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.batch_size = 1 if self._device.type == "cpu" else _GPU_BATCH
+        self.label = f"torch on {describe_device(self._device, self._dtype)}"
+        self._turn = threading.Lock()
+
+    def __call__(self, tiles: Pixels, min_score: float = 0.0) -> NDArray[np.float32]:
+        """Tiles (batch, H, W, bands) to the network's output (batch, rows, N), for the N that could count."""
+        pixels = torch.tensor(tiles)
+        if self._device.type == "cuda":
+            pixels = pixels.pin_memory()
+        # Callers prepare their next batch and suppress their last while another has the device.
+        with self._turn, torch.no_grad():
+            output = self._run(pixels.to(self._device, non_blocking=self._device.type == "cuda"))
+            best = output[:, 4 : 4 + self._network.architecture.classes].amax(1)
+            # "Not under" keeps NaN, which the caller reports.
+            count = int((~(best < min_score)).sum(1).max())
+            chosen = best.topk(count, sorted=False).indices.sort().values
+            return output.take_along_dim(chosen[:, None], 2).cpu().numpy()
+
+    def _run(self, tiles: Tensor) -> Tensor:
+        try:
+            with autocast(self._device, self._dtype):
+                maps = self._network.eval()(tiles.permute(0, 3, 1, 2) / 255)
+            return self._network.head.decode(maps)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+        if len(tiles) == 1:
+            raise RSDetectorError(
+                f"One tile does not fit in memory with {self.label}. Close other programs that use the GPU, "
+                "or use --device cpu."
+            )
+        self.batch_size = half = len(tiles) // 2
+        return torch.cat([self._run(tiles[:half]), self._run(tiles[half:])])
+
+
+def load_torch_engine(path: Path, architecture: Mapping[str, Any] | None, device: str) -> TorchEngine:
+    """The engine for a model file. `architecture` is the field of that name in its card."""
+    chosen = choose_device(device)
+    return TorchEngine(load_network(path, Architecture.from_json(architecture, str(path))), chosen)

@@ -1,1 +1,0 @@
-"""Detections as features, in each vector format and as a picture."""

@@ -1,0 +1,177 @@
+"""Scores a layer of detections, from this program or any other, against labels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyproj
+import shapely
+from rasterio.transform import Affine
+
+from backend.geometry.objects import Bools, Floats, Geometry, Ints, Objects
+from backend.errors import RSDetectorError
+from backend.geo.georef import Georef, reproject
+from backend.geo.vectors import read_area
+from backend.labels import cleaning
+from backend.labels.assembly import harmonise
+from backend.labels.inferred_area import neighbour_distances
+from backend.labels.formats.vector import LabelLayer
+from backend.labels.names import UNNAMED, align_classes, class_indexes, spellings
+from backend.labels.raw import number
+from backend.labels.scene import Dropped, LabelSet, Shapes, centres_of, fit, is_point, scaled
+from backend.labels.label_files import read_layer
+from backend.scoring.comparison import Comparison
+from backend.scoring.scenes import MatchDistance, compare_scene
+from backend.scoring.scores import Scores
+
+_SCORE_FIELDS = ("score", "confidence", "conf", "probability")
+_DEFAULT_RANGE_M = (0.5, 10.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """A layer's features, with a class and a score each."""
+
+    layer: LabelLayer
+    scores: Floats
+    names: list[str]
+
+    @classmethod
+    def read(cls, spec: str, class_field: str | None = None) -> "Detections":
+        layer = read_layer(spec, None, "detections")
+        own_names = layer.column(class_field) if class_field and not any(layer.names) else None
+        raw_names = own_names or layer.names
+        spelling = spellings(raw_names)
+        column = next(filter(None, map(layer.column, _SCORE_FIELDS)), [""] * len(raw_names))
+        try:
+            # An object that a person added in review has no score, and is certain.
+            scores = np.array([number(text) if text else 1.0 for text in column])
+        except ValueError:
+            raise RSDetectorError(
+                f"{spec} has scores that are not numbers. Correct or remove them."
+            ) from None
+        return cls(layer, scores, [spelling.get(name, UNNAMED) for name in raw_names])
+
+    def geometry(self, shapes: Shapes) -> Geometry | None:
+        """What the detections are, given their shapes in square units; None if there are none."""
+        if not len(shapes):
+            return None
+        if is_point(shapely.get_geometry(shapes, 0)).any():
+            return "point"
+        return "oriented" if self.layer.column("azimuth") or cleaning.are_oriented(shapes) else "box"
+
+    def classes(self, labelled: Sequence[str]) -> tuple[tuple[str, ...], Ints]:
+        """The classes to score, and each detection's place among them."""
+        found = sorted(set(self.names))
+        classes, class_of = align_classes(found, labelled)
+        return classes, class_of[class_indexes(self.names, found)]
+
+
+def _is_placed(shapes: Shapes) -> Bools:
+    return np.isfinite(shapely.bounds(shapes).reshape(-1, 4)).all(axis=1)
+
+
+def score_on_scenes(
+    detections: Detections,
+    labelset: LabelSet,
+    geometry: Geometry | None,
+    threshold: float,
+    iou: float,
+    match_distance_m: float | None,
+) -> Scores:
+    """With the images at hand, only detections on them count, and sizes in pixels are known."""
+    scenes = labelset.scenes_to_score
+    if len(scenes) > 1 and any(scene.surface.georef.crs is None for scene in scenes):
+        raise RSDetectorError(
+            f"{detections.layer.source} cannot be placed on several images that have no georeferencing. "
+            "Score one image at a time, or score the model itself with --model."
+        )
+    placed = []
+    for scene in scenes:
+        shapes = detections.layer.on(scene.surface).shapes
+        bounds = shapely.bounds(shapes)
+        size = (scene.surface.width, scene.surface.height)
+        rows = np.flatnonzero(_is_placed(shapes) & ((bounds[:, :2] < size) & (bounds[:, 2:] > 0)).all(axis=1))
+        placed.append((scene, rows, scaled(shapes[rows], scene.square_scale)))
+    everything = np.concatenate([shapes for *_, shapes in placed])
+    geometry = _geometry(geometry or detections.geometry(everything), labelset.geometry)
+    distance = MatchDistance.choose(scenes, match_distance_m) if geometry == "point" else None
+    classes, class_of = detections.classes(labelset.classes)
+    comparisons = []
+    for scene, rows, shapes in placed:
+        objects = Objects.of(fit(shapes, geometry), class_of[rows], detections.scores[rows])
+        comparisons.append(compare_scene(scene, objects, classes, geometry, distance))
+    return Scores(comparisons, classes, geometry, threshold, iou, str(distance) if distance else None)
+
+
+def _geometry(of_detections: Geometry | None, of_labels: Geometry) -> Geometry:
+    return "point" if of_labels == "point" else of_detections or of_labels
+
+
+def score_on_map(
+    detections: Detections,
+    labels: LabelLayer,
+    area_spec: str | None,
+    geometry: Geometry | None,
+    threshold: float,
+    iou: float,
+    match_distance_m: float | None,
+) -> tuple[Scores, tuple[Dropped, ...], list[str]]:
+    """With no image, boxes are horizontal in the detections' CRS. Also returns dropped labels and notes."""
+    to_metres, in_metres = _metric_frame(detections.layer, labels)
+    area = None
+    if area_spec is not None:
+        area_layer = read_area(area_spec)
+        area = shapely.union_all(shapely.make_valid(to_metres(area_layer.shapes, area_layer.crs)))
+    state = cleaning.clean_shapes(labels.with_shapes(to_metres(labels.layer.shapes, labels.layer.crs)))
+    wanted: Geometry | None = "point" if geometry == "point" else None
+    (state,), labelled, label_geometry, notes = harmonise([cleaning.keep_in_area(state, area)], wanted)
+    if not len(state.shapes):
+        where = "" if area is None else f" inside {area_spec}"
+        raise RSDetectorError(f"{labels.source} has no usable labels{where}. Check the layer and its CRS.")
+
+    shapes = to_metres(detections.layer.layer.shapes, detections.layer.layer.crs)
+    rows = _is_placed(shapes)
+    geometry = _geometry(geometry or detections.geometry(shapes[rows]), label_geometry)
+    classes, class_of = detections.classes(labelled)
+    objects = Objects.of(fit(shapes[rows], geometry), class_of[rows], detections.scores[rows])
+    truth = Objects.of(fit(state.shapes, geometry), class_indexes(state.labels.names, classes))
+    if match_distance_m is None:
+        gaps = neighbour_distances(truth.centres)
+        spacing = np.median(gaps) if len(gaps) else np.inf
+        match_distance_m = float(f"{np.clip(spacing / 2, *_DEFAULT_RANGE_M):.2g}")
+    distance = str(MatchDistance(match_distance_m, in_metres)) if geometry == "point" else None
+    difficult = state.labels.difficult
+    comparison = Comparison(labels.source, geometry, truth, difficult, objects, area, match_distance_m)
+    return Scores([comparison], classes, geometry, threshold, iou, distance), state.dropped, notes
+
+
+def _metric_frame(
+    detections: LabelLayer, labels: LabelLayer
+) -> tuple[Callable[[Shapes, pyproj.CRS | None], Shapes], bool]:
+    """A move into the detections' CRS, scaled to metres at the labels; and whether there is a CRS."""
+    crs = detections.layer.crs or labels.layer.crs
+    if crs is None:
+        return (lambda shapes, _: shapes), False
+
+    def to_map(shapes: Shapes, own: pyproj.CRS | None) -> Shapes:
+        return shapely.transform(shapes, lambda xy: reproject(xy, own, crs))
+
+    shapes = to_map(labels.layer.shapes, labels.layer.crs)
+    centres = centres_of(shapes[_is_placed(shapes)])
+    if not len(centres):
+        raise RSDetectorError(f"{labels.source} has no usable labels. Check the layer and its CRS.")
+    origin = np.quantile(centres, 0.5, axis=0, method="lower")
+    step = 1e-5 if crs.is_geographic else 1.0
+    grid = Georef(Affine(step, 0, origin[0], 0, step, origin[1]), crs, (0, 0))
+    scale = np.divide(grid.pixel_size_m or np.nan, step)
+    if not np.isfinite(scale).all():
+        raise RSDetectorError(f"The coordinates in {labels.source} do not fit its CRS. Assign the right CRS.")
+
+    def from_origin(xy: Floats) -> Floats:
+        offset = xy - origin
+        if crs.is_geographic:
+            offset[:, 0] -= 360 * np.round(offset[:, 0].clip(-360, 360) / 360)
+        return offset * scale
+
+    return (lambda shapes, own: shapely.transform(to_map(shapes, own), from_origin)), True

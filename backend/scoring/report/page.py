@@ -1,0 +1,92 @@
+"""One self-contained HTML page on a set of scores."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from backend.files import replacing
+from backend.labels.pictures import LABEL_COLOUR
+from backend.scoring import summary
+from backend.scoring.report import charts, error_pictures
+from backend.scoring.scores import Scores
+
+
+@dataclass(frozen=True)
+class TrainingCurves:
+    """Named series of (x, value)."""
+
+    losses: Mapping[str, charts.Series]
+    accuracy: Mapping[str, charts.Series] = field(default_factory=dict)
+    x_title: str = "Step"
+
+
+def write_report(
+    path: Path,
+    scores: Scores,
+    title: str,
+    *,
+    old: Scores | None = None,
+    curves: TrainingCurves | None = None,
+    notes: Sequence[str] = (),
+    bands: Sequence[int] | None = None,
+) -> None:
+    """`old` is an earlier model's scores on the same ground. `notes` are paragraphs of plain text.
+
+    `bands` picks the bands for pictures of rasters that have no colour tags.
+    """
+    accuracy = {"Precision against recall": charts.precision_recall(scores, old)}
+    accuracy["F1, precision and recall against the threshold"] = charts.by_threshold(scores)
+    if len(scores.classes) > 1:
+        accuracy["Precision against recall for each class"] = charts.precision_recall_by_class(scores)
+    training = {}
+    if curves is not None:
+        for name, series in (("Loss", curves.losses), ("Accuracy on held-out ground", curves.accuracy)):
+            if any(series.values()):
+                training[name] = charts.training_curves(name, curves.x_title, series)
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    page = environment.get_template("page.html").render(
+        title=title,
+        notes=notes,
+        scores=scores,
+        old=old,
+        rule=summary.rule(scores),
+        figures=summary.headline(scores),
+        old_figures=old and summary.headline(old),
+        class_table=summary.class_table(scores),
+        accuracy_charts=accuracy,
+        training_charts=training,
+        confusion=_confusion(scores),
+        misses=error_pictures.worst_misses(scores, bands),
+        false_alarms=error_pictures.worst_false_alarms(scores, bands),
+        colours={
+            "The error": error_pictures.ERROR_COLOUR,
+            "Labels": LABEL_COLOUR,
+            "Detections": error_pictures.DETECTION_COLOUR,
+        },
+    )
+    with replacing(path) as staged:
+        staged.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _confusion(scores: Scores) -> dict[str, Any]:
+    """Each cell's count and its share of its row, for the classes that occur."""
+    matrix = scores.confusion()
+    shown = [*np.flatnonzero((matrix.sum(axis=0) + matrix.sum(axis=1))[:-1]), -1]
+    matrix = matrix[np.ix_(shown, shown)]
+    shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
+    shares[-1] = matrix[-1] / np.maximum(matrix.sum(axis=0), 1)
+    rows = [list(zip(*row, strict=True)) for row in zip(matrix.tolist(), shares.tolist(), strict=True)]
+    return {"classes": [scores.classes[index] for index in shown[:-1]], "rows": rows}

@@ -1,0 +1,160 @@
+"""Batches of augmented crops, read straight from the rasters.
+
+A sample depends only on the seed and its own number. So a run repeats exactly, resumes with no state, and is
+shared among threads and processes with no coordination.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from backend.geometry.objects import PAD_VALUE, Geometry, Ints, Objects
+from backend.threads import map_ahead
+from backend.training.data.batch import LATTICE_PX, Batch
+from backend.training.data.cache import BlockCache
+from backend.training.data.colour import featureless_ground, jitter_colour
+from backend.training.data.crops import Crop, Placement, cut_crop
+from backend.training.data.crop_positions import RandomPlaces, grid_tiles
+from backend.training.recipes import Recipe
+from backend.training.data.sources import Source
+
+_FREE_TURNS = 0.5
+"""The share of crops turned by any angle. Boxes with no outlines would grow, so they get quarter turns."""
+
+
+@lru_cache(maxsize=2)
+def _epoch_order(seed: int, epoch: int, count: int) -> Ints:
+    return np.random.default_rng([seed, epoch, count]).permutation(count)
+
+
+def _work_alone() -> None:
+    """Helpers of its own would put more threads than cores under OpenMP, which slows the whole step."""
+    torch.get_num_threads()  # Lets torch set this thread up now, and not over the next line later.
+    torch.set_num_threads(1)
+
+
+class Sampler:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        geometry: Geometry,
+        bands: tuple[str, ...],
+        crop_px: int,
+        recipe: Recipe,
+        seed: int,
+    ) -> None:
+        self._geometry, self._bands, self._side, self._recipe, self._seed = (
+            geometry,
+            bands,
+            crop_px,
+            recipe,
+            seed,
+        )
+        self._cache = BlockCache()
+        self._turns_freely = geometry != "box" or all(
+            s.outlines is not None for s in sources if len(s.objects)
+        )
+        self._places = RandomPlaces(sources, crop_px)
+        self._class_weights = torch.tensor(
+            self._places.class_weights(recipe.emphasis.rarity), dtype=torch.float32
+        )
+        self._tiles = grid_tiles(sources, *recipe.grid) if recipe.grid else []
+        self.crops_per_epoch = len(self._tiles) or self._places.crops_per_epoch
+        """As many as cover the labelled ground once."""
+
+    def batches(
+        self, first_step: int, rank: int = 0, processes: int = 1, threads: int = 0
+    ) -> Iterator[Batch]:
+        """One process's batches, made ahead on `threads`."""
+        numbers = (step * processes + rank for step in itertools.count(first_step))
+        usual, stream = torch.get_num_threads(), map_ahead(self.batch, numbers, threads, _work_alone)
+        first = next(stream)
+        torch.set_num_threads(usual)  # The last value set is also the one that new threads start with.
+        yield first
+        yield from stream
+
+    def batch(self, number: int) -> Batch:
+        crops = [self.sample(number * self._recipe.batch + i) for i in range(self._recipe.batch)]
+        rows = [np.column_stack([crop.objects.xywha, crop.objects.classes]) for crop in crops]
+        return Batch(
+            torch.stack([(crop.image * 255).add_(0.5).to(torch.uint8) for crop in crops]),
+            [torch.tensor(objects, dtype=torch.float32) for objects in rows],
+            torch.from_numpy(np.stack([crop.labelled for crop in crops])),
+            self._class_weights,
+        )
+
+    def sample(self, number: int) -> Crop:
+        rng = np.random.default_rng([self._seed, number])
+        crop = self._compose(number, rng)
+        if rng.random() >= self._recipe.augmentation.mixup:
+            return crop
+        other = self._compose(None, rng)
+        return Crop(
+            crop.image.lerp(other.image, float(rng.beta(32, 32))),
+            crop.valid | other.valid,
+            Objects.concatenate([crop.objects, other.objects]),
+            crop.labelled & other.labelled,
+        )
+
+    def _compose(self, number: int | None, rng: np.random.Generator) -> Crop:
+        """One crop, or a mosaic of four that meet at a random point."""
+        side = self._side
+        if rng.random() >= self._recipe.augmentation.mosaic:
+            return self._piece(number, side, side, rng)
+        x, y = (int(cut) // LATTICE_PX * LATTICE_PX for cut in rng.uniform(0.25, 0.75, 2) * side)
+        a, b, c, d = (
+            self._piece(number if i == 0 else None, width, height, rng)
+            for i, (height, width) in enumerate(itertools.product((y, side - y), (x, side - x)))
+        )
+        moved = [a.objects, b.objects.shifted(x, 0), c.objects.shifted(0, y), d.objects.shifted(x, y)]
+        return Crop(
+            torch.cat([torch.cat([a.image, b.image], -1), torch.cat([c.image, d.image], -1)], -2),
+            torch.cat([torch.cat([a.valid, b.valid], -1), torch.cat([c.valid, d.valid], -1)], -2),
+            Objects.concatenate(moved),
+            np.block([[a.labelled, b.labelled], [c.labelled, d.labelled]]),
+        )
+
+    def _piece(self, number: int | None, width: int, height: int, rng: np.random.Generator) -> Crop:
+        limits = self._recipe.augmentation
+        if rng.random() < limits.blank:
+            image = featureless_ground(len(self._bands), width, height, rng)
+            labelled = np.ones((height // LATTICE_PX, width // LATTICE_PX), bool)
+            return Crop(image, torch.ones(height, width, dtype=torch.bool), Objects.empty(), labelled)
+        source, place = self._place(number, width, height, rng)
+        crop = cut_crop(source, place, self._geometry, self._cache)
+        image = jitter_colour(crop.image, self._bands, limits, rng)
+        if not crop.valid.numpy().all():
+            image.masked_fill_(~crop.valid, PAD_VALUE / 255)
+        return replace(crop, image=image)
+
+    def _place(
+        self, number: int | None, width: int, height: int, rng: np.random.Generator
+    ) -> tuple[Source, Placement]:
+        zoom = math.exp(rng.uniform(*np.log(self._recipe.augmentation.zoom)))
+        quarters, mirrored = int(rng.integers(4)), bool(rng.integers(2))
+        turn = quarters * math.pi / 2
+        if self._turns_freely and rng.random() < _FREE_TURNS:
+            turn += rng.uniform(-1, 1) * math.pi / 4
+        extent = np.array([height, width] if quarters % 2 else [width, height]) / zoom
+
+        limits = None
+        if self._recipe.grid:
+            # An epoch visits each tile once. The other pieces of a mosaic or a mixup are any tiles.
+            side, count = self._recipe.grid[0], len(self._tiles)
+            index = (
+                rng.integers(count)
+                if number is None
+                else _epoch_order(self._seed, number // count, count)[number % count]
+            )
+            source, x, y = self._tiles[index]
+            size = np.minimum(side, [source.view.width, source.view.height])
+            centre = (x, y) + size / 2 + rng.uniform(-1, 1, 2) * np.maximum((size - extent) / 2, 0.1 * size)
+            limits = (x, y, x + side, y + side)
+        else:
+            source, centre = self._places.draw(extent, rng)
+        return source, Placement((centre[0], centre[1]), width, height, zoom, turn, mirrored, limits)

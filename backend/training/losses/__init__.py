@@ -1,0 +1,1 @@
+"""Assigning labels to a head's cells, and the losses that follow."""

@@ -1,0 +1,1 @@
+"""From a loss to new weights, in one process or several."""

@@ -1,0 +1,96 @@
+"""From a batch to gradients: mixed precision, DDP, and smaller pieces when memory runs out."""
+
+from collections import Counter
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from backend.errors import RSDetectorError
+from backend.networks.dense_head import DenseHead
+from backend.networks.devices import autocast, is_out_of_memory
+from backend.networks.network import Network
+from backend.reporting import Reporter
+from backend.training.losses.anchor_loss import anchor_loss
+from backend.training.data.batch import Batch
+from backend.training.losses.dense_loss import dense_loss
+from backend.training.optim.processes import Team
+from backend.training.recipes import Emphasis
+
+
+def compute_loss(network: Network, maps: list[Tensor], batch: Batch, emphasis: Emphasis) -> dict[str, Tensor]:
+    """The loss of the network's own family, for one image, by part."""
+    head = network.head
+    return (
+        dense_loss(head, maps, batch, emphasis)
+        if isinstance(head, DenseHead)
+        else anchor_loss(head, maps, batch)
+    )
+
+
+class Backpropagation:
+    """Adds a batch's gradients to the network's."""
+
+    def __init__(
+        self,
+        network: Network,
+        team: Team,
+        dtype: torch.dtype | None,
+        scaler: torch.amp.GradScaler,
+        emphasis: Emphasis,
+        reporter: Reporter,
+    ) -> None:
+        self._network, self._team, self._dtype = network, team, dtype
+        self._scaler, self._emphasis, self._reporter = scaler, emphasis, reporter
+        self._runner: nn.Module = network
+        self.piece_size: int | None = None
+        """The most crops that go through the network at once. None until memory has run out."""
+
+    def __call__(self, batch: Batch) -> dict[str, float]:
+        """Returns the loss for one image, by part."""
+        self._network.train()
+        if self._team.size > 1 and self._runner is self._network:
+            # Running out of memory inside DDP would leave the others waiting, so find the size first.
+            self._fit_in_memory(batch)
+            self._network.zero_grad()
+            self._runner = DistributedDataParallel(self._network, broadcast_buffers=False)
+        return self._fit_in_memory(batch)
+
+    def _fit_in_memory(self, batch: Batch) -> dict[str, float]:
+        while True:
+            size = min(self.piece_size or len(batch), len(batch))
+            try:
+                return self._run(batch, size)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+            if size == 1 or self._runner is not self._network:
+                raise RSDetectorError(
+                    f"The device ran out of memory with {size} crop(s) at a time. Close other programs "
+                    "that use it, choose a smaller --arch, or use --device cpu."
+                )
+            self.piece_size = size // 2
+            self._network.zero_grad()
+            torch.cuda.empty_cache()
+            self._reporter.warn(f"Out of memory: lowering the batch to {self.piece_size} crop(s) at a time.")
+
+    def _run(self, batch: Batch, size: int) -> dict[str, float]:
+        runner, losses = self._runner, Counter[str]()
+        for start in range(0, len(batch), size):
+            piece = batch[start : start + size].to(self._team.device)
+            images = (piece.images / 255).contiguous(memory_format=torch.channels_last)
+            more_to_come = start + size < len(batch)
+            with (
+                runner.no_sync()
+                if more_to_come and isinstance(runner, DistributedDataParallel)
+                else nullcontext()
+            ):
+                with autocast(self._team.device, self._dtype):
+                    maps = runner(images)
+                parts = compute_loss(self._network, maps, piece, self._emphasis)
+                # The published rates expect a sum over all images, and DDP averages over the processes.
+                total = torch.stack(list(parts.values())).sum() * len(piece) * self._team.size
+                self._scaler.scale(total).backward()
+            losses.update({name: part.item() * len(piece) / len(batch) for name, part in parts.items()})
+        return dict(losses)

@@ -1,0 +1,158 @@
+"""Chooses the resolution, the crop, the tile and the overlap from the sizes of the labelled objects."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from backend.geometry.objects import Floats, Geometry, Objects
+from backend.geometry.overlap import overlapping_pairs, paired_iou
+from backend.errors import RSDetectorError
+from backend.labels.inferred_area import neighbour_distances
+from backend.labels.scene import Scene
+from backend.modelfile.card import Card
+from backend.networks.architecture import STRIDES
+
+_TYPICAL_PX = (36.0, 56.0)
+"""The median object is shrunk to the first size. Finer costs steps, which only a longer run can spare."""
+_EFFORT_POWER = 0.2
+"""That size grows as the time budget to this power, up to the second."""
+_SMALL_PX = 14.0
+"""The smallest tenth of the objects is not left smaller than this, by upsampling up to `_MAX_ZOOM`."""
+_MAX_ZOOM = 2.0
+_INHERITED_PX = (14.0, 64.0)
+_POINT_SPACING_PX = 20.0
+_POINT_BOX_PX = (16.0, 40.0)
+_CROP_PX = (192, 512)
+_MAX_TILE_PX = 640
+_MIN_OVERLAP_PX = 32
+_OVERLAP_OBJECTS = 1.8
+"""Tiles overlap by at most this many typical horizontal boxes. More would cost time for a few long ones."""
+_SUPPRESSION_IOU = (0.35, 0.7)
+
+
+@dataclass(frozen=True)
+class Framing:
+    resolution_m: float | None
+    zoom: float
+    """Model pixels per pixel of the typical training raster."""
+    crop_px: int
+    tile_px: int
+    overlap_px: int
+    object_px: float
+    """The median size of the objects or, for points, of the gaps between them, in model pixels."""
+
+    @property
+    def point_box_px(self) -> float:
+        return float(np.clip(self.object_px, *_POINT_BOX_PX))
+
+    @property
+    def point_spacing_px(self) -> float:
+        return round(max(0.6 * min(self.object_px, self.point_box_px), 1.0), 1)
+
+    def describe(self, geometry: Geometry) -> str:
+        scale = f"{self.zoom:.3g} times the images' own scale"
+        if self.resolution_m is not None:
+            scale = f"{self.resolution_m:g} m a pixel ({scale})"
+        what = "the typical gap between points" if geometry == "point" else "the typical object"
+        return (
+            f"Working at {scale}, where {what} is {self.object_px:.0f} px. "
+            f"Crops are {self.crop_px} px, and detection tiles {self.tile_px} px."
+        )
+
+
+def choose_framing(
+    scenes: Sequence[Scene],
+    geometry: Geometry,
+    resolution_m: float | None = None,
+    parent: Card | None = None,
+    crop_px: int | None = None,
+    effort: float = 1.0,
+) -> Framing:
+    """`parent` is a model that already knows these objects: its scale is kept if it suits them.
+
+    A fixed `crop_px` is also the tile, and keeps the imagery's own scale unless `resolution_m` is given.
+    `effort` is the time budget over the default one.
+    """
+    pixels_m = [size[0] if (size := scene.surface.georef.pixel_size_m) else None for scene in scenes]
+    known_m = [pixel for pixel in pixels_m if pixel]
+    native_m = float(np.median(known_m)) if known_m else None
+    # Measure in pixels of the typical raster.
+    factors = [pixel / native_m if pixel and native_m else 1.0 for pixel in pixels_m]
+    measured = [_measure(scene, geometry) * factor for scene, factor in zip(scenes, factors, strict=True)]
+    sizes, lengths = (
+        np.concatenate(measured).T if any(map(len, measured)) else np.full((2, 1), _POINT_BOX_PX[1])
+    )
+    typical = float(np.median(sizes))
+
+    if resolution_m is not None:
+        if native_m is None:
+            raise RSDetectorError(
+                f"--resolution {resolution_m:g} cannot be applied: {scenes[0].name} has no georeferencing. "
+                "Leave it out, and the scale is chosen from the objects' sizes."
+            )
+        zoom = native_m / resolution_m
+    elif crop_px is None and parent and _suits(_zoom_of(parent, native_m), typical):
+        zoom = _zoom_of(parent, native_m)
+    else:
+        zoom = 1.0 if crop_px else float(f"{_best_zoom(sizes, geometry, effort):.2g}")
+    if resolution_m is None and native_m is not None:
+        resolution_m = float(f"{native_m / zoom:.4g}")
+
+    long = _POINT_BOX_PX[1] if geometry == "point" else float(np.percentile(lengths, 95)) * zoom
+    crop = crop_px or _whole_cells(float(np.clip(1.25 * long, *_CROP_PX)))
+    # A tile that is larger than most of the imagery would be mostly padding.
+    sides = np.array([max(scene.surface.width, scene.surface.height) for scene in scenes]) * factors * zoom
+    usual_side = float(np.percentile(sides, 90, weights=sides**2, method="inverted_cdf"))
+    tile = crop_px or max(crop, min(_whole_cells(usual_side), _MAX_TILE_PX))
+    # Seam merging restores a horizontal box of any length, but an oriented one best within the overlap.
+    most = tile // (2 if geometry == "oriented" else 4)
+    needed = min(long, _OVERLAP_OBJECTS * typical * zoom) if geometry == "box" else long
+    overlap = max(min(math.ceil(needed), most), _MIN_OVERLAP_PX)
+    return Framing(resolution_m, float(f"{zoom:.4g}"), crop, tile, overlap, typical * zoom)
+
+
+def choose_suppression(scenes: Sequence[Objects]) -> float:
+    """The IoU above which two boxes are one object: a little more than true neighbours overlap."""
+    closest = []
+    for objects in scenes:
+        i, j = overlapping_pairs(objects, objects)
+        rivals = (i != j) & (objects.classes[i] == objects.classes[j])
+        ious = paired_iou(objects[i[rivals]], objects[j[rivals]])
+        closest.append(np.zeros(len(objects)))
+        # Labels that all but coincide were drawn twice, and say nothing of neighbours.
+        np.maximum.at(closest[-1], i[rivals], ious * (ious < 0.9))
+    return round(float(np.clip(np.percentile(np.concatenate(closest), 99) + 0.1, *_SUPPRESSION_IOU)), 2)
+
+
+def _measure(scene: Scene, geometry: Geometry) -> Floats:
+    """(N, 2): each object's size and length. For points, both are the gap to the nearest other."""
+    objects = scene.objects(geometry, (), scene.square_scale)
+    if geometry == "point":
+        gaps = neighbour_distances(objects.centres)
+        return np.column_stack([gaps, gaps])[gaps > 0]
+    return np.column_stack([np.sqrt(objects.areas), objects.xywha[:, 2:4].max(1)]).clip(min=1e-3)
+
+
+def _zoom_of(card: Card, native_m: float | None) -> float:
+    return native_m / card.resolution_m if native_m and card.resolution_m else card.zoom
+
+
+def _suits(zoom: float, typical: float) -> bool:
+    return zoom <= 1.25 * _MAX_ZOOM and _INHERITED_PX[0] <= zoom * typical <= _INHERITED_PX[1]
+
+
+def _best_zoom(sizes: Floats, geometry: Geometry, effort: float) -> float:
+    small, typical = map(float, np.percentile(sizes, [10, 50]))
+    if geometry != "point":
+        wanted = float(np.clip(_TYPICAL_PX[0] * effort**_EFFORT_POWER, *_TYPICAL_PX))
+        return max(min(wanted / typical, 1.0), min(_SMALL_PX / small, _MAX_ZOOM))
+    # Close points prove that objects are small, but distant ones do not prove them large: shrink little.
+    if small > 96:
+        return max(96 / small, 0.5)
+    return float(np.clip(_POINT_SPACING_PX / typical, 1.0, _MAX_ZOOM))
+
+
+def _whole_cells(length_px: float) -> int:
+    return math.ceil(round(length_px) / STRIDES[-1]) * STRIDES[-1]
