@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from backend.geometry.objects import Geometry
 from backend.console import EventsOption, parse_bands, reporting, run
+from backend.geometry.types import GeometryName
 
 
 def command(
@@ -19,7 +19,9 @@ def command(
     labels: Annotated[list[str] | None, Option(metavar="VECTOR", help="The reference labels.")] = None,
     area: Annotated[list[str] | None, Option(metavar="VECTOR", help="Score only this ground.")] = None,
     class_field: Annotated[str | None, Option(help="The labels' field that holds the class.")] = None,
-    geometry: Annotated[Geometry | None, Option(help="Compare as this, not as what was detected.")] = None,
+    geometry: Annotated[
+        GeometryName | None, Option(help="Compare as this, not as what was detected.")
+    ] = None,
     iou: Annotated[float, Option(help="The overlap at which a box counts as found.")] = 0.5,
     match_distance: Annotated[
         float | None, Option(metavar="METRES", help="For points. Default: half the labels' spacing.")

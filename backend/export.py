@@ -7,6 +7,7 @@ from typer import Option
 
 from backend.console import EventsOption, parse_bands, reporting, run
 from backend.errors import RSDetectorError
+from backend.geometry.types import GeometryName
 
 
 def command(
@@ -17,9 +18,7 @@ def command(
     labels: Annotated[list[str] | None, Option(metavar="VECTOR", help="One, or one for each image.")] = None,
     area: Annotated[list[str] | None, Option(metavar="VECTOR", help="The fully labelled ground.")] = None,
     class_field: Annotated[str | None, Option(help="The field that holds the class.")] = None,
-    geometry: Annotated[
-        Literal["box", "oriented", "point"] | None, Option(help="Default: the labels'.")
-    ] = None,
+    geometry: Annotated[GeometryName | None, Option(help="Default: the labels'.")] = None,
     tile: Annotated[int, Option(metavar="PX", help="The side of a tile.")] = 640,
     overlap: Annotated[int | None, Option(metavar="PX", help="Default: a fifth of the tile.")] = None,
     resolution: Annotated[float | None, Option(help="Metres a pixel. Default: the raster's.")] = None,
@@ -44,8 +43,8 @@ def command(
         if model is not None or not image or not labels:
             raise RSDetectorError(f"--to {to} exports labels. Give --image and --labels, and no --model.")
         from backend.labels.check import check_labels
-        from backend.labels.load import load_pairs
         from backend.labels.export import export_tiles
+        from backend.labels.load import load_pairs
 
         labelset = load_pairs(image, labels, area or (), class_field, crs, geometry)
         check_labels(labelset, reporter)

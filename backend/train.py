@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
-from backend.geometry.objects import Geometry
 from backend.console import EventsOption, parse_bands, reporting, run
+from backend.geometry.types import GeometryName
 from backend.reporting import SILENT
 from backend.training.allocator import keep_freed_memory
 from backend.training.options import TrainOptions
@@ -36,7 +36,7 @@ def command(
         str | None, Option(metavar="NAME", help="sasam, sasam-quick, ma-yolov5-n, -s, -l, or an ablation.")
     ] = None,
     backbone: Annotated[str | None, Option(metavar="TIMM_NAME", help="A pretrained backbone.")] = None,
-    geometry: Annotated[Geometry | None, Option(help="What to find. Default: as the labels are.")] = None,
+    geometry: Annotated[GeometryName | None, Option(help="What to find. Default: as the labels are.")] = None,
     bands: Annotated[
         str | None, Option(metavar="1,2,3", help="The bands to learn from. Default: RGB.")
     ] = None,

@@ -19,9 +19,9 @@ from backend.labels.split import split_scenes
 from backend.modelfile.load import load_model
 from backend.networks.architecture import Architecture
 from backend.scoring.job import EvaluateOptions, evaluate
+from backend.training.base_model import DEFAULT_BACKBONE
 from backend.training.job import train
 from backend.training.options import TrainOptions
-from backend.training.base_model import DEFAULT_BACKBONE
 from benchmarks.engines import engine_speed
 from benchmarks.harness import WORK, data_folder, describe_machine
 from benchmarks.network_sizes import count_cost

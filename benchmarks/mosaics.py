@@ -8,9 +8,9 @@ import rasterio
 from affine import Affine
 from rasterio.windows import Window
 
-from backend.geometry.objects import Pixels
 from backend.geo.surface import open_surface
 from backend.geo.view import View
+from backend.geometry.types import Pixels
 from benchmarks.harness import WORK, data_folder
 
 TILED: dict[str, Any] = {"tiled": True, "blockxsize": 512, "blockysize": 512}

@@ -12,13 +12,14 @@ import numpy as np
 import rasterio
 from scipy.optimize import linear_sum_assignment
 
-from backend.geometry.objects import Bools, Objects
-from backend.geometry.overlap import overlapping_pairs, paired_iou
 from backend.geo.grid import TileGrid
 from backend.geo.surface import open_surface
 from backend.geo.view import View
+from backend.geometry.objects import Objects
+from backend.geometry.overlap import overlapping_pairs, paired_iou
+from backend.geometry.types import Bools
 from backend.inference.detector import open_detector
-from backend.inference.pipeline import FLOOR_SCORE, Sweep, detect_sweeps, grid_for, view_for
+from backend.inference.pipeline import FLOOR_SCORE, TiledView, detect_views, grid_for, view_for
 from backend.labels.load import load_pairs
 from backend.modelfile.card import Card
 from backend.modelfile.load import load_model
@@ -85,8 +86,8 @@ def main() -> None:
     for view, labels in scenes(card):
         runs, faint = [], []
         for shift in shifts:
-            sweep = Sweep(view, grid_for(view, card, shift_px=shift), card)
-            faint += detect_sweeps([sweep], detector, FLOOR_SCORE)
+            sweep = TiledView(view, grid_for(view, card, shift_px=shift), card)
+            faint += detect_views([sweep], detector, FLOOR_SCORE)
             runs.append(found := faint[-1][faint[-1].scores >= card.threshold])
             for kind, objects, right in zip(
                 ("missed", "false"), (labels, found), matched(labels, found, 0.4), strict=True

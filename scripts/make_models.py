@@ -31,9 +31,9 @@ from backend.modelfile.load import BUNDLED_FOLDER
 from backend.networks.architecture import Architecture
 from backend.networks.backbones import PINNED_REVISIONS
 from backend.networks.network import Network
+from backend.training.base_model import BUNDLED_BACKBONE, DEFAULT_ARCHITECTURE, DEFAULT_BACKBONE
 from backend.training.job import train
 from backend.training.options import TrainOptions
-from backend.training.base_model import BUNDLED_BACKBONE, DEFAULT_ARCHITECTURE, DEFAULT_BACKBONE
 from scripts.deepforest_data import fetch
 
 ROOT = Path(__file__).parents[1]

@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 from rasterio.windows import Window
 
-from backend.geometry.objects import Bools, Floats, Ints
 from backend.geo.raster import Raster
 from backend.geo.surface import Surface
+from backend.geometry.types import Bools, Floats, Ints
 
 _CELL_PX = 256
 

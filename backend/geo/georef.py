@@ -11,17 +11,14 @@ from typing import Any
 import numpy as np
 import shapely
 from affine import Affine
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pyproj import CRS, Transformer
 from pyproj.exceptions import CRSError, ProjError
 from rasterio.control import GroundControlPoint
 from rasterio.transform import GCPTransformer
 
-from backend.geometry.objects import Floats
 from backend.errors import RSDetectorError
-
-Shapes = NDArray[Any]
-"""An array of shapely geometries."""
+from backend.geometry.types import Floats, Shapes
 
 UNREFERENCED = Affine(1, 0, 0, 0, -1, 0)
 """Where QGIS draws an image that has no georeferencing."""

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from backend.geometry.objects import Bools, Floats, Ints
 from backend.errors import RSDetectorError
+from backend.geometry.types import Bools, Floats, Ints
 
 MIN_OVERLAP_PX = 16
 MAX_TILES = 20_000_000

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Floats
 from backend.geo.georef import UNREFERENCED, Georef, apply_affine
 from backend.geo.raster import Raster
+from backend.geometry.types import Floats
 
 _PIXEL_SIZE_TOLERANCE = 0.02
 """Web tiles stored in degrees change their pixel height a little from row to row."""

@@ -13,10 +13,10 @@ from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from backend.geometry.objects import Bools, Pixels
 from backend.errors import RSDetectorError
 from backend.geo.datasets import borrow, gdal_reason, is_local_file, is_remote, without_secrets
 from backend.geo.georef import UNREFERENCED, ControlPointGeoref, Georef, parse_crs
+from backend.geometry.types import Bools, Pixels
 
 _COLOURS = ("red", "green", "blue", "nir")
 _SPECK_STEPS = (1, 2, 4)

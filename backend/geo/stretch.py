@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from backend.geometry.objects import Pixels
 from backend.geo.sample import sample, spread
 from backend.geo.surface import Surface
+from backend.geometry.types import Pixels
 
 _VISIBLE = ("red", "green", "blue")
 _FOOT_ROOM, _HEAD_ROOM = 0.25, 0.05

@@ -9,13 +9,13 @@ import numpy as np
 import shapely
 from affine import Affine
 
-from backend.geometry.objects import Floats, Ints
 from backend.errors import RSDetectorError
 from backend.geo.datasets import is_local_file
 from backend.geo.georef import Georef
 from backend.geo.mosaic import extents_px, group_mosaics
 from backend.geo.raster import Raster, open_raster
 from backend.geo.sample import sample
+from backend.geometry.types import Floats, Ints
 
 RASTER_SUFFIXES = frozenset(
     {".tif", ".tiff", ".jp2", ".png", ".jpg", ".jpeg", ".vrt", ".img", ".bmp", ".webp"}

@@ -15,8 +15,9 @@ from pyproj import CRS
 from shapely.affinity import translate
 
 from backend.errors import RSDetectorError
-from backend.geo.georef import Shapes, parse_crs, reproject
+from backend.geo.georef import parse_crs, reproject
 from backend.geo.surface import Surface
+from backend.geometry.types import Shapes
 
 _LAYER_MARK = "|layername="
 

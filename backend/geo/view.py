@@ -13,11 +13,11 @@ import numpy as np
 from PIL import Image
 from rasterio.windows import Window
 
-from backend.geometry.objects import PAD_VALUE, Bools, Floats, Ints, Pixels
 from backend.errors import RSDetectorError
 from backend.geo.raster import Raster
 from backend.geo.stretch import Stretch, fit_stretch
 from backend.geo.surface import Surface
+from backend.geometry.types import PAD_VALUE, Bools, Floats, Ints, Pixels
 
 MAX_UPSAMPLING = 16
 _NATIVE_TOLERANCE = 0.02

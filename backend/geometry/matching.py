@@ -9,51 +9,53 @@ from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from backend.geometry.objects import Bools, Floats, Ints, Objects
+from backend.geometry.objects import Objects
 from backend.geometry.overlap import overlapping_pairs, paired_iou
+from backend.geometry.types import Bools, Floats, Ints
 
 UNMATCHED = -1
 
 
 @dataclass(frozen=True)
-class Candidates:
+class Pairs:
     """Pairs that could match: a detection's row, a label's row, and how well they agree."""
 
     detections: Ints
     labels: Ints
     closeness: Floats
 
-    def __getitem__(self, rows: Bools | Ints) -> "Candidates":
-        return Candidates(self.detections[rows], self.labels[rows], self.closeness[rows])
+    def __getitem__(self, rows: Bools | Ints) -> "Pairs":
+        return Pairs(self.detections[rows], self.labels[rows], self.closeness[rows])
 
 
-def overlaps(detections: Objects, labels: Objects, regions: Bools) -> Candidates:
+def overlaps(detections: Objects, labels: Objects, regions: Bools) -> Pairs:
     """Overlapping boxes with their IoU. For a label in `regions`, the share of the detection inside it."""
     if not len(detections) or not len(labels):
-        return Candidates(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+        return Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
     rows, columns = overlapping_pairs(detections, labels)
     iou = paired_iou(detections[rows], labels[columns])
     own, other = detections.areas[rows], labels.areas[columns]
     inside = iou * (own + other) / (1 + iou) / np.maximum(own, 1e-12)
-    return Candidates(rows, columns, np.where(regions[columns], inside, iou))
+    return Pairs(rows, columns, np.where(regions[columns], inside, iou))
 
 
-def neighbours(detections: Objects, labels: Objects, distance: float) -> Candidates:
+def neighbours(detections: Objects, labels: Objects, distance: float) -> Pairs:
     """Centres within `distance`, with a closeness from 1, on the spot, down to 0."""
+    from scipy.spatial import KDTree  # Detection, which pairs nothing, should not wait for SciPy to load.
+
     pairs = KDTree(detections.centres).sparse_distance_matrix(
         KDTree(labels.centres), distance, output_type="ndarray"
     )
-    return Candidates(pairs["i"], pairs["j"], np.maximum(1 - pairs["v"] / distance, 0))
+    return Pairs(pairs["i"], pairs["j"], np.maximum(1 - pairs["v"] / distance, 0))
 
 
-def by_preference(pairs: Candidates, ignored: Bools) -> Candidates:
+def by_preference(pairs: Pairs, ignored: Bools) -> Pairs:
     """Detections in order; for each, labels that count before ignored ones, and then the closest first."""
     return pairs[np.lexsort((-pairs.labels, -pairs.closeness, ignored[pairs.labels], pairs.detections))]
 
 
-def match_greedily(pairs: Candidates, count: int, regions: Bools) -> Ints:
+def match_greedily(pairs: Pairs, count: int, regions: Bools) -> Ints:
     """The label of each of `count` detections, by COCO's rule. `pairs` are in order of preference.
 
     A label in `regions` may take any number of detections.
@@ -67,7 +69,7 @@ def match_greedily(pairs: Candidates, count: int, regions: Bools) -> Ints:
     return np.array(label_of, np.int64)
 
 
-def match_most(pairs: Candidates, count: int) -> Ints:
+def match_most(pairs: Pairs, count: int) -> Ints:
     """The label that each detection adds to the largest possible matching of it and those before it.
 
     Taking the nearest label could take a neighbour's only one, so earlier detections move over where they
@@ -99,3 +101,20 @@ def match_most(pairs: Candidates, count: int) -> Ints:
             mover = holder[free] = wanted_by[free]
             held[mover], free = free, held.get(mover, UNMATCHED)
     return added
+
+
+def match_best(pairs: Pairs, gains: Floats) -> Pairs:
+    """The one-to-one choice of `pairs` with the largest sum of their positive `gains`."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+    if not len(gains):
+        return pairs
+    _, rows = np.unique(pairs.detections, return_inverse=True)
+    _, columns = np.unique(pairs.labels, return_inverse=True)
+    # Each row also has a column of its own, which stands for no partner.
+    alone, width = np.arange(rows.max() + 1), columns.max() + 1
+    places = (np.append(rows, alone).astype(np.int32), np.append(columns, width + alone).astype(np.int32))
+    graph = csr_array((np.append(gains + 1, np.ones(len(alone))), places))
+    _, chosen = min_weight_full_bipartite_matching(graph, maximize=True)
+    return pairs[chosen[rows] == columns]

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from backend.geometry.objects import Bools, Ints, Objects
+from backend.geometry.objects import Objects
 from backend.geometry.overlap import overlapping_pairs, paired_iou
+from backend.geometry.types import Bools, Ints
 
 _CHUNK = 256
 """Candidates are settled this many at a time, so a pile of them never makes a square number of pairs."""

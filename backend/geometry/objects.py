@@ -5,21 +5,17 @@ pixel. An object is a row (cx, cy, w, h, angle). The angle, in radians and clock
 side w away from the x axis. A horizontal box has the angle 0, and a point also has w = h = 0.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+import json
+import struct
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike, NDArray
 
-Geometry = Literal["box", "oriented", "point"]
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
-Pixels = NDArray[np.uint8]
-
-PAD_VALUE = 114
-"""The grey that stands for "no image", in training and in detection alike."""
+from backend.geometry.types import Floats, Ints, Shapes
 
 _UNIT_CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
@@ -31,6 +27,10 @@ class Objects:
     xywha: Floats
     classes: Ints
     scores: Floats
+    outlines: Shapes | None = None
+    """Each object's polygon, in the same coordinates, where more is known than its box."""
+    extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Further columns of numbers or text, by name. They become fields of the output."""
 
     @classmethod
     def of(cls, xywha: ArrayLike, classes: ArrayLike = 0, scores: ArrayLike = 1.0) -> Self:
@@ -51,11 +51,38 @@ class Objects:
 
     @classmethod
     def concatenate(cls, parts: Iterable["Objects"]) -> Self:
-        filled: list[Objects] = [cls.empty(), *parts]
+        """Parts that hold objects must agree in their outlines and extra columns."""
+        filled = [part for part in parts if len(part)] or [cls.empty()]
+        outlines = [part.outlines for part in filled if part.outlines is not None]
+        if len(outlines) not in (0, len(filled)):
+            raise ValueError("only some of the parts have outlines")
+        names = dict.fromkeys(name for part in filled for name in part.extras)
         return cls(
             np.concatenate([part.xywha for part in filled]),
             np.concatenate([part.classes for part in filled]),
             np.concatenate([part.scores for part in filled]),
+            np.concatenate(outlines) if outlines else None,
+            {name: np.concatenate([part.extras[name] for part in filled]) for name in names},
+        )
+
+    def to_bytes(self) -> bytes:
+        """The count, the numbers as float64, and then any outlines and extra columns as JSON."""
+        rows = np.column_stack([self.xywha, self.classes, self.scores]).astype("<f8")
+        rest = {
+            "outlines": None if self.outlines is None else shapely.to_wkb(self.outlines, hex=True).tolist(),
+            "extras": {name: (column.dtype.str, column.tolist()) for name, column in self.extras.items()},
+        }
+        return struct.pack("<Q", len(self)) + rows.tobytes() + json.dumps(rest).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """The objects that `to_bytes` was given."""
+        rows = np.frombuffer(data, "<f8", 7 * struct.unpack_from("<Q", data)[0], 8).reshape(-1, 7)
+        rest = json.loads(data[8 + rows.nbytes :])
+        return replace(
+            cls.of(rows[:, :5], rows[:, 5], rows[:, 6]),
+            outlines=None if rest["outlines"] is None else shapely.from_wkb(rest["outlines"]),
+            extras={name: np.array(values, dtype) for name, (dtype, values) in rest["extras"].items()},
         )
 
     def __len__(self) -> int:
@@ -63,7 +90,13 @@ class Objects:
 
     def __getitem__(self, rows: Any) -> Self:
         """Select by a mask, an index array or a slice."""
-        return type(self)(self.xywha[rows], self.classes[rows], self.scores[rows])
+        return type(self)(
+            self.xywha[rows],
+            self.classes[rows],
+            self.scores[rows],
+            None if self.outlines is None else self.outlines[rows],
+            {name: column[rows] for name, column in self.extras.items()},
+        )
 
     @property
     def centres(self) -> Floats:
@@ -88,4 +121,8 @@ class Objects:
         return np.hstack([self.centres - half, self.centres + half])
 
     def shifted(self, dx: float, dy: float) -> Self:
-        return replace(self, xywha=self.xywha + np.array([dx, dy, 0, 0, 0]))
+        """The same objects, moved."""
+        moved = replace(self, xywha=self.xywha + np.array([dx, dy, 0, 0, 0]))
+        if self.outlines is None:
+            return moved
+        return replace(moved, outlines=shapely.transform(self.outlines, lambda xy: np.add(xy, (dx, dy))))

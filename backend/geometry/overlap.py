@@ -1,19 +1,17 @@
-"""How much objects overlap, and the rectangle that fits a shape."""
-
-from typing import Any
+"""How much objects overlap."""
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
-from backend.geometry.objects import Floats, Ints, Objects
+from backend.geometry.objects import Objects
+from backend.geometry.types import Floats, Ints, Shapes
 
 _TINY = 1e-12
 _PAIRS_WORTH_AN_INDEX = 500_000
 """Fewer pairs are compared sooner than their shapes are built."""
 
 
-def polygons(objects: Objects) -> NDArray[Any]:
+def polygons(objects: Objects) -> Shapes:
     """One shapely polygon for each box."""
     return shapely.polygons(objects.corners())
 
@@ -69,30 +67,3 @@ def overlapping_pairs(a: Objects, b: Objects, reach: float = 0.0) -> tuple[Ints,
         return np.divmod(np.flatnonzero(meet), max(len(b), 1))
     i, j = shapely.STRtree(shapely.box(*b.bounds().T)).query(shapely.box(*grown.T))
     return i, j
-
-
-def fit_oriented(shapes: NDArray[Any]) -> Floats:
-    """(N, 5): the smallest rotated box around each shape: w is its long side, -pi/2 <= angle < pi/2."""
-    hulls = shapely.convex_hull(np.asarray(shapes, object))
-    rows = np.zeros((len(hulls), 5))
-    for row, hull in zip(rows, hulls, strict=True):
-        points = shapely.get_coordinates(hull)
-        if not len(points):
-            continue
-        # The smallest box has a side along an edge of the hull.
-        edges = np.diff(points, axis=0, append=points[:1])
-        angles = np.arctan2(edges[:, 1], edges[:, 0])
-        axes = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]]).transpose(
-            2, 0, 1
-        )
-        along = axes @ (points - points[0]).T
-        low, high = along.min(axis=2), along.max(axis=2)
-        sizes = high - low
-        # A right triangle has two smallest boxes. The one along its legs has the shorter perimeter.
-        best = np.argmin(sizes.prod(axis=1) + 1e-6 * sizes.sum(axis=1) ** 2)
-        (w, h), angle = sizes[best], angles[best]
-        if w < h:
-            w, h, angle = h, w, angle + np.pi / 2
-        centre = points[0] + (low[best] + high[best]) / 2 @ axes[best]
-        row[:] = (*centre, w, h, (angle + np.pi / 2) % np.pi - np.pi / 2)
-    return rows

@@ -1,10 +1,10 @@
 """Merging the objects of overlapping tiles into one set, by what each tile could see.
 
 1. A sighting is *cut* if it comes within a small tolerance of an inner edge of its tile.
-2. Sightings from different tiles are linked, one to one, where they agree on the ground that both saw.
+2. Sightings from different tiles are linked, one to one, where they agree on the area that both saw.
 3. A linked group becomes its best whole sighting or, if all are cut, their union.
 4. A group of cut sightings that all lie outside their tiles' cores is dropped: the tiles that had a better
-   view of that ground found nothing there.
+   view of that place found nothing there.
 
 Tiles arrive a row at a time, and only groups that the next row can still reach are kept in memory.
 """
@@ -12,14 +12,11 @@ Tiles arrive a row at a time, and only groups that the next row can still reach 
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-import shapely
 
-from backend.geometry.links import find_links, join_groups
-from backend.geometry.objects import Floats, Geometry, Ints, Objects
-from backend.geometry.overlap import fit_oriented, intersect_bounds, polygons
-from backend.geometry.sightings import Sightings, depth_inside
-
-_MAX_TOLERANCE_PX = 8.0
+from backend.geometry.kinds import Geometry
+from backend.geometry.objects import Objects
+from backend.geometry.seam_links import Sightings, depth_inside, find_links, join_groups
+from backend.geometry.types import Floats, Ints
 
 
 class _Axis:
@@ -54,7 +51,7 @@ def merge_seams(
     pair up within `spacing_px`.
     """
     columns, rows = map(_Axis, spans)
-    tolerance = overlap_px / 4 if geometry == "point" else min(overlap_px / 4, _MAX_TOLERANCE_PX)
+    tolerance = geometry.seam_tolerance(overlap_px)
     waiting = Sightings(Objects.empty(), np.empty(0, np.int64), np.empty((0, 4)), np.empty((0, 4)))
     groups = np.empty(0, np.int64)
     for row, tiles in enumerate(tile_rows):
@@ -108,35 +105,9 @@ def _resolve(seen: Sightings, groups: Ints, geometry: Geometry, tolerance: float
     merged.scores[:] += np.add.reduceat(trust * offsets, starts) / np.add.reduceat(trust, starts).clip(min=1)
     kept = whole[starts] | np.logical_or.reduceat(seen.centred_in_core(tolerance), starts)
     pieced = kept & ~whole[starts] & (ends - starts > 1)
-    if geometry == "box":
-        bounds = seen.objects.bounds()
-        unions = np.hstack(
-            [np.minimum.reduceat(bounds[:, :2], starts), np.maximum.reduceat(bounds[:, 2:], starts)]
-        )
-        merged.xywha[pieced] = Objects.from_bounds(unions[pieced]).xywha
-    elif geometry == "oriented":
-        shapes = [
-            _oriented_union(seen[start:end]) for start, end in zip(starts[pieced], ends[pieced], strict=True)
-        ]
-        merged.xywha[pieced] = fit_oriented(np.array(shapes, object))
+    if pieced.any():
+        counts = ends - starts
+        pieces = seen[np.repeat(pieced, counts)]
+        firsts = np.cumsum(counts[pieced]) - counts[pieced]
+        merged.xywha[pieced] = geometry.join(pieces.objects, pieces.windows, firsts)
     return merged[kept]
-
-
-def _oriented_union(pieces: Sightings) -> shapely.Geometry:
-    """The ground that some tile saw as the object, and that no tile saw as background.
-
-    A rectangle around a piece that was cut aslant takes in ground beside the object; the neighbour trims it.
-    """
-    bounds = pieces.objects.bounds()
-    everything = np.tile(np.append(bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)), (len(pieces), 1))
-    windows = shapely.box(*intersect_bounds(pieces.windows, everything).T)
-    boxes = polygons(pieces.objects)
-    seen = shapely.union_all(shapely.intersection(boxes, windows), grid_size=1e-6)
-    background = shapely.union_all(shapely.difference(windows, boxes), grid_size=1e-6)
-    # Opening by a hair removes the slivers that rounding leaves along shared edges.
-    agreed = (
-        shapely.difference(seen, background)
-        .buffer(-1e-3, join_style="mitre")
-        .buffer(1e-3, join_style="mitre")
-    )
-    return agreed if agreed.area > seen.area / 2 else seen

@@ -15,12 +15,12 @@ from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
-from backend.geometry.objects import Bools, Ints
 from backend.errors import RSDetectorError
 from backend.geo.datasets import without_secrets
 from backend.geo.surface import Surface
+from backend.geometry.types import Bools, Ints
 from backend.inference.detector import open_detector
-from backend.inference.pipeline import Sweep, TileRunner
+from backend.inference.pipeline import TiledView, TileRunner
 from backend.inference.runner import TileResult, run_tiles
 from backend.modelfile.load import Model, load_model
 
@@ -35,7 +35,7 @@ _POLL_S = 0.25
 class _Job(WorkerPlugin):
     """Loads the model once in every worker, including those that join later."""
 
-    def __init__(self, model: Model, device: str, sweeps: Sequence[Sweep]) -> None:
+    def __init__(self, model: Model, device: str, sweeps: Sequence[TiledView]) -> None:
         self._file_name, self._model_bytes, self._device = model.path.name, model.path.read_bytes(), device
         for sweep in sweeps:
             sweep.view.stretch  # noqa: B018 (fitted here, so that every worker gets the same one)
@@ -69,7 +69,7 @@ def _blocks(wanted: Bools, surface: Surface) -> Iterator[Ints]:
 
 
 class Cluster:
-    def __init__(self, client: Client, job_name: str, sweeps: Sequence[Sweep], address: str) -> None:
+    def __init__(self, client: Client, job_name: str, sweeps: Sequence[TiledView], address: str) -> None:
         self._client, self._job_name, self._sweeps, self._address = client, job_name, sweeps, address
 
     def run(self, wanted: Mapping[int, Bools], floor: float) -> Iterator[TileResult]:
@@ -104,7 +104,9 @@ class Cluster:
 
 
 @contextmanager
-def cluster_runner(address: str, model: Model, device: str, sweeps: Sequence[Sweep]) -> Iterator[TileRunner]:
+def cluster_runner(
+    address: str, model: Model, device: str, sweeps: Sequence[TiledView]
+) -> Iterator[TileRunner]:
     """A runner on the cluster whose scheduler is at `address`."""
     label = without_secrets(address)
     try:

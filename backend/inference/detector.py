@@ -10,9 +10,9 @@ from typing import get_args
 
 import numpy as np
 
-from backend.geometry.objects import Objects, Pixels
-from backend.geometry.nms import suppress_boxes, suppress_points
 from backend.errors import RSDetectorError
+from backend.geometry.objects import Objects
+from backend.geometry.types import Pixels
 from backend.inference.engines.base import Device, Engine
 from backend.inference.engines.onnx_runtime import OnnxEngine
 from backend.modelfile.card import Card
@@ -41,7 +41,7 @@ class Detector:
     readers: int = 0
 
     def __post_init__(self) -> None:
-        if self.card.geometry == "oriented" and self.layout is Layout.RAW:
+        if self.card.kind.has_angle and self.layout is Layout.RAW:
             self.layout = Layout.ORIENTED_RAW
 
     def __call__(self, tiles: Sequence[Pixels], min_score: float) -> list[Objects]:
@@ -71,11 +71,12 @@ class Detector:
         return found
 
     def _suppress(self, found: Objects) -> Objects:
-        if self.card.point_spacing_px and self.card.geometry == "point":
-            found.xywha[:, 2:] = 0
-            return suppress_points(found, self.card.point_spacing_px)
-        found = found[np.isfinite(found.xywha).all(axis=1) & (found.xywha[:, 2:4] > 0).all(axis=1)]
-        return found if self.layout.is_end_to_end else suppress_boxes(found, self.card.suppression_iou)
+        card = self.card
+        if card.kind.has_size:
+            found = found[np.isfinite(found.xywha).all(axis=1) & (found.xywha[:, 2:4] > 0).all(axis=1)]
+        if self.layout.is_end_to_end:
+            return found
+        return card.kind.suppress(found, card.suppression_iou, card.spacing_px)
 
 
 def _usable_cores() -> int:

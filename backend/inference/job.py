@@ -10,20 +10,21 @@ from pathlib import Path
 
 import numpy as np
 
-from backend.geometry.objects import Bools, Objects
 from backend.errors import RSDetectorError
 from backend.geo.datasets import close_all
 from backend.geo.vectors import split_spec
+from backend.geometry.objects import Objects
+from backend.geometry.types import Bools
 from backend.inference.detector import open_detector
 from backend.inference.journal import JournalStore, cannot_resume, open_journal
-from backend.inference.pipeline import Sweep, TileRunner, local_runner, run_sweeps
+from backend.inference.pipeline import TiledView, TileRunner, local_runner, run_views
 from backend.inference.plan import DetectOptions, Plan, make_plan
-from backend.inference.runner import checksum
 from backend.inference.reading import read_tiles
+from backend.inference.runner import checksum
+from backend.reporting import SILENT, Reporter
 from backend.results.features import Features, Schema
 from backend.results.preview import Preview, check_preview
 from backend.results.vector_file import CANDIDATES, DETECTIONS, VectorFile
-from backend.reporting import SILENT, Reporter
 
 __all__ = ["DetectOptions", "DetectResult", "detect", "estimate"]
 
@@ -73,7 +74,7 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
             open_journal(destination.path, plan.fingerprint(), options.resume, options.checkpoint)
         )
         stores = [JournalStore(journal, n) for n in range(len(plan.sweeps))]
-        _run_sweeps(plan, runner, stores, destination.path, reporter)
+        _run_views(plan, runner, stores, destination.path, reporter)
         journal.db.commit()
         capped = journal.capped_tiles(plan.min_score)
         preview = Preview([(sweep.view, sweep.area_px) for sweep in plan.sweeps]) if options.preview else None
@@ -175,7 +176,7 @@ def _announce(plan: Plan, device: str, reporter: Reporter, seconds: float | None
     )
 
 
-def _run_sweeps(
+def _run_views(
     plan: Plan, runner: TileRunner, stores: list[JournalStore], out: Path, reporter: Reporter
 ) -> None:
     done = [store.done(sweep.grid.shape) for sweep, store in zip(plan.sweeps, stores, strict=True)]
@@ -192,11 +193,11 @@ def _run_sweeps(
         reporter.progress("Detecting", finished, max(plan.tiles, finished + 1))
 
     reporter.progress("Detecting", finished, max(plan.tiles, finished + 1))
-    run_sweeps(plan.sweeps, runner, stores, plan.min_score, done, on_tile)
+    run_views(plan.sweeps, runner, stores, plan.min_score, done, on_tile)
     reporter.progress("Detecting", finished, finished)
 
 
-def _spot_check(sweep: Sweep, store: JournalStore, done: Bools, out: Path) -> None:
+def _spot_check(sweep: TiledView, store: JournalStore, done: Bools, out: Path) -> None:
     """Read some finished tiles again: a raster on a server has no file date to compare."""
     numbers = np.flatnonzero(done)
     chosen = np.zeros_like(done)
@@ -208,7 +209,7 @@ def _spot_check(sweep: Sweep, store: JournalStore, done: Bools, out: Path) -> No
 
 def _merged(
     plan: Plan, stores: list[JournalStore], candidates: bool, reporter: Reporter
-) -> Iterator[tuple[Sweep, Objects]]:
+) -> Iterator[tuple[TiledView, Objects]]:
     for n, (sweep, store) in enumerate(zip(plan.sweeps, stores, strict=True)):
         for objects in sweep.objects(store, plan.floor_score if candidates else plan.min_score):
             share = min(float(objects.centres[:, 1].max()) / sweep.view.height, 1)

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from backend.geometry.objects import Bools, Objects
 from backend.errors import RSDetectorError
 from backend.files import write_failure
+from backend.geometry.objects import Objects
+from backend.geometry.types import Bools
 from backend.inference.runner import TileResult
 
 _COMMIT_INTERVAL_S = 1.0
@@ -53,10 +54,10 @@ class JournalStore:
         self._journal, self._sweep = journal, sweep
 
     def put(self, tile: TileResult) -> None:
-        rows = np.column_stack([tile.objects.xywha, tile.objects.classes, tile.objects.scores]).astype("<f8")
+        blob = tile.objects.to_bytes() if len(tile.objects) else b""
         self._journal.db.execute(
             "INSERT OR REPLACE INTO tile VALUES (?, ?, ?, ?, ?)",
-            (self._sweep, tile.number, tile.checksum, rows.tobytes(), tile.cap_score),
+            (self._sweep, tile.number, tile.checksum, blob, tile.cap_score),
         )
         self._journal.commit_now_and_then()
 
@@ -66,8 +67,7 @@ class JournalStore:
             "WHERE sweep = ? AND number >= ? AND number < ? AND length(objects) ORDER BY number",
             (self._sweep, start, stop),
         )
-        tiles = [(index, np.frombuffer(blob, "<f8").reshape(-1, 7)) for index, blob in found]
-        return [(index, Objects.of(rows[:, :5], rows[:, 5], rows[:, 6])) for index, rows in tiles]
+        return [(index, Objects.from_bytes(blob)) for index, blob in found]
 
     def done(self, shape: tuple[int, int]) -> Bools:
         numbers = self._journal.db.execute("SELECT number FROM tile WHERE sweep = ?", (self._sweep,))

@@ -8,12 +8,13 @@ from typing import Protocol
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Bools, Objects
-from backend.geometry.seams import merge_seams
 from backend.geo.bands import choose_bands
 from backend.geo.grid import TileGrid
 from backend.geo.surface import Surface
 from backend.geo.view import View
+from backend.geometry.objects import Objects
+from backend.geometry.seams import merge_seams
+from backend.geometry.types import Bools
 from backend.inference.detector import Detector
 from backend.inference.runner import TileResult, run_tiles
 from backend.modelfile.card import Card
@@ -62,7 +63,7 @@ def grid_for(view: View, card: Card, overlap_px: int | None = None, shift_px: in
 
 
 @dataclass(frozen=True)
-class Sweep:
+class TiledView:
     """One pass of a model over one view. With `area_px` (in `raster_px`), objects centred in it count."""
 
     view: View
@@ -94,7 +95,7 @@ class Sweep:
         """The tiles that objects on the area's border reach into. Those must come out whole."""
         reached = np.zeros(self.grid.shape, bool)
         if self._area is not None:
-            reach = np.array([-1, -1, 1, 1]) * (self.card.point_spacing_px or 0)
+            reach = np.array([-1, -1, 1, 1]) * self.card.spacing_px
             for objects in self._merge(store):
                 bounds = objects.bounds() + reach
                 reached |= self.grid.touching(bounds[shapely.intersects(self._area, shapely.box(*bounds.T))])
@@ -118,16 +119,16 @@ class Sweep:
             ]
             for row in range(rows)
         )
-        spacing = (self.card.point_spacing_px or 0.0) if self.card.geometry == "point" else 0.0
-        return merge_seams(tile_rows, self.grid.spans(), self.grid.overlap_px, self.card.geometry, spacing)
+        grid, card = self.grid, self.card
+        return merge_seams(tile_rows, grid.spans(), grid.overlap_px, card.kind, card.spacing_px)
 
 
-def local_runner(detector: Detector, sweeps: Sequence[Sweep]) -> TileRunner:
+def local_runner(detector: Detector, sweeps: Sequence[TiledView]) -> TileRunner:
     return partial(run_tiles, detector, [(sweep.view, sweep.grid) for sweep in sweeps])
 
 
-def run_sweeps(
-    sweeps: Sequence[Sweep],
+def run_views(
+    sweeps: Sequence[TiledView],
     runner: TileRunner,
     stores: Sequence[TileStore],
     min_score: float,
@@ -146,12 +147,15 @@ def run_sweeps(
         wanted = {n: mask for n in wanted if (mask := sweeps[n].beyond_area(stores[n]) & ~has[n]).any()}
 
 
-def detect_sweeps(
-    sweeps: Sequence[Sweep], detector: Detector, min_score: float, on_tile: Callable[[], None] = lambda: None
+def detect_views(
+    sweeps: Sequence[TiledView],
+    detector: Detector,
+    min_score: float,
+    on_tile: Callable[[], None] = lambda: None,
 ) -> list[Objects]:
     """All the objects of each sweep at once, in `view_px`."""
     stores = [MemoryStore() for _ in sweeps]
-    run_sweeps(sweeps, local_runner(detector, sweeps), stores, min_score, on_tile=on_tile)
+    run_views(sweeps, local_runner(detector, sweeps), stores, min_score, on_tile=on_tile)
     return [
         Objects.concatenate(sweep.objects(store, min_score))
         for sweep, store in zip(sweeps, stores, strict=True)
@@ -162,5 +166,5 @@ def detect_view(
     view: View, detector: Detector, min_score: float, area_px: shapely.Geometry | None = None
 ) -> Objects:
     """The objects of one view, in `view_px`. `area_px` is in `raster_px`."""
-    sweep = Sweep(view, grid_for(view, detector.card), detector.card, area_px)
-    return detect_sweeps([sweep], detector, min_score)[0]
+    sweep = TiledView(view, grid_for(view, detector.card), detector.card, area_px)
+    return detect_views([sweep], detector, min_score)[0]

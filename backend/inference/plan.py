@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Pixels
 from backend.errors import RSDetectorError
 from backend.geo.grid import check_tile_count
 from backend.geo.surface import Surface, open_surfaces
 from backend.geo.vectors import area_px, read_area
+from backend.geometry.types import Pixels
 from backend.inference.detector import Detector
-from backend.inference.pipeline import FLOOR_SCORE, Sweep, grid_for, view_for
+from backend.inference.pipeline import FLOOR_SCORE, TiledView, grid_for, view_for
 from backend.modelfile.load import Model, load_model
 
 _COARSE_WARNING = 3
 """Past this much upsampling, objects are too blurred for a model to be trusted."""
-_JOURNAL_VERSION = 1
+_JOURNAL_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Plan:
 
     model: Model
     surfaces: list[Surface]
-    sweeps: list[Sweep]
+    sweeps: list[TiledView]
     tiles: int
     min_score: float
     warnings: list[str]
@@ -120,7 +120,7 @@ def make_plan(options: DetectOptions) -> Plan:
         part = None if area is None else area_px(area, surface)
         if part is None or not part.is_empty:
             view = view_for(surface, model.card, options.bands, options.resolution)
-            sweeps.append(Sweep(view, grid_for(view, model.card, options.overlap), model.card, part))
+            sweeps.append(TiledView(view, grid_for(view, model.card, options.overlap), model.card, part))
     check_tile_count(sum(len(sweep.grid) for sweep in sweeps), "These rasters")
     counts = [int(sweep.wanted().sum()) for sweep in sweeps]
     sweeps, tiles = [sweep for sweep, count in zip(sweeps, counts, strict=True) if count], sum(counts)
@@ -133,7 +133,7 @@ def make_plan(options: DetectOptions) -> Plan:
     return Plan(model, surfaces, sweeps, tiles, min_score, _warnings(sweeps, options))
 
 
-def _warnings(sweeps: list[Sweep], options: DetectOptions) -> list[str]:
+def _warnings(sweeps: list[TiledView], options: DetectOptions) -> list[str]:
     """Each kind once, for the first surface that it applies to."""
     found: dict[str, str] = {}
     for sweep in sweeps:

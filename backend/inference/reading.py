@@ -8,11 +8,11 @@ from typing import IO
 
 import numpy as np
 
-from backend.geometry.objects import Bools
 from backend.files import write_failure
 from backend.geo.datasets import BLOCK_CACHE_BYTES
 from backend.geo.grid import TileGrid
 from backend.geo.view import Patch, View
+from backend.geometry.types import Bools
 from backend.threads import map_ahead
 
 _CHUNK_WIDTH = 4096

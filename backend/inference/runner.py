@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backend.geometry.objects import Bools, Objects
 from backend.geo.grid import TileGrid
 from backend.geo.view import Patch, View
+from backend.geometry.kinds import Geometry
+from backend.geometry.objects import Objects
+from backend.geometry.types import Bools
 from backend.inference.detector import Detector
 from backend.inference.reading import read_tiles
 from backend.threads import map_ahead
@@ -45,7 +47,6 @@ def run_tiles(
 
     The tiles of all sweeps form one stream, so that many small images fill the lanes as a large one does.
     """
-    is_box = detector.card.geometry == "box"
 
     def work(batch: list[_Tile]) -> list[TileResult]:
         shown = [tile.patch.pixels for tile in batch if not tile.is_blank]
@@ -54,7 +55,7 @@ def run_tiles(
         for sweep, number, patch, is_blank in batch:
             objects, cap_score = (Objects.empty(), None) if is_blank else next(found)
             if len(objects):
-                objects = _place(objects, patch, sweeps[sweep][1], number, is_box)
+                objects = _place(objects, patch, sweeps[sweep][1], number, detector.card.kind)
             results.append(TileResult(sweep, number, checksum(patch), objects, cap_score))
         return results
 
@@ -88,16 +89,11 @@ def _is_blank(patch: Patch) -> bool:
     return not patch.valid.any() or bool(first in (0, 255) and (patch.pixels == first).all())
 
 
-def _place(objects: Objects, patch: Patch, grid: TileGrid, number: int, is_box: bool) -> Objects:
+def _place(objects: Objects, patch: Patch, grid: TileGrid, number: int, geometry: Geometry) -> Objects:
     """Keep what lies on imagery, and move it from `tile_px` to `view_px`."""
     origin = grid.origin(number)
     size = np.minimum(grid.tile_px, np.subtract(grid.size, origin))
-    bounds = objects.bounds()
-    if is_box:
-        objects = Objects.from_bounds(bounds.clip(0, np.tile(size, 2)), objects.classes, objects.scores)
-        objects = objects[objects.areas > 0]
-    else:
-        objects = objects[((bounds[:, 2:] >= 0) & (bounds[:, :2] <= size)).all(axis=1)]
+    objects = geometry.clip_to_frame(objects, size)
     if not patch.valid[: size[1], : size[0]].all():
         # Judge by nine points of each object, so that a stray nodata pixel in a shadow does not lose it.
         corners = objects.corners()

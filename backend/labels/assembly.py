@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Geometry
 from backend.errors import RSDetectorError
 from backend.geo.surface import Surface
+from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.types import GeometryName
 from backend.labels import cleaning
 from backend.labels.cleaning import Cleaned
 from backend.labels.names import UNNAMED, class_key, spellings
@@ -31,7 +32,7 @@ class Entry:
     is_validation: bool = False
 
 
-def assemble(entries: Sequence[Entry], geometry: Geometry | None, notes: Sequence[str] = ()) -> LabelSet:
+def assemble(entries: Sequence[Entry], geometry: GeometryName | None, notes: Sequence[str] = ()) -> LabelSet:
     states, classes, geometry, found_notes = harmonise([_cleaned(entry) for entry in entries], geometry)
     scenes = [
         Scene(e.surface.name, e.surface, s.shapes, tuple(s.labels.names), s.labels.difficult, e.area)
@@ -55,11 +56,11 @@ def _cleaned(entry: Entry) -> Cleaned:
 
 
 def harmonise(
-    states: Sequence[Cleaned], geometry: Geometry | None
-) -> tuple[list[Cleaned], tuple[str, ...], Geometry, list[str]]:
+    states: Sequence[Cleaned], geometry: GeometryName | None
+) -> tuple[list[Cleaned], tuple[str, ...], GeometryName, list[str]]:
     """Settle the geometry and the class names. Returns the labels, the classes, the geometry and notes."""
     geometry = geometry or cleaning.infer_geometry([state.labels for state in states])
-    if geometry != "point":
+    if GEOMETRIES[geometry].has_size:
         states = [s.drop(is_point(s.shapes), "a point, where boxes are wanted") for s in states]
 
     counts = Counter(name for state in states for name in state.labels.names)

@@ -10,7 +10,6 @@ import numpy as np
 from backend.labels.scene import Dropped, LabelSet, Scene
 from backend.reporting import Reporter
 
-_GEOMETRY_WORDS = {"box": "boxes", "oriented": "oriented boxes", "point": "points"}
 _FEW_LABELS = 10
 _MAX_RUNS = 20
 _MAX_LINES = 200
@@ -40,7 +39,7 @@ def check_labels(labelset: LabelSet, reporter: Reporter) -> None:
 def _heading(labelset: LabelSet) -> str:
     scenes = labelset.all_scenes
     count = sum(len(scene.shapes) for scene in scenes)
-    text = f"Labels: {count:,} {_GEOMETRY_WORDS[labelset.geometry]} on {len(scenes):,} "
+    text = f"Labels: {count:,} {labelset.kind.plural} on {len(scenes):,} "
     text += "image" if len(scenes) == 1 else "images"
     if labelset.validation:
         text += f" ({len(labelset.validation):,} of them for validation)"
@@ -56,7 +55,7 @@ def _class_rows(labelset: LabelSet) -> list[dict[str, Any]]:
             sizes[name].append(size)
     rows = []
     for name, values in sizes.items():
-        has_size = any(values) and labelset.geometry != "point"
+        has_size = any(values) and labelset.kind.has_size
         least, median, most = (
             np.percentile(values, [0, 50, 100]).round(1).tolist() if has_size else [None] * 3
         )

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Bools, Geometry
 from backend.geo.coverage import has_imagery
 from backend.geo.surface import Surface
+from backend.geometry.kinds import ORIENTED
+from backend.geometry.types import Bools, GeometryName, Shapes
 from backend.labels.raw import RawLabels
-from backend.labels.scene import Dropped, Shapes, fit, is_point
+from backend.labels.scene import Dropped, is_point
 
 OFF_RASTER = "outside the raster"
 OFF_AREA = "outside the labelled area"
@@ -116,7 +117,7 @@ def drop_repeats(state: Cleaned) -> Cleaned:
     return state.drop(np.array(repeats, bool), "an exact copy of another label")
 
 
-def infer_geometry(labels: Sequence[RawLabels]) -> Geometry:
+def infer_geometry(labels: Sequence[RawLabels]) -> GeometryName:
     """Points if most are; oriented boxes if the format says so or they were drawn so; else boxes."""
     shapes = np.concatenate([part.shapes for part in labels])
     points = is_point(shapes)
@@ -131,6 +132,6 @@ def are_oriented(outlines: Shapes) -> bool:
     """Whether nearly all have four corners, and a fair share of them are turned."""
     if not len(outlines) or np.mean(shapely.get_num_coordinates(outlines) == 5) < 0.95:
         return False
-    angles = fit(outlines[:: 1 + len(outlines) // 2000], "oriented")[:, 4]
+    angles = ORIENTED.fit(outlines[:: 1 + len(outlines) // 2000])[:, 4]
     lean = np.abs((np.degrees(angles) + 45) % 90 - 45)
     return bool(np.mean(lean > _MAX_LEAN_DEGREES) > 0.25)

@@ -17,7 +17,7 @@ import numpy as np
 import pyproj
 import shapely
 
-from backend.geometry.objects import Floats
+from backend.geometry.types import Floats
 from backend.labels.scene import Scene
 
 _EARTH = "earth"

@@ -13,16 +13,17 @@ from PIL import Image
 from rasterio.features import geometry_mask
 from rasterio.transform import Affine
 
-from backend.geometry.objects import PAD_VALUE, Geometry, Objects
 from backend.errors import RSDetectorError
 from backend.files import write_failure
 from backend.geo.bands import choose_bands
 from backend.geo.view import View
+from backend.geometry.objects import Objects
+from backend.geometry.types import PAD_VALUE
 from backend.labels.export_folder import ExportFolder
-from backend.labels.names import class_indexes
-from backend.labels.scene import LabelSet, Scene, fit, scaled, shape_array
-from backend.labels.split import split_scenes
 from backend.labels.formats.writers import WRITERS, Tile
+from backend.labels.names import class_indexes
+from backend.labels.scene import LabelSet, Scene, scaled, shape_array
+from backend.labels.split import split_scenes
 from backend.modelfile.card import MAX_TILE_PX, MIN_TILE_PX, RGB
 from backend.reporting import SILENT, Reporter
 
@@ -106,7 +107,7 @@ def export_tiles(
 def _check(labelset: LabelSet, to: str, tile_px: int, overlap_px: int) -> None:
     if to not in WRITERS:
         raise RSDetectorError(f"Cannot export labels to {to!r}. Choose from {', '.join(WRITERS)}.")
-    if labelset.geometry == "point":
+    if not labelset.kind.has_size:
         raise RSDetectorError(
             f"These labels are points, and {to.upper()} holds boxes. Buffer the points to the objects' size "
             "first, or train on them directly."
@@ -142,7 +143,7 @@ class _Cutter:
 
     def __init__(self, scene: Scene, view: View, labelset: LabelSet, stem: str, part: str) -> None:
         self._view, self._stem, self._part, self._difficult = view, stem, part, scene.difficult
-        self._geometry: Geometry = labelset.geometry
+        self._geometry = labelset.kind
         self._classes = class_indexes(scene.names, labelset.classes)
         self._shapes = scaled(scene.shapes, view.scale)
         self._index = shapely.STRtree(self._shapes)
@@ -165,7 +166,7 @@ class _Cutter:
             rows, visible = rows[keep], visible[keep]
             self.written[rows] = True
             is_cut = shapely.area(visible) < _DIFFICULT_BELOW * shapely.area(self._shapes[rows])
-            objects = Objects.of(fit(visible, self._geometry), self._classes[rows]).shifted(-x, -y)
+            objects = Objects.of(self._geometry.fit(visible), self._classes[rows]).shifted(-x, -y)
             tile = Tile(
                 f"{self._stem}_{x}_{y}", self._part, width, height, objects, self._difficult[rows], is_cut
             )

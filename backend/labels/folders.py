@@ -12,9 +12,9 @@ from backend.errors import RSDetectorError
 from backend.geo.surface import RASTER_SUFFIXES, open_surface
 from backend.geo.vectors import area_px, read_area
 from backend.labels.assembly import Entry
+from backend.labels.label_files import LABEL_SUFFIXES, PIXEL_SUFFIXES, VECTOR_SUFFIXES, open_labels
 from backend.labels.listing import Listing
 from backend.labels.raw import RawLabels, read_bytes, read_text
-from backend.labels.label_files import LABEL_SUFFIXES, PIXEL_SUFFIXES, VECTOR_SUFFIXES, open_labels
 
 VALIDATION_NAMES = ("val", "valid", "validation")
 _IMAGE_FOLDERS = ("images", "jpegimages")

@@ -10,8 +10,8 @@ import numpy as np
 import shapely
 from scipy.spatial import Delaunay, KDTree, QhullError
 
-from backend.geometry.objects import Floats
-from backend.labels.scene import Scene, Shapes, centres_of
+from backend.geometry.types import Floats, Shapes
+from backend.labels.scene import Scene, centres_of
 
 _LONE_POINT_PX = 32.0
 _MAX_POINT_SIZE_PX = 128.0

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from backend.geo.surface import Surface
 from backend.geo.vectors import read_vector
-from backend.labels.formats.vector import LabelLayer, name_layer
 from backend.labels.formats.lines import read_lines
-from backend.labels.raw import RawLabels
 from backend.labels.formats.table import TABLE_SUFFIXES, Table, read_table
+from backend.labels.formats.vector import LabelLayer, name_layer
 from backend.labels.formats.voc import read_voc
+from backend.labels.raw import RawLabels
 
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb", ".kml", ".gml", ".json")
 PIXEL_SUFFIXES = (".xml", ".txt")

@@ -8,17 +8,18 @@ from pathlib import Path
 
 import shapely
 
-from backend.geometry.objects import Geometry
 from backend.errors import RSDetectorError
 from backend.geo.surface import open_surface
 from backend.geo.vectors import area_px, read_area
+from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.types import GeometryName
 from backend.labels.assembly import Entry, assemble
-from backend.labels.formats.coco import read_coco
 from backend.labels.folders import VALIDATION_NAMES, FolderReader, class_list
+from backend.labels.formats.coco import read_coco
 from backend.labels.inferred_area import with_inferred_area
+from backend.labels.label_files import open_labels
 from backend.labels.listing import Listing
 from backend.labels.scene import Dropped, LabelSet
-from backend.labels.label_files import open_labels
 
 Source = str | Path
 
@@ -29,7 +30,7 @@ def load_pairs(
     areas: Sequence[Source | None] = (),
     class_field: str | None = None,
     crs: str | None = None,
-    geometry: Geometry | None = None,
+    geometry: GeometryName | None = None,
     infer_area: bool = True,
 ) -> LabelSet:
     """Each image with its label file and its area; one label file or one area may serve all the images.
@@ -83,7 +84,7 @@ def load_data(
     path: Source,
     class_field: str | None = None,
     crs: str | None = None,
-    geometry: Geometry | None = None,
+    geometry: GeometryName | None = None,
     area: Source | None = None,
 ) -> LabelSet:
     """A COCO JSON, a YOLO `data.yaml`, or a folder of images and label files.
@@ -102,7 +103,9 @@ def load_data(
         elif file.suffix.lower() in (".yaml", ".yml"):
             entries += reader.read_yaml(file)
         elif file.suffix.lower() == ".json":
-            found, orphans = read_coco(file, listing, crs, outlines=geometry == "oriented")
+            found, orphans = read_coco(
+                file, listing, crs, outlines=geometry is not None and GEOMETRIES[geometry].has_angle
+            )
             entries += [replace(entry, is_validation=is_validation) for entry in found]
             dropped += orphans
         else:

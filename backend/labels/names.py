@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from backend.geometry.objects import Ints
+from backend.geometry.types import Ints
 
 UNNAMED = "object"
 """The class of labels that name none."""

@@ -9,7 +9,7 @@ from backend.errors import RSDetectorError
 from backend.geo.bands import choose_bands
 from backend.geo.surface import Surface
 from backend.geo.view import View
-from backend.labels.scene import Shapes
+from backend.geometry.types import Shapes
 from backend.modelfile.card import RGB
 
 LABEL_COLOUR = "#ffe119"

@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Bools
 from backend.errors import RSDetectorError
-from backend.labels.scene import Shapes, shape_array
+from backend.geometry.types import Bools, Shapes
+from backend.labels.scene import shape_array
 
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 

@@ -6,14 +6,12 @@ from typing import Self
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
-from backend.geometry.objects import Bools, Floats, Geometry, Objects
-from backend.geometry.overlap import fit_oriented
 from backend.geo.surface import Surface
+from backend.geometry.kinds import GEOMETRIES, Geometry
+from backend.geometry.objects import Objects
+from backend.geometry.types import Bools, Floats, GeometryName, Shapes
 from backend.labels.names import class_indexes
-
-Shapes = NDArray[np.object_]
 
 
 def shape_array(shapes: Iterable[shapely.Geometry | None]) -> Shapes:
@@ -32,17 +30,6 @@ def centres_of(shapes: Shapes) -> Floats:
 
 def scaled(shapes: Shapes, scale: tuple[float, float]) -> Shapes:
     return shapely.transform(shapes, lambda xy: xy * scale)
-
-
-def fit(shapes: Shapes, geometry: Geometry) -> Floats:
-    """(N, 5): each shape's centroid, horizontal box or smallest oriented box, as rows of `Objects`."""
-    if not len(shapes):
-        return np.empty((0, 5))
-    if geometry == "point":
-        return np.pad(shapely.get_coordinates(shapely.centroid(shapes)), ((0, 0), (0, 3)))
-    if geometry == "oriented":
-        return fit_oriented(shapes)
-    return Objects.from_bounds(shapely.bounds(shapes)).xywha
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,20 +87,15 @@ class Scene:
         return replace(self.select(shapely.intersects(ground, self.shapes)), area=ground)
 
     def objects(
-        self, geometry: Geometry, classes: Sequence[str], scale: tuple[float, float] = (1.0, 1.0)
+        self, geometry: GeometryName, classes: Sequence[str], scale: tuple[float, float] = (1.0, 1.0)
     ) -> Objects:
         """One row per shape, in view pixels; `scale` is the view's (x, y) pixels per raster pixel.
 
         A name that is not among `classes` gets the index -1.
         """
-        shapes = self.shapes
-        if geometry == "box":
-            frame = self.frame
-            shapely.prepare(frame)
-            overhangs = ~shapely.covers(frame, shapes)
-            shapes = shapes.copy()
-            shapes[overhangs] = shapely.intersection(shapes[overhangs], frame)
-        return Objects.of(fit(scaled(shapes, scale), geometry), class_indexes(self.names, classes))
+        kind = GEOMETRIES[geometry]
+        shapes = scaled(kind.fit_in_frame(self.shapes, self.frame), scale)
+        return Objects.of(kind.fit(shapes), class_indexes(self.names, classes))
 
 
 @dataclass(frozen=True)
@@ -131,12 +113,17 @@ class LabelSet:
 
     scenes: tuple[Scene, ...]
     classes: tuple[str, ...]
-    geometry: Geometry
+    geometry: GeometryName
     validation: tuple[Scene, ...] = ()
     """Further scenes, where the data itself sets some aside."""
     dropped: tuple[Dropped, ...] = ()
     notes: tuple[str, ...] = ()
     """What was assumed or repaired in reading."""
+
+    @property
+    def kind(self) -> Geometry:
+        """The class of the labels' geometry."""
+        return GEOMETRIES[self.geometry]
 
     @property
     def all_scenes(self) -> tuple[Scene, ...]:

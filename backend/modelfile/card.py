@@ -5,8 +5,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
-from backend.geometry.objects import Geometry
 from backend.errors import RSDetectorError
+from backend.geometry.kinds import GEOMETRIES, Geometry
+from backend.geometry.types import GeometryName
 
 CARD_KEY = "rs_detector_card"
 """The ONNX metadata key that holds the card as JSON."""
@@ -35,7 +36,7 @@ class Card(BaseModel):
     """What `backend.networks` needs to rebuild the network, with its `name`. None for a foreign model."""
 
     classes: tuple[str, ...] = Field(min_length=1)
-    geometry: Geometry = "box"
+    geometry: GeometryName = "box"
 
     resolution_m: Positive | None = None
     """Ground metres per model pixel."""
@@ -65,13 +66,23 @@ class Card(BaseModel):
     known_failures: str = ""
 
     @property
+    def kind(self) -> Geometry:
+        """The class of the model's geometry."""
+        return GEOMETRIES[self.geometry]
+
+    @property
+    def spacing_px(self) -> float:
+        """How near two objects with no size are when they are one; 0 for objects with a size."""
+        return 0.0 if self.kind.has_size else self.point_spacing_px or 0.0
+
+    @property
     def default_overlap_px(self) -> int:
         side = min(self.tile_px)
         return min(max(self.overlap_px or side // 8, MIN_TILE_PX // 2), side // 2)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.geometry == "point" and self.point_spacing_px is None:
+        if not self.kind.has_size and self.point_spacing_px is None:
             raise ValueError("a point model needs point_spacing_px")
         if not 0 <= self.stretch_percentiles[0] < self.stretch_percentiles[1] <= 100:
             raise ValueError("stretch_percentiles must rise, from 0 to 100")

@@ -8,6 +8,7 @@ import onnx
 
 from backend.errors import RSDetectorError
 from backend.files import check_writable, replacing
+from backend.geometry.kinds import BOX
 from backend.modelfile.card import CARD_KEY, RGB
 from backend.modelfile.load import load_model
 
@@ -19,9 +20,9 @@ def export_deepness(name_or_path: str | PathLike[str], out: Path, overwrite: boo
     graph = onnx.load_model_from_string(model.path.read_bytes())
     if not any(entry.key == CARD_KEY for entry in graph.metadata_props):
         raise RSDetectorError(f"{model.path} was not trained by RS Detector. Export it with its own tools.")
-    if card.geometry != "box" or card.bands != RGB or card.tile_px[0] != card.tile_px[1]:
+    if card.kind is not BOX or card.bands != RGB or card.tile_px[0] != card.tile_px[1]:
         raise RSDetectorError(
-            f"{card.name} finds {card.geometry} objects in {', '.join(card.bands)}, but this format holds "
+            f"{card.name} finds {card.kind.plural} in {', '.join(card.bands)}, but this format holds "
             "only "
             "horizontal boxes in square red, green, blue tiles. Train with --geometry box on those bands."
         )

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from backend.geometry.objects import PAD_VALUE
 from backend.errors import RSDetectorError
+from backend.geometry.types import PAD_VALUE
 from backend.modelfile.card import MAX_CARD_BYTES, MAX_TILE_PX, MIN_TILE_PX, RGB, Card, build_card
 from backend.modelfile.layouts import Hints, Layout, Output, recognise
 from backend.modelfile.session import INPUT_TYPES, cannot_run

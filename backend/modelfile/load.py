@@ -59,7 +59,7 @@ def load_model(name_or_path: str | PathLike[str]) -> Model:
     if CARD_KEY not in metadata:
         return Model(path, *describe_foreign(path, session, metadata))
     card = parse_card(metadata[CARD_KEY], str(path))
-    layout = Layout.ORIENTED_RAW if card.geometry == "oriented" else Layout.RAW
+    layout = Layout.ORIENTED_RAW if card.kind.has_angle else Layout.RAW
     _check_agreement(path, session, card, layout)
     return Model(path, card, layout)
 

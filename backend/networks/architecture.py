@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
-from backend.geometry.objects import Geometry
 from backend.errors import RSDetectorError
+from backend.geometry.types import GeometryName
 
 STRIDES = (8, 16, 32)
 """Of the pyramid levels P3, P4 and P5. An input's sides are multiples of the last."""
@@ -99,7 +99,7 @@ class Architecture:
     name: str
     classes: int
     bands: tuple[str, ...] = ("red", "green", "blue")
-    geometry: Geometry = "box"
+    geometry: GeometryName = "box"
     backbone: str | None = None
     """A timm name, or None for the publication's own backbone."""
     anchors: Anchors | None = None

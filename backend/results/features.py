@@ -10,11 +10,12 @@ import shapely
 from numpy.typing import NDArray
 from pyproj import CRS
 
-from backend.geometry.objects import Floats, Objects
 from backend.errors import RSDetectorError
-from backend.geo.georef import Georef, Shapes, reproject
+from backend.geo.georef import reproject
 from backend.geo.surface import Surface
 from backend.geo.view import View
+from backend.geometry.objects import Objects
+from backend.geometry.types import Shapes
 from backend.modelfile.card import Card
 
 
@@ -39,7 +40,7 @@ class Schema:
         self._card = card
         self._rasters = [raster for surface in surfaces for raster in surface.rasters]
         self.crs: CRS | None = surfaces[0].georef.crs
-        self.geometry_type = "Point" if card.geometry == "point" else "Polygon"
+        self.geometry_type = card.kind.vector_type
         if len({surface.georef.crs is None for surface in surfaces}) > 1:
             loose = next(surface for surface in surfaces if surface.georef.crs is None)
             raise RSDetectorError(
@@ -59,34 +60,25 @@ class Schema:
             "score": objects.scores,
             "model": np.full(len(objects), self._card.name, object),
         }
-        if self._card.geometry == "point":
-            shapes = shapely.points(
-                reproject(georef.to_map(objects.centres / view.scale), georef.crs, self.crs)
-            )
-        else:
-            corners_px = objects.corners() / view.scale
-            corners = reproject(georef.to_map(corners_px), georef.crs, self.crs)
-            if self.crs is not None:
-                fields |= _sizes(corners_px, georef, self._card.geometry == "oriented")
-                if self.crs.is_geographic:  # keep a box on the antimeridian in one piece
-                    corners[..., 0] = np.unwrap(corners[..., 0], period=360)
-            shapes = shapely.orient_polygons(shapely.polygons(corners))
+        kind, scale = self._card.kind, view.scale
+        if self.crs is not None:
+            fields |= kind.sizes(objects, lambda start, end: georef.measure(start / scale, end / scale))
+        fields |= objects.extras
+        shapes = kind.shapes(objects) if objects.outlines is None else objects.outlines
+        shapes = shapely.transform(
+            shapes, lambda xy: reproject(georef.to_map(xy / scale), georef.crs, self.crs)
+        )
+        if self.crs is not None and self.crs.is_geographic:
+            shapes = _in_one_piece(shapes)
+        shapes = shapely.orient_polygons(shapes)
         if len(self._rasters) > 1:
             names = [r.name if self._names_are_unique else r.label for r in view.surface.rasters]
             fields["source"] = np.array(names, object)[view.surface.raster_at(objects.centres / view.scale)]
         return Features(shapes, fields)
 
 
-def _sizes(corners_px: Floats, georef: Georef, oriented: bool) -> dict[str, Floats]:
-    """Measured on the ellipsoid, along the two lines that halve each box."""
-    middles = (corners_px + np.roll(corners_px, -1, axis=1)) / 2
-    across, across_azimuth = georef.measure(middles[:, 3], middles[:, 1])
-    down, down_azimuth = georef.measure(middles[:, 0], middles[:, 2])
-    sizes = {
-        "length_m": np.maximum(across, down).round(4),
-        "width_m": np.minimum(across, down).round(4),
-        "area_m2": (across * down * np.abs(np.sin(np.radians(across_azimuth - down_azimuth)))).round(6),
-    }
-    if oriented:
-        sizes["azimuth"] = np.where(across >= down, across_azimuth, down_azimuth).round(2) % 180
-    return sizes
+def _in_one_piece(shapes: Shapes) -> Shapes:
+    """Keep a shape on the antimeridian whole, by writing its longitudes near its first one."""
+    xy, owners = shapely.get_coordinates(shapes, return_index=True)
+    xy[:, 0] -= 360 * np.round((xy[:, 0] - xy[np.searchsorted(owners, owners), 0]) / 360)
+    return shapely.set_coordinates(shapes, xy)

@@ -8,10 +8,10 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
-from backend.geometry.objects import Objects
 from backend.errors import RSDetectorError
 from backend.files import check_writable, replacing
 from backend.geo.view import View
+from backend.geometry.objects import Objects
 
 _SIDE_PX = 1600
 _MAX_PANELS = 16

@@ -1,15 +1,17 @@
 """One scene's labels beside its detections, and what becomes of each detection."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Bools, Floats, Geometry, Ints, Objects
-from backend.labels.scene import Scene
 from backend.geometry import matching
-from backend.geometry.matching import UNMATCHED, Candidates
+from backend.geometry.kinds import GEOMETRIES, Geometry
+from backend.geometry.matching import UNMATCHED, Pairs
+from backend.geometry.objects import Objects
+from backend.geometry.types import Bools, Floats, GeometryName, Ints
+from backend.labels.scene import Scene
 
 ANY_SIZE = (0.0, np.inf)
 
@@ -30,7 +32,7 @@ class Comparison:
     """Labels and detections in the same square units, with the same class indexes."""
 
     name: str
-    geometry: Geometry
+    geometry: GeometryName
     labels: Objects
     difficult: Bools
     detections: Objects
@@ -43,6 +45,10 @@ class Comparison:
     def __post_init__(self) -> None:
         order = np.argsort(-self.detections.scores, kind="stable")
         object.__setattr__(self, "detections", self.detections[order])
+
+    @property
+    def kind(self) -> Geometry:
+        return GEOMETRIES[self.geometry]
 
     def _in_area(self, objects: Objects) -> Bools:
         if self.area is None:
@@ -59,11 +65,9 @@ class Comparison:
         return self._in_area(self.detections)
 
     @cached_property
-    def candidates(self) -> Candidates:
+    def candidates(self) -> Pairs:
         """Of any two classes."""
-        if self.geometry == "point":
-            return matching.neighbours(self.detections, self.labels, self.match_distance)
-        return matching.overlaps(self.detections, self.labels, self.difficult)
+        return self.kind.pairs(self.detections, self.labels, self.match_distance, self.difficult)
 
     def outcomes(self, ious: Floats | list[float], sizes: tuple[float, float] = ANY_SIZE) -> list[Outcome]:
         """The outcome at each IoU, asking only for labels whose area is within `sizes`."""
@@ -74,18 +78,12 @@ class Comparison:
         pairs = matching.by_preference(pairs, ~wanted)
         outcomes = []
         for iou in ious:
-            label_of = self._match(pairs, iou, wanted)
+            label_of = self.kind.match(
+                self.kind.close_enough(pairs, iou), len(self.detections), wanted, self.difficult
+            )
             hit = np.append(wanted, False)[label_of]
             outcomes.append(Outcome(label_of, hit, (label_of == UNMATCHED) & accountable, wanted))
         return outcomes
-
-    def _match(self, pairs: Candidates, iou: float, wanted: Bools) -> Ints:
-        count = len(self.detections)
-        if self.geometry != "point":
-            return matching.match_greedily(pairs[pairs.closeness >= iou - 1e-9], count, self.difficult)
-        label_of = matching.match_most(pairs[wanted[pairs.labels]], count)
-        spare = pairs[~wanted[pairs.labels] & (label_of[pairs.detections] == UNMATCHED)]
-        return np.maximum(label_of, matching.match_greedily(spare, count, self.difficult))
 
     def errors(self, outcome: Outcome, threshold: float, iou: float) -> "Errors":
         kept = self.detections.scores >= threshold
@@ -94,9 +92,7 @@ class Comparison:
         false = outcome.false & kept
         pairs = self.candidates
         pairs = pairs[false[pairs.detections] & missed[pairs.labels]]
-        if self.geometry != "point":
-            pairs = pairs[pairs.closeness >= iou]
-        pairs = matching.by_preference(pairs, self.difficult)
+        pairs = matching.by_preference(self.kind.close_enough(pairs, iou), self.difficult)
         return Errors(missed, false, matching.match_greedily(pairs, len(kept), self.difficult))
 
 
@@ -112,12 +108,3 @@ class Errors:
 
 def _within(areas: Floats, sizes: tuple[float, float]) -> Bools:
     return (areas >= sizes[0]) & (areas <= sizes[1])
-
-
-def as_geometry(objects: Objects, geometry: Geometry) -> Objects:
-    """Boxes as their centres, or oriented boxes as horizontal ones, where `geometry` asks for it."""
-    if geometry == "point":
-        return replace(objects, xywha=objects.xywha * [1, 1, 0, 0, 0])
-    if geometry == "box":
-        return Objects.from_bounds(objects.bounds(), objects.classes, objects.scores)
-    return objects

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from backend.geometry.objects import Bools, Floats
+from backend.geometry.types import Bools, Floats
 
 _RECALL_STEPS = np.linspace(0, 1, 101)
 

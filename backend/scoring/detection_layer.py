@@ -8,18 +8,20 @@ import pyproj
 import shapely
 from rasterio.transform import Affine
 
-from backend.geometry.objects import Bools, Floats, Geometry, Ints, Objects
 from backend.errors import RSDetectorError
 from backend.geo.georef import Georef, reproject
 from backend.geo.vectors import read_area
+from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.objects import Objects
+from backend.geometry.types import Bools, Floats, GeometryName, Ints, Shapes
 from backend.labels import cleaning
 from backend.labels.assembly import harmonise
-from backend.labels.inferred_area import neighbour_distances
 from backend.labels.formats.vector import LabelLayer
+from backend.labels.inferred_area import neighbour_distances
+from backend.labels.label_files import read_layer
 from backend.labels.names import UNNAMED, align_classes, class_indexes, spellings
 from backend.labels.raw import number
-from backend.labels.scene import Dropped, LabelSet, Shapes, centres_of, fit, is_point, scaled
-from backend.labels.label_files import read_layer
+from backend.labels.scene import Dropped, LabelSet, centres_of, is_point, scaled
 from backend.scoring.comparison import Comparison
 from backend.scoring.scenes import MatchDistance, compare_scene
 from backend.scoring.scores import Scores
@@ -52,7 +54,7 @@ class Detections:
             ) from None
         return cls(layer, scores, [spelling.get(name, UNNAMED) for name in raw_names])
 
-    def geometry(self, shapes: Shapes) -> Geometry | None:
+    def geometry(self, shapes: Shapes) -> GeometryName | None:
         """What the detections are, given their shapes in square units; None if there are none."""
         if not len(shapes):
             return None
@@ -74,7 +76,7 @@ def _is_placed(shapes: Shapes) -> Bools:
 def score_on_scenes(
     detections: Detections,
     labelset: LabelSet,
-    geometry: Geometry | None,
+    geometry: GeometryName | None,
     threshold: float,
     iou: float,
     match_distance_m: float | None,
@@ -95,24 +97,24 @@ def score_on_scenes(
         placed.append((scene, rows, scaled(shapes[rows], scene.square_scale)))
     everything = np.concatenate([shapes for *_, shapes in placed])
     geometry = _geometry(geometry or detections.geometry(everything), labelset.geometry)
-    distance = MatchDistance.choose(scenes, match_distance_m) if geometry == "point" else None
+    distance = None if GEOMETRIES[geometry].has_size else MatchDistance.choose(scenes, match_distance_m)
     classes, class_of = detections.classes(labelset.classes)
     comparisons = []
     for scene, rows, shapes in placed:
-        objects = Objects.of(fit(shapes, geometry), class_of[rows], detections.scores[rows])
+        objects = Objects.of(GEOMETRIES[geometry].fit(shapes), class_of[rows], detections.scores[rows])
         comparisons.append(compare_scene(scene, objects, classes, geometry, distance))
     return Scores(comparisons, classes, geometry, threshold, iou, str(distance) if distance else None)
 
 
-def _geometry(of_detections: Geometry | None, of_labels: Geometry) -> Geometry:
-    return "point" if of_labels == "point" else of_detections or of_labels
+def _geometry(of_detections: GeometryName | None, of_labels: GeometryName) -> GeometryName:
+    return (of_detections or of_labels) if GEOMETRIES[of_labels].has_size else of_labels
 
 
 def score_on_map(
     detections: Detections,
     labels: LabelLayer,
     area_spec: str | None,
-    geometry: Geometry | None,
+    geometry: GeometryName | None,
     threshold: float,
     iou: float,
     match_distance_m: float | None,
@@ -124,7 +126,7 @@ def score_on_map(
         area_layer = read_area(area_spec)
         area = shapely.union_all(shapely.make_valid(to_metres(area_layer.shapes, area_layer.crs)))
     state = cleaning.clean_shapes(labels.with_shapes(to_metres(labels.layer.shapes, labels.layer.crs)))
-    wanted: Geometry | None = "point" if geometry == "point" else None
+    wanted = None if geometry is None or GEOMETRIES[geometry].has_size else geometry
     (state,), labelled, label_geometry, notes = harmonise([cleaning.keep_in_area(state, area)], wanted)
     if not len(state.shapes):
         where = "" if area is None else f" inside {area_spec}"
@@ -134,13 +136,13 @@ def score_on_map(
     rows = _is_placed(shapes)
     geometry = _geometry(geometry or detections.geometry(shapes[rows]), label_geometry)
     classes, class_of = detections.classes(labelled)
-    objects = Objects.of(fit(shapes[rows], geometry), class_of[rows], detections.scores[rows])
-    truth = Objects.of(fit(state.shapes, geometry), class_indexes(state.labels.names, classes))
+    objects = Objects.of(GEOMETRIES[geometry].fit(shapes[rows]), class_of[rows], detections.scores[rows])
+    truth = Objects.of(GEOMETRIES[geometry].fit(state.shapes), class_indexes(state.labels.names, classes))
     if match_distance_m is None:
         gaps = neighbour_distances(truth.centres)
         spacing = np.median(gaps) if len(gaps) else np.inf
         match_distance_m = float(f"{np.clip(spacing / 2, *_DEFAULT_RANGE_M):.2g}")
-    distance = str(MatchDistance(match_distance_m, in_metres)) if geometry == "point" else None
+    distance = None if GEOMETRIES[geometry].has_size else str(MatchDistance(match_distance_m, in_metres))
     difficult = state.labels.difficult
     comparison = Comparison(labels.source, geometry, truth, difficult, objects, area, match_distance_m)
     return Scores([comparison], classes, geometry, threshold, iou, distance), state.dropped, notes

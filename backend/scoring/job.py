@@ -7,13 +7,13 @@ from pathlib import Path
 
 import shapely
 
-from backend.geometry.objects import Geometry
 from backend.errors import RSDetectorError
 from backend.files import check_writable, replacing
+from backend.geometry.types import GeometryName
 from backend.labels.check import check_labels, dropped_lines
+from backend.labels.label_files import PIXEL_SUFFIXES, read_layer
 from backend.labels.load import load_data, load_pairs
 from backend.labels.scene import LabelSet
-from backend.labels.label_files import PIXEL_SUFFIXES, read_layer
 from backend.reporting import SILENT, Reporter
 from backend.scoring.detection_layer import Detections, score_on_map, score_on_scenes
 from backend.scoring.scores import Scores
@@ -34,7 +34,7 @@ class EvaluateOptions:
     labels: Sequence[str] = ()
     areas: Sequence[str] = ()
     class_field: str | None = None
-    geometry: Geometry | None = None
+    geometry: GeometryName | None = None
     iou: float = 0.5
     match_distance_m: float | None = None
     min_score: float | None = None

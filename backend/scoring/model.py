@@ -7,10 +7,11 @@ from itertools import compress, count
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Floats, Geometry, Objects
-from backend.geometry.overlap import fit_oriented
+from backend.geometry.kinds import GEOMETRIES, ORIENTED
+from backend.geometry.objects import Objects
+from backend.geometry.types import Floats, GeometryName
 from backend.inference.detector import Detector
-from backend.inference.pipeline import FLOOR_SCORE, Sweep, detect_sweeps, grid_for, view_for
+from backend.inference.pipeline import FLOOR_SCORE, TiledView, detect_views, grid_for, view_for
 from backend.labels.inferred_area import object_size_px
 from backend.labels.names import UNNAMED, align_classes, class_indexes
 from backend.labels.scene import Scene, is_point
@@ -24,7 +25,7 @@ def score_model(
     scenes: Sequence[Scene],
     *,
     classes: Sequence[str] | None = None,
-    geometry: Geometry | None = None,
+    geometry: GeometryName | None = None,
     threshold: float | None = None,
     iou: float = 0.5,
     match_distance_m: float | None = None,
@@ -40,20 +41,20 @@ def score_model(
     matched by distance. Detections down to `min_score` draw the precision-recall curve.
     """
     card = detector.card
-    if card.geometry == "point" or any(is_point(scene.shapes).any() for scene in scenes):
+    if not card.kind.has_size or any(is_point(scene.shapes).any() for scene in scenes):
         geometry = "point"
     geometry = geometry or card.geometry
     threshold = card.threshold if threshold is None else threshold
     scored, class_of = align_classes(card.classes, _labelled_classes(scenes, classes or ()))
-    distance = MatchDistance.choose(scenes, match_distance_m) if geometry == "point" else None
+    distance = None if GEOMETRIES[geometry].has_size else MatchDistance.choose(scenes, match_distance_m)
 
     sweeps = []
     for scene in scenes:
         view = view_for(scene.surface, card, bands, resolution_m)
         area = _search_area(scene, 0.0 if distance is None else distance.px(scene))
-        sweeps.append(Sweep(view, grid_for(view, card), card, area))
+        sweeps.append(TiledView(view, grid_for(view, card), card, area))
     tiles, finished = sum(int(sweep.wanted().sum()) for sweep in sweeps), count(1)
-    detections = detect_sweeps(
+    detections = detect_views(
         sweeps,
         detector,
         min(min_score, threshold),
@@ -87,5 +88,5 @@ def _search_area(scene: Scene, reach: float) -> shapely.Geometry | None:
 
 def _rescaled(objects: Objects, scale: Floats) -> Objects:
     if objects.xywha[:, 4].any() and not np.isclose(*scale):
-        return replace(objects, xywha=fit_oriented(shapely.polygons(objects.corners() * scale)))
+        return replace(objects, xywha=ORIENTED.fit(shapely.polygons(objects.corners() * scale)))
     return replace(objects, xywha=objects.xywha * [*scale, *scale, 1])

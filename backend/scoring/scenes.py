@@ -7,10 +7,12 @@ from typing import Self
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Geometry, Objects
+from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.objects import Objects
+from backend.geometry.types import GeometryName
 from backend.labels.inferred_area import neighbour_distances
 from backend.labels.scene import Scene, centres_of
-from backend.scoring.comparison import Comparison, as_geometry
+from backend.scoring.comparison import Comparison
 
 _DEFAULT_RANGE_PX = (3.0, 30.0)
 
@@ -55,7 +57,7 @@ def compare_scene(
     scene: Scene,
     detections: Objects,
     classes: Sequence[str],
-    geometry: Geometry,
+    geometry: GeometryName,
     distance: MatchDistance | None,
 ) -> Comparison:
     """`detections` are at the scene's `square_scale`, and index `classes`, which hold all the scene's too."""
@@ -65,7 +67,7 @@ def compare_scene(
         geometry=geometry,
         labels=scene.objects(geometry, classes, scale),
         difficult=scene.difficult,
-        detections=as_geometry(detections, geometry),
+        detections=GEOMETRIES[geometry].convert(detections),
         area=None if scene.area is None else shapely.transform(scene.area, lambda xy: xy * scale),
         match_distance=0.0 if distance is None else distance.px(scene),
         scene=scene,

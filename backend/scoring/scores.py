@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from backend.geometry.objects import Geometry, Ints
+from backend.geometry.kinds import GEOMETRIES, Geometry
+from backend.geometry.matching import UNMATCHED
+from backend.geometry.types import GeometryName, Ints
 from backend.scoring.comparison import ANY_SIZE, Comparison, Errors, Outcome
 from backend.scoring.curves import Counts, Curve
-from backend.geometry.matching import UNMATCHED
 
 COCO_IOUS = np.linspace(0.5, 0.95, 10)
 SIZES = {"small": (0.0, 32.0**2), "medium": (32.0**2, 96.0**2), "large": (96.0**2, np.inf)}
@@ -22,12 +23,17 @@ class Scores:
 
     comparisons: Sequence[Comparison]
     classes: tuple[str, ...]
-    geometry: Geometry
+    geometry: GeometryName
     threshold: float
     iou: float = 0.5
     """The overlap that counts as found. The mAPs use their own."""
     match_distance: str | None = None
     """For points, as a person reads it: "6 m"."""
+
+    @property
+    def kind(self) -> Geometry:
+        """The class of the geometry that was compared."""
+        return GEOMETRIES[self.geometry]
 
     def at(self, threshold: float) -> "Scores":
         """The same detections at another score threshold."""
@@ -128,7 +134,7 @@ class Scores:
         return self._precisions(ANY_SIZE)
 
     def _maps(self, classes: slice = slice(None)) -> dict[str, float | None]:
-        if self.geometry == "point":
+        if not self.kind.has_size:
             return {}
         table = [row[classes] for row in self._by_iou]
         everything = [value for row in table for value in row]
@@ -145,7 +151,7 @@ class Scores:
     @cached_property
     def size_maps(self) -> dict[str, float | None]:
         """mAP50-95 by the labels' size in pixels, which is unknown without the image."""
-        if self.geometry == "point":
+        if not self.kind.has_size:
             return {}
         has_pixels = all(scene.scene is not None for scene in self.comparisons)
         return {
@@ -184,7 +190,7 @@ class Scores:
 
     def as_json(self) -> dict[str, Any]:
         """docs/scoring.md describes each key."""
-        rule = {"match_distance": self.match_distance} if self.geometry == "point" else {"iou": self.iou}
+        rule = {"match_distance": self.match_distance} if not self.kind.has_size else {"iou": self.iou}
         return {
             **self.counts.as_json(),
             "threshold": self.threshold,

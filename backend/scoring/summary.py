@@ -24,10 +24,7 @@ def _signed_share(value: float | None) -> str:
 
 def rule(scores: Scores) -> str:
     """What counted as found."""
-    if scores.geometry == "point":
-        return f"Points are matched one to one within {scores.match_distance}"
-    overlap = "a rotated IoU" if scores.geometry == "oriented" else "an IoU"
-    return f"Boxes are matched at {overlap} of {scores.iou:g} or more"
+    return scores.kind.matching_rule(scores.iou, scores.match_distance)
 
 
 def headline(scores: Scores) -> dict[str, str]:
@@ -42,7 +39,7 @@ def headline(scores: Scores) -> dict[str, str]:
         "False": f"{scores.false:,}",
         "Count error": _signed_share(scores.counts.count_error),
     }
-    if scores.geometry == "point":
+    if not scores.kind.has_size:
         return figures | {"mAP": figure(scores.average_precision)}
     return figures | {title: figure(data[key]) for key, title in _MAP_TITLES.items()}
 
@@ -52,9 +49,7 @@ def class_table(scores: Scores) -> list[list[str]]:
     counts = {"labels": "Labels", "found": "Found", "missed": "Missed", "false": "False"}
     shares = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
     shares |= (
-        {"average_precision": "AP"}
-        if scores.geometry == "point"
-        else {"map50": "AP50", "map50_95": "AP50-95"}
+        {"average_precision": "AP"} if not scores.kind.has_size else {"map50": "AP50", "map50_95": "AP50-95"}
     )
     return [["Class", *counts.values(), *shares.values(), "Count error"]] + [
         [

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Objects
 from backend.geo.view import View
+from backend.geometry.objects import Objects
 from backend.inference.detector import Detector
 from backend.labels.scene import Scene
 from backend.training.data.colour import featureless_ground

@@ -12,11 +12,11 @@ from backend.errors import RSDetectorError
 from backend.networks.devices import reduced_precision
 from backend.networks.network import Network
 from backend.reporting import SILENT, Reporter
-from backend.training.data.batch import Batch
 from backend.training.checkpoint import Checkpoint
+from backend.training.data.batch import Batch
 from backend.training.optim.gradients import Backpropagation
 from backend.training.optim.optimiser import Optimiser
-from backend.training.optim.processes import Team
+from backend.training.optim.processes import ProcessGroup
 from backend.training.recipes import Recipe
 
 Batches = Callable[[int], Iterator[Batch]]
@@ -65,7 +65,7 @@ class Loop:
         self,
         network: Network,
         recipe: Recipe,
-        team: Team,
+        team: ProcessGroup,
         *,
         trained_backbone: bool = False,
         checkpoint: Checkpoint | None = None,

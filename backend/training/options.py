@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from backend.geometry.objects import Geometry
 from backend.errors import RSDetectorError
 from backend.files import check_writable
+from backend.geometry.types import GeometryName
 from backend.networks.architecture import find_variant
 from backend.training.recipes import DEFAULT_RECIPE, find_recipe
 
@@ -31,7 +31,7 @@ class TrainOptions:
     """`--from`."""
     arch: str | None = None
     backbone: str | None = None
-    geometry: Geometry | None = None
+    geometry: GeometryName | None = None
     bands: tuple[int, ...] | None = None
     resolution_m: float | None = None
     minutes: float | None = None

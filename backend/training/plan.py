@@ -14,12 +14,12 @@ from backend.labels.scene import LabelSet
 from backend.labels.split import Split, split_scenes
 from backend.modelfile.card import RGB, Card, build_card
 from backend.networks.architecture import Architecture, YoloVariant, find_variant
+from backend.training.base_model import Start
+from backend.training.data.sources import Source
 from backend.training.losses.anchors import fit_anchors
-from backend.training.scale import Framing, choose_framing, choose_suppression
 from backend.training.options import DEFAULT_MINUTES, TrainOptions
 from backend.training.recipes import Recipe, find_recipe
-from backend.training.data.sources import Source
-from backend.training.base_model import Start
+from backend.training.scale import Scale, choose_scale, choose_suppression
 
 _STATE_VERSION = 2
 
@@ -32,7 +32,7 @@ class Plan:
     classes: tuple[str, ...]
     """As the labels name them. The card keeps a parent's name for a class that the labels leave unnamed."""
     split: Split
-    framing: Framing
+    framing: Scale
     architecture: Architecture
     card: Card
     """The new model's, before it has a threshold or figures."""
@@ -82,7 +82,7 @@ def make_plan(options: TrainOptions, labelset: LabelSet) -> Plan:
     split = _split(labelset, start)
     teacher = parent if start.donor and start.continued_classes(classes) else None
     effort = (options.minutes or DEFAULT_MINUTES) / DEFAULT_MINUTES
-    framing = choose_framing(labelset.scenes, geometry, options.resolution_m, teacher, recipe.crop_px, effort)
+    framing = choose_scale(labelset.scenes, geometry, options.resolution_m, teacher, recipe.crop_px, effort)
 
     roles = parent.bands if parent else RGB
     if options.bands is not None:
@@ -100,7 +100,7 @@ def make_plan(options: TrainOptions, labelset: LabelSet) -> Plan:
         "tile_px": (framing.tile_px, framing.tile_px),
         "overlap_px": framing.overlap_px,
         "bands": roles,
-        "point_spacing_px": framing.point_spacing_px if geometry == "point" else None,
+        "point_spacing_px": None if labelset.kind.has_size else framing.point_spacing_px,
         **({"stretch_percentiles": parent.stretch_percentiles} if parent else {}),
     }
     card = build_card(fields, str(options.model_path))
@@ -120,6 +120,6 @@ def make_plan(options: TrainOptions, labelset: LabelSet) -> Plan:
         anchors = anchors or fit_anchors(np.concatenate([source.objects.xywha[:, 2:4] for source in sources]))
     architecture = Architecture(start.arch, len(classes), roles, geometry, start.backbone, anchors)
     card = card.model_copy(update={"architecture": architecture.to_json()})
-    if geometry != "point":
+    if labelset.kind.has_size:
         card = card.model_copy(update={"suppression_iou": choose_suppression([s.objects for s in sources])})
     return Plan(options, start, recipe, classes, split, framing, architecture, card, sources)

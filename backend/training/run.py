@@ -18,13 +18,13 @@ from backend.reporting import Reporter
 from backend.scoring.report.page import TrainingCurves, write_report
 from backend.scoring.scores import Scores
 from backend.training.checkpoint import Checkpoint
+from backend.training.data.samples import Sampler
+from backend.training.false_positives import BLANK_TILES, SURVEY_TILES, check_quietness
 from backend.training.loop import History, Length, Loop
+from backend.training.optim.processes import ProcessGroup, joining_group
 from backend.training.options import TrainOptions
 from backend.training.plan import Plan, make_plan
-from backend.training.optim.processes import Team, joining_team
-from backend.training.false_positives import BLANK_TILES, SURVEY_TILES, check_quietness
 from backend.training.result import TrainResult
-from backend.training.data.samples import Sampler
 from backend.training.validation import Validator
 
 _FINISHING_SHARE_OF_SET_UP = 0.8
@@ -38,7 +38,7 @@ def run_training(
 ) -> TrainResult | None:
     device = choose_device(options.device)
     plan = make_plan(options, labelset)
-    with joining_team(device) as team:
+    with joining_group(device) as team:
         run = _Run(plan, labelset, team, reporter)
         if team.rank:
             run.follow()
@@ -47,7 +47,7 @@ def run_training(
 
 
 class _Run:
-    def __init__(self, plan: Plan, labelset: LabelSet, team: Team, reporter: Reporter) -> None:
+    def __init__(self, plan: Plan, labelset: LabelSet, team: ProcessGroup, reporter: Reporter) -> None:
         self._plan, self._labelset, self._team, self._reporter = plan, labelset, team, reporter
         options, card, recipe = plan.options, plan.card, plan.recipe
         self._network, origin = plan.start.build(plan.architecture, card.classes, options.seed)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from backend.geometry.objects import Floats, Geometry, Objects
-from backend.geometry.overlap import overlapping_pairs, paired_iou
 from backend.errors import RSDetectorError
+from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.objects import Objects
+from backend.geometry.overlap import overlapping_pairs, paired_iou
+from backend.geometry.types import Floats, GeometryName
 from backend.labels.inferred_area import neighbour_distances
 from backend.labels.scene import Scene
 from backend.modelfile.card import Card
@@ -33,7 +35,7 @@ _SUPPRESSION_IOU = (0.35, 0.7)
 
 
 @dataclass(frozen=True)
-class Framing:
+class Scale:
     resolution_m: float | None
     zoom: float
     """Model pixels per pixel of the typical training raster."""
@@ -51,25 +53,25 @@ class Framing:
     def point_spacing_px(self) -> float:
         return round(max(0.6 * min(self.object_px, self.point_box_px), 1.0), 1)
 
-    def describe(self, geometry: Geometry) -> str:
+    def describe(self, geometry: GeometryName) -> str:
         scale = f"{self.zoom:.3g} times the images' own scale"
         if self.resolution_m is not None:
             scale = f"{self.resolution_m:g} m a pixel ({scale})"
-        what = "the typical gap between points" if geometry == "point" else "the typical object"
+        what = "the typical gap between points" if not GEOMETRIES[geometry].has_size else "the typical object"
         return (
             f"Working at {scale}, where {what} is {self.object_px:.0f} px. "
             f"Crops are {self.crop_px} px, and detection tiles {self.tile_px} px."
         )
 
 
-def choose_framing(
+def choose_scale(
     scenes: Sequence[Scene],
-    geometry: Geometry,
+    geometry: GeometryName,
     resolution_m: float | None = None,
     parent: Card | None = None,
     crop_px: int | None = None,
     effort: float = 1.0,
-) -> Framing:
+) -> Scale:
     """`parent` is a model that already knows these objects: its scale is kept if it suits them.
 
     A fixed `crop_px` is also the tile, and keeps the imagery's own scale unless `resolution_m` is given.
@@ -100,17 +102,21 @@ def choose_framing(
     if resolution_m is None and native_m is not None:
         resolution_m = float(f"{native_m / zoom:.4g}")
 
-    long = _POINT_BOX_PX[1] if geometry == "point" else float(np.percentile(lengths, 95)) * zoom
+    long = _POINT_BOX_PX[1] if not GEOMETRIES[geometry].has_size else float(np.percentile(lengths, 95)) * zoom
     crop = crop_px or _whole_cells(float(np.clip(1.25 * long, *_CROP_PX)))
     # A tile that is larger than most of the imagery would be mostly padding.
     sides = np.array([max(scene.surface.width, scene.surface.height) for scene in scenes]) * factors * zoom
     usual_side = float(np.percentile(sides, 90, weights=sides**2, method="inverted_cdf"))
     tile = crop_px or max(crop, min(_whole_cells(usual_side), _MAX_TILE_PX))
     # Seam merging restores a horizontal box of any length, but an oriented one best within the overlap.
-    most = tile // (2 if geometry == "oriented" else 4)
-    needed = min(long, _OVERLAP_OBJECTS * typical * zoom) if geometry == "box" else long
+    most = tile // (2 if GEOMETRIES[geometry].has_angle else 4)
+    needed = (
+        min(long, _OVERLAP_OBJECTS * typical * zoom)
+        if not GEOMETRIES[geometry].keeps_size_when_turned
+        else long
+    )
     overlap = max(min(math.ceil(needed), most), _MIN_OVERLAP_PX)
-    return Framing(resolution_m, float(f"{zoom:.4g}"), crop, tile, overlap, typical * zoom)
+    return Scale(resolution_m, float(f"{zoom:.4g}"), crop, tile, overlap, typical * zoom)
 
 
 def choose_suppression(scenes: Sequence[Objects]) -> float:
@@ -126,10 +132,10 @@ def choose_suppression(scenes: Sequence[Objects]) -> float:
     return round(float(np.clip(np.percentile(np.concatenate(closest), 99) + 0.1, *_SUPPRESSION_IOU)), 2)
 
 
-def _measure(scene: Scene, geometry: Geometry) -> Floats:
+def _measure(scene: Scene, geometry: GeometryName) -> Floats:
     """(N, 2): each object's size and length. For points, both are the gap to the nearest other."""
     objects = scene.objects(geometry, (), scene.square_scale)
-    if geometry == "point":
+    if not GEOMETRIES[geometry].has_size:
         gaps = neighbour_distances(objects.centres)
         return np.column_stack([gaps, gaps])[gaps > 0]
     return np.column_stack([np.sqrt(objects.areas), objects.xywha[:, 2:4].max(1)]).clip(min=1e-3)
@@ -143,9 +149,9 @@ def _suits(zoom: float, typical: float) -> bool:
     return zoom <= 1.25 * _MAX_ZOOM and _INHERITED_PX[0] <= zoom * typical <= _INHERITED_PX[1]
 
 
-def _best_zoom(sizes: Floats, geometry: Geometry, effort: float) -> float:
+def _best_zoom(sizes: Floats, geometry: GeometryName, effort: float) -> float:
     small, typical = map(float, np.percentile(sizes, [10, 50]))
-    if geometry != "point":
+    if GEOMETRIES[geometry].has_size:
         wanted = float(np.clip(_TYPICAL_PX[0] * effort**_EFFORT_POWER, *_TYPICAL_PX))
         return max(min(wanted / typical, 1.0), min(_SMALL_PX / small, _MAX_ZOOM))
     # Close points prove that objects are small, but distant ones do not prove them large: shrink little.

@@ -10,8 +10,8 @@ import torch
 
 from backend.errors import RSDetectorError
 from backend.inference.detector import Detector, open_detector
-from backend.inference.pipeline import Sweep, grid_for, view_for
 from backend.inference.engines.pytorch import TorchEngine
+from backend.inference.pipeline import TiledView, grid_for, view_for
 from backend.labels.earth_grid import digest
 from backend.labels.scene import Scene, centres_of
 from backend.networks.network import Network
@@ -92,7 +92,7 @@ class Validator:
         plan, model = self._plan, self._plan.start.model
         if model is None or not plan.start.continued_classes(plan.card.classes):
             return None
-        if model.card.geometry == "point" and plan.card.geometry != "point":
+        if plan.card.kind.has_size and not model.card.kind.has_size:
             return None
         bands = plan.options.bands if model.card.bands == plan.card.bands else None
         detector = open_detector(model, self._device.type)
@@ -127,7 +127,7 @@ class Validator:
     def _count_tiles(self, scene: Scene) -> int:
         card = self._plan.card
         view = view_for(scene.surface, card, self._plan.options.bands)
-        return int(Sweep(view, grid_for(view, card), card, scene.area).wanted().sum())
+        return int(TiledView(view, grid_for(view, card), card, scene.area).wanted().sum())
 
     def _within_limit(self, scenes: Sequence[Scene], limit: float) -> tuple[list[Scene], int]:
         """A stable choice of scenes, starting with one that has labels, and the number of their tiles."""

@@ -9,8 +9,8 @@ import pytest
 import shapely
 
 from tests.backend.commands import command_line, events_of, run_command
-from tests.backend.rasters import NORTH_UP, UTM, write_raster
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene, snapshot, write_vector
+from tests.backend.rasters import NORTH_UP, UTM, write_raster
 
 
 @pytest.fixture

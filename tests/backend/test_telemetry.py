@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from tests.backend.rasters import write_raster
 from tests.backend.detections import scene
+from tests.backend.rasters import write_raster
 
 _DETECT = "from backend.inference.job import DetectOptions, detect\n"
 _ON_A_CLUSTER = f"""

@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from backend.geometry.objects import Pixels
+from backend.geometry.types import Pixels
 
 Device = Literal["auto", "cpu", "openvino", "cuda", "mps"]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backend.geometry.objects import Pixels
+from backend.geometry.types import Pixels
 from backend.modelfile.layouts import Output
 from backend.modelfile.load import Model
 from backend.modelfile.session import INPUT_TYPES, cannot_run, open_session

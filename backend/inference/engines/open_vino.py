@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from backend.geometry.objects import Pixels
+from backend.geometry.types import Pixels
 from backend.modelfile.layouts import Output
 from backend.modelfile.load import Model
 from backend.modelfile.session import cannot_run

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from backend.geometry.objects import Pixels
 from backend.errors import RSDetectorError
+from backend.geometry.types import Pixels
 from backend.modelfile.weights import load_network
 from backend.networks.architecture import Architecture
 from backend.networks.devices import autocast, choose_device, describe_device, is_out_of_memory

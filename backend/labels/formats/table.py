@@ -13,9 +13,10 @@ import shapely
 from backend.errors import RSDetectorError
 from backend.geo.surface import Surface
 from backend.geo.vectors import VectorLayer
+from backend.geometry.types import Shapes
 from backend.labels.formats.vector import LabelLayer, find_field, name_layer
 from backend.labels.raw import RawLabels, box, number, read_text, thousands_mark
-from backend.labels.scene import Shapes, centres_of, shape_array
+from backend.labels.scene import centres_of, shape_array
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 PIXELS = "pixels"

@@ -11,8 +11,8 @@ from backend.errors import RSDetectorError
 from backend.geo.georef import UNREFERENCED
 from backend.geo.surface import Surface
 from backend.geo.vectors import VectorLayer
+from backend.geometry.types import Shapes
 from backend.labels.raw import RawLabels, is_yes
-from backend.labels.scene import Shapes
 
 _CLASS_FIELDS = ("class", "class_name", "classname", "class name", "category", "label")
 

@@ -6,8 +6,8 @@ from typing import Any
 import shapely
 from defusedxml import ElementTree
 
-from backend.geometry.objects import Objects
 from backend.errors import RSDetectorError
+from backend.geometry.objects import Objects
 from backend.labels.raw import Label, RawLabels, box, is_yes, number, read_bytes, size_notes
 
 

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import yaml
 
-from backend.geometry.objects import Bools, Geometry, Objects
+from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.objects import Objects
+from backend.geometry.types import Bools, GeometryName
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ class Tile:
 @dataclass(frozen=True)
 class Writer:
     image_folder: str
-    write: Callable[[Path, Sequence[Tile], Sequence[str], Geometry], None]
+    write: Callable[[Path, Sequence[Tile], Sequence[str], GeometryName], None]
 
     def image_path(self, tile: Tile) -> str:
         return f"{self.image_folder.format(part=tile.part)}/{tile.name}.png"
@@ -39,7 +41,7 @@ def _write_lines(path: Path, lines: Iterable[str]) -> None:
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", newline="\n")
 
 
-def _write_coco(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], geometry: Geometry) -> None:
+def _write_coco(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], geometry: GeometryName) -> None:
     categories = [{"id": n, "name": name} for n, name in enumerate(classes, 1)]
     for part in {tile.part for tile in tiles}:
         images: list[dict[str, Any]] = []
@@ -71,10 +73,12 @@ def _write_coco(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], geo
         _write_lines(folder / f"{part}.json", [json.dumps({**data, "categories": categories})])
 
 
-def _write_yolo(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], geometry: Geometry) -> None:
+def _write_yolo(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], geometry: GeometryName) -> None:
     for tile in tiles:
         objects, size = tile.objects, (tile.width, tile.height)
-        points = objects.corners() if geometry == "oriented" else objects.xywha[:, :4].reshape(-1, 2, 2)
+        points = (
+            objects.corners() if GEOMETRIES[geometry].has_angle else objects.xywha[:, :4].reshape(-1, 2, 2)
+        )
         # YOLO trainers reject a whole image for one coordinate outside it.
         fractions = np.clip(points / size, 0, 1)
         _write_lines(
@@ -90,7 +94,7 @@ def _write_yolo(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], geo
     _write_lines(folder / "data.yaml", [yaml.safe_dump(data, sort_keys=False, allow_unicode=True).rstrip()])
 
 
-def _write_dota(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], geometry: Geometry) -> None:
+def _write_dota(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], geometry: GeometryName) -> None:
     names = ["-".join(name.split()) for name in classes]  # A space would start a new column.
     for tile in tiles:
         rows = zip(tile.objects.corners(), tile.objects.classes, tile.difficult | tile.is_cut, strict=True)

@@ -8,10 +8,10 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
+from backend.geometry.matching import UNMATCHED
 from backend.geometry.objects import Objects
 from backend.labels.pictures import LABEL_COLOUR, display_view, draw_shapes
 from backend.scoring.comparison import Comparison
-from backend.geometry.matching import UNMATCHED
 from backend.scoring.scores import Scores
 
 DETECTION_COLOUR = "#42d4f4"
@@ -74,15 +74,13 @@ def _crop(
     def draw(objects: Objects, colour: str, width: int) -> None:
         bounds = objects.bounds()
         near = objects[((bounds[:, :2] < origin + side) & (bounds[:, 2:] > origin)).all(axis=1)]
-        shapes = (
-            shapely.points(near.centres) if scene.geometry == "point" else shapely.polygons(near.corners())
-        )
+        shapes = scene.kind.shapes(near)
         draw_shapes(picture, shapely.transform(shapes, lambda xy: (xy - origin) * zoom), colour, width)
 
     draw(scene.labels, LABEL_COLOUR, 2)
     draw(scene.detections[scene.detections.scores >= scores.threshold], DETECTION_COLOUR, 2)
     draw(error, ERROR_COLOUR, 3)
-    if scene.geometry == "point":
+    if not scene.kind.has_size:
         low, high = (_SIDE_PX / 2 + sign * scene.match_distance * zoom for sign in (-1, 1))
         ImageDraw.Draw(picture).ellipse((low, low, high, high), outline=ERROR_COLOUR)
     buffer = io.BytesIO()

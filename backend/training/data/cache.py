@@ -5,8 +5,8 @@ from collections import OrderedDict
 
 import numpy as np
 
-from backend.geometry.objects import Pixels
 from backend.geo.view import View
+from backend.geometry.types import Pixels
 
 BLOCK_PX = 256
 CACHE_BYTES = 512 * 2**20

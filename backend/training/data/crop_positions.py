@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Floats
+from backend.geometry.types import Floats
 from backend.training.data.sources import Source
 
 _NEAR_OBJECTS = 0.8
@@ -15,7 +15,7 @@ _OVERHANG = 0.12
 """The share of a crop that may lie beyond the raster, so that the network meets padding as it will in use."""
 
 
-class RandomPlaces:
+class RandomPositions:
     """Rare classes and lone objects are favoured, by the square root of their rarity."""
 
     def __init__(self, sources: Sequence[Source], crop_px: int) -> None:

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from backend.geometry.objects import Bools, Floats, Geometry, Objects
-from backend.labels.scene import Shapes
+from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.objects import Objects
+from backend.geometry.types import Bools, Floats, GeometryName, Shapes
 from backend.training.data.batch import LATTICE_PX
 from backend.training.data.cache import BlockCache
 from backend.training.data.sources import Source
@@ -62,7 +63,7 @@ class Crop:
     """On the lattice of `Batch.labelled`."""
 
 
-def cut_crop(source: Source, place: Placement, geometry: Geometry, cache: BlockCache) -> Crop:
+def cut_crop(source: Source, place: Placement, geometry: GeometryName, cache: BlockCache) -> Crop:
     """Objects that the crop's edge cuts are clipped, so that the network learns what it meets at a seam."""
     frame = np.array([[0, 0], [place.width, 0], [place.width, place.height], [0, place.height]], float)
     corners = place.to_view(frame)
@@ -114,12 +115,13 @@ def _covers(objects: Objects, points: Floats, margin: float = 0.0) -> Bools:
 
 
 def _clip(
-    objects: Objects, outlines: Shapes, visible: shapely.Geometry, geometry: Geometry, place: Placement
+    objects: Objects, outlines: Shapes, visible: shapely.Geometry, geometry: GeometryName, place: Placement
 ) -> tuple[Objects, Objects]:
     """The objects as far as they show, and those of which too little shows to teach anything."""
     if not len(objects):
         return objects, objects
-    if geometry == "point":
+    kind = GEOMETRIES[geometry]
+    if not kind.has_size:
         # The square says nothing of the object's size, so it is neither zoomed nor turned nor clipped.
         objects = replace(objects, xywha=objects.xywha * [1, 1, 1 / place.zoom, 1 / place.zoom, 0])
         kept = shapely.intersects_xy(visible, objects.centres)
@@ -131,24 +133,11 @@ def _clip(
     # A large object is worth teaching even where the crop holds a small share of it.
     kept = (shares >= _MIN_VISIBLE_SHARE) | (shapely.area(parts) > 0.05 * visible.area)
     kept &= shares > 0
-    rows, is_cut = objects.xywha[kept].copy(), shares[kept] < 0.999
-    if geometry == "box":
-        rows = Objects.from_bounds(shapely.bounds(parts[kept])).xywha
-    elif is_cut.any():
-        rows[is_cut] = [
-            _extent(part, angle) for part, angle in zip(parts[kept][is_cut], rows[is_cut, 4], strict=True)
-        ]
+    is_cut = shares[kept] < 0.999
+    rows = kind.fit_parts(objects[kept], parts[kept], is_cut)
     is_thick = ~is_cut | (rows[:, 2:4].min(1) >= _MIN_VISIBLE_PX)
     clipped = replace(objects[kept], xywha=rows)
     return clipped[is_thick], Objects.concatenate([objects[~kept & (shares > 0)], clipped[~is_thick]])
-
-
-def _extent(part: shapely.Geometry, angle: float) -> list[float]:
-    """The box at this angle around the visible part of an oriented object. Seam merging expects just that."""
-    axes = np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
-    along = shapely.get_coordinates(part) @ axes.T
-    low, high = along.min(0), along.max(0)
-    return [*((low + high) / 2 @ axes), *(high - low), angle]
 
 
 def _resample(source: Source, place: Placement, reach: Floats, cache: BlockCache) -> tuple[Tensor, Tensor]:

@@ -13,15 +13,17 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from backend.geometry.objects import PAD_VALUE, Geometry, Ints, Objects
+from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.objects import Objects
+from backend.geometry.types import PAD_VALUE, GeometryName, Ints
 from backend.threads import map_ahead
 from backend.training.data.batch import LATTICE_PX, Batch
 from backend.training.data.cache import BlockCache
 from backend.training.data.colour import featureless_ground, jitter_colour
+from backend.training.data.crop_positions import RandomPositions, grid_tiles
 from backend.training.data.crops import Crop, Placement, cut_crop
-from backend.training.data.crop_positions import RandomPlaces, grid_tiles
-from backend.training.recipes import Recipe
 from backend.training.data.sources import Source
+from backend.training.recipes import Recipe
 
 _FREE_TURNS = 0.5
 """The share of crops turned by any angle. Boxes with no outlines would grow, so they get quarter turns."""
@@ -42,7 +44,7 @@ class Sampler:
     def __init__(
         self,
         sources: Sequence[Source],
-        geometry: Geometry,
+        geometry: GeometryName,
         bands: tuple[str, ...],
         crop_px: int,
         recipe: Recipe,
@@ -56,10 +58,10 @@ class Sampler:
             seed,
         )
         self._cache = BlockCache()
-        self._turns_freely = geometry != "box" or all(
+        self._turns_freely = GEOMETRIES[geometry].keeps_size_when_turned or all(
             s.outlines is not None for s in sources if len(s.objects)
         )
-        self._places = RandomPlaces(sources, crop_px)
+        self._places = RandomPositions(sources, crop_px)
         self._class_weights = torch.tensor(
             self._places.class_weights(recipe.emphasis.rarity), dtype=torch.float32
         )

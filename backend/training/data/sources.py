@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 import shapely
 
-from backend.geometry.objects import Geometry, Objects
 from backend.geo.view import View
-from backend.labels.scene import Scene, Shapes, scaled
+from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.objects import Objects
+from backend.geometry.types import GeometryName, Shapes
+from backend.labels.scene import Scene, scaled
 
 _BOX_FILL = 0.9
 """Labels that fill more of their boxes were drawn as boxes."""
@@ -33,11 +35,11 @@ class Source:
 
     @classmethod
     def of(
-        cls, scene: Scene, view: View, geometry: Geometry, classes: Sequence[str], point_box_px: float
+        cls, scene: Scene, view: View, geometry: GeometryName, classes: Sequence[str], point_box_px: float
     ) -> Self:
         """A point is taught as a square of side `point_box_px`, of which detection uses only the centre."""
         objects = scene.objects(geometry, classes, view.scale)
-        if geometry == "point":
+        if not GEOMETRIES[geometry].has_size:
             objects.xywha[:, 2:4] = point_box_px
         objects.xywha[:, 2:4] = objects.xywha[:, 2:4].clip(min=1.0)
         taught = scene.inside() & ~scene.difficult & (objects.classes >= 0)
@@ -45,7 +47,7 @@ class Source:
             shapely.intersection(scene.ground, scene.frame), lambda xy: xy * view.scale
         )
         outlines = None
-        if geometry == "box" and taught.any():
+        if not GEOMETRIES[geometry].keeps_size_when_turned and taught.any():
             hulls = shapely.convex_hull(scaled(scene.shapes[taught], view.scale))
             fills = shapely.area(hulls) / objects.areas[taught]
             outlines = hulls if np.median(fills) < _BOX_FILL and fills.min() > 0 else None

@@ -6,8 +6,8 @@ from torch.nn import functional
 
 from backend.networks.anchor_head import ANCHORS_PER_CELL, AnchorHead
 from backend.networks.architecture import STRIDES
-from backend.training.losses.anchors import match_anchors
 from backend.training.data.batch import Batch
+from backend.training.losses.anchors import match_anchors
 from backend.training.losses.overlaps import complete_iou
 
 _BOX_GAIN = 0.05

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from backend.geometry.objects import Floats
+from backend.geometry.types import Floats
 from backend.networks.anchor_head import ANCHORS_PER_CELL
 from backend.networks.architecture import STRIDES, Anchors
 

@@ -12,10 +12,10 @@ from backend.networks.dense_head import DenseHead
 from backend.networks.devices import autocast, is_out_of_memory
 from backend.networks.network import Network
 from backend.reporting import Reporter
-from backend.training.losses.anchor_loss import anchor_loss
 from backend.training.data.batch import Batch
+from backend.training.losses.anchor_loss import anchor_loss
 from backend.training.losses.dense_loss import dense_loss
-from backend.training.optim.processes import Team
+from backend.training.optim.processes import ProcessGroup
 from backend.training.recipes import Emphasis
 
 
@@ -35,7 +35,7 @@ class Backpropagation:
     def __init__(
         self,
         network: Network,
-        team: Team,
+        team: ProcessGroup,
         dtype: torch.dtype | None,
         scaler: torch.amp.GradScaler,
         emphasis: Emphasis,

@@ -10,7 +10,7 @@ from torch import distributed
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """Process 0 validates, reports and writes; the others only compute gradients."""
 
     device: torch.device
@@ -27,15 +27,15 @@ class Team:
 
 
 @contextmanager
-def joining_team(device: torch.device) -> Iterator[Team]:
+def joining_group(device: torch.device) -> Iterator[ProcessGroup]:
     size = int(os.environ.get("WORLD_SIZE", 1))
     if size == 1:
-        yield Team(device)
+        yield ProcessGroup(device)
         return
     if device.type == "cuda":
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
-        yield Team(device, distributed.get_rank(), size)
+        yield ProcessGroup(device, distributed.get_rank(), size)
     finally:
         distributed.destroy_process_group()

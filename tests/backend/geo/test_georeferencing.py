@@ -11,8 +11,8 @@ from rasterio.rpc import RPC
 
 from backend.errors import RSDetectorError
 from backend.geo.surface import open_surface
-from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
 from tests.backend.detections import BOXES, Recorder, assert_boxes, detect_layer, scene, write_vector
+from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
 from tests.backend.toy_models import write_model
 
 GEOD = Geod(ellps="WGS84")

@@ -5,16 +5,17 @@ from affine import Affine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backend.geometry.objects import PAD_VALUE, Objects
-from backend.geometry.overlap import overlapping_pairs, paired_iou
 from backend.errors import RSDetectorError
 from backend.geo import view as view_module
 from backend.geo.bands import choose_bands
 from backend.geo.surface import open_surface
 from backend.geo.view import View
+from backend.geometry.objects import Objects
+from backend.geometry.overlap import overlapping_pairs, paired_iou
+from backend.geometry.types import PAD_VALUE
 from backend.modelfile.card import RGB
-from tests.backend.rasters import NORTH_UP, write_raster
 from tests.backend.detections import BOXES, SIZE, assert_boxes, detect_layer, scene
+from tests.backend.rasters import NORTH_UP, write_raster
 from tests.backend.toy_models import write_model
 
 NOISE = np.random.default_rng(0).integers(1, 255, (SIZE[1], SIZE[0], 8), dtype=np.uint8)

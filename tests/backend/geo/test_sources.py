@@ -13,8 +13,8 @@ from backend.errors import RSDetectorError
 from backend.geo.surface import open_surface, open_surfaces
 from backend.geo.view import View
 from tests.backend.commands import run_command
-from tests.backend.rasters import NORTH_UP, ground, paint, write_raster
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene
+from tests.backend.rasters import NORTH_UP, ground, paint, write_raster
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,9 @@ import numpy as np
 import shapely
 from scipy.optimize import linear_sum_assignment
 
+from backend.geometry.kinds import GEOMETRIES, ORIENTED
 from backend.geometry.objects import Objects
-from backend.geometry.overlap import fit_oriented, overlapping_pairs, paired_iou, polygons
+from backend.geometry.overlap import overlapping_pairs, paired_iou, polygons
 from backend.geometry.seams import merge_seams
 
 
@@ -49,7 +50,7 @@ def visible(truth, window, geometry, keep_angle=True):
     parts = shapely.intersection(polygons(truth[met]), shapely.box(*window))
     seen, parts = truth[met][shapely.area(parts) > 1e-6], parts[shapely.area(parts) > 1e-6]
     if not keep_angle:
-        return Objects.of(fit_oriented(parts), seen.classes)
+        return Objects.of(ORIENTED.fit(parts), seen.classes)
     for row, part in zip(seen.xywha, parts, strict=True):
         axes = np.array([[np.cos(row[4]), np.sin(row[4])], [-np.sin(row[4]), np.cos(row[4])]])
         along = shapely.get_coordinates(part) @ axes.T
@@ -78,7 +79,9 @@ def merged(truth, grid, rng, geometry="box", jitter=0.0, spacing=0.0, keep_angle
         [(n, report((left, top, right, bottom))) for n, (left, right) in enumerate(columns)]
         for top, bottom in rows
     )
-    return Objects.concatenate(merge_seams(tile_rows, (columns, rows), grid.overlap_px, geometry, spacing))
+    return Objects.concatenate(
+        merge_seams(tile_rows, (columns, rows), grid.overlap_px, GEOMETRIES[geometry], spacing)
+    )
 
 
 def paired(found, truth):

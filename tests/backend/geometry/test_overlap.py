@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import shapely
 
-from backend.geometry.objects import Objects
-from backend.geometry.overlap import fit_oriented, paired_iou, polygons
+from backend.geometry.kinds import ORIENTED
 from backend.geometry.nms import suppress_boxes, suppress_points
+from backend.geometry.objects import Objects
+from backend.geometry.overlap import paired_iou, polygons
 from tests.backend.geometry.perfect import packed, scatter
 
 
@@ -35,7 +36,7 @@ def test_a_positive_angle_turns_clockwise_on_screen():
 
 def test_fitting_a_rectangle_gives_it_back_with_the_long_side_first():
     boxes = random_boxes(1, 200, turned=True)
-    fitted = Objects.of(fit_oriented(polygons(boxes)))
+    fitted = Objects.of(ORIENTED.fit(polygons(boxes)))
     np.testing.assert_allclose(paired_iou(fitted, boxes), 1)
     assert (fitted.xywha[:, 2] >= fitted.xywha[:, 3]).all()
     assert (np.abs(fitted.xywha[:, 4]) <= np.pi / 2).all()

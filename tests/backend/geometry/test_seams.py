@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backend.geo.grid import MIN_OVERLAP_PX, TileGrid
+from backend.geometry.kinds import BOX
+from backend.geometry.nms import suppress_points
 from backend.geometry.objects import Objects
 from backend.geometry.seams import merge_seams
-from backend.geometry.nms import suppress_points
-from backend.geo.grid import MIN_OVERLAP_PX, TileGrid
 from tests.backend.geometry.perfect import merged, packed, scatter, worst_error_px, worst_iou
 
 
@@ -113,7 +114,7 @@ def test_a_row_of_buses_at_45_degrees_survives(keep_angle):
 
 def merge_two(left, right):
     grid = TileGrid.cover((448, 256), (256, 256), 64)
-    return Objects.concatenate(merge_seams([[(0, left), (1, right)]], grid.spans(), 64, "box"))
+    return Objects.concatenate(merge_seams([[(0, left), (1, right)]], grid.spans(), 64, BOX))
 
 
 def test_tiles_that_disagree_on_the_class_count_an_object_once():
@@ -151,5 +152,5 @@ def test_results_leave_before_later_rows_are_read():
             rows_read.append(row)
             yield [(0, Objects.from_bounds((230, top + 100, 240, top + 110)))]
 
-    first = next(merge_seams(tile_rows(), GRID.spans(), GRID.overlap_px, "box"))
+    first = next(merge_seams(tile_rows(), GRID.spans(), GRID.overlap_px, BOX))
     assert (len(first), rows_read) == (1, [0])

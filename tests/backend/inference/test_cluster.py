@@ -11,8 +11,8 @@ from distributed import Client, LocalCluster
 from backend.errors import RSDetectorError
 from backend.inference import cluster as cluster_module
 from backend.reporting import Reporter
-from tests.backend.rasters import write_raster
 from tests.backend.detections import BOXES, detect_layer, scene
+from tests.backend.rasters import write_raster
 
 
 def start_cluster(workers):

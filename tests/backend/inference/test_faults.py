@@ -11,10 +11,10 @@ import shapely
 from backend.errors import RSDetectorError
 from backend.inference.journal import journal_folder
 from backend.reporting import Reporter
-from tests.backend.geometry.perfect import packed
 from tests.backend.commands import command_line, run_command
-from tests.backend.rasters import UTM, ground, paint, write_raster
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene, write_vector
+from tests.backend.geometry.perfect import packed
+from tests.backend.rasters import UTM, ground, paint, write_raster
 from tests.backend.toy_models import write_model
 
 

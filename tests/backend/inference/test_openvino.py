@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from backend.errors import RSDetectorError
-from backend.inference import detector, openvino_engine
+from backend.inference import detector
 from backend.inference.detector import open_detector
+from backend.inference.engines import open_vino
 from backend.inference.engines.open_vino import OpenVinoEngine, openvino, split_graph
 from backend.modelfile.load import load_model
 
@@ -54,9 +55,9 @@ def test_no_pixel_coordinate_is_in_the_part_that_may_run_in_bfloat16(model):
     [(True, 100, "OpenVINO"), (True, 99, "onnxruntime"), (False, 100, "onnxruntime")],
 )
 def test_auto_takes_it_for_a_long_run_with_native_bfloat16(monkeypatch, model, native, count, expected):
-    monkeypatch.setattr(openvino_engine, "has_native_bfloat16", lambda: native)
+    monkeypatch.setattr(open_vino, "has_native_bfloat16", lambda: native)
     # This CPU may be unable to compile for bfloat16.
-    monkeypatch.setattr(openvino_engine, "OpenVinoEngine", lambda *a, **_: OpenVinoEngine(*a, bfloat16=False))
+    monkeypatch.setattr(open_vino, "OpenVinoEngine", lambda *a, **_: OpenVinoEngine(*a, bfloat16=False))
     assert expected in open_detector(model, "auto", count).engine.label
 
 
@@ -66,7 +67,7 @@ def test_a_limit_on_the_instructions_rules_bfloat16_out(monkeypatch, model):
 
 
 def test_a_foreign_model_stays_on_onnxruntime(monkeypatch, squares_model):
-    monkeypatch.setattr(openvino_engine, "has_native_bfloat16", lambda: True)
+    monkeypatch.setattr(open_vino, "has_native_bfloat16", lambda: True)
     assert "onnxruntime" in open_detector(load_model(squares_model), "auto", 10_000).engine.label
 
 

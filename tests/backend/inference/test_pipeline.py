@@ -15,15 +15,15 @@ from backend.geo.grid import TileGrid
 from backend.geo.raster import Raster
 from backend.geo.surface import open_surface
 from backend.geo.view import View
-from backend.inference import reading as tiles
+from backend.inference import reading
 from backend.inference.detector import Detector, open_detector
 from backend.inference.engines.onnx_runtime import OnnxEngine
-from backend.inference.pipeline import Sweep, detect_sweeps, detect_view, grid_for, view_for
 from backend.inference.engines.pytorch import load_torch_engine
+from backend.inference.pipeline import TiledView, detect_view, detect_views, grid_for, view_for
 from backend.modelfile.load import load_model
+from tests.backend.detections import BOXES, assert_boxes, detect_layer, scene, write_vector
 from tests.backend.geometry.perfect import packed
 from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
-from tests.backend.detections import BOXES, assert_boxes, detect_layer, scene, write_vector
 from tests.backend.toy_models import write_model
 from tests.backend.training.scenes import STORED_MODEL, write_scene
 
@@ -74,8 +74,8 @@ def test_images_of_one_tile_share_the_lanes_and_keep_their_own_boxes(tmp_path, s
     model, boxes = load_model(squares_model), [[[4 + 5 * n, 8, 20 + 5 * n, 30]] for n in range(4)]
     rasters = [write_raster(tmp_path / f"{n}.tif", paint(ground(60, 50), box)) for n, box in enumerate(boxes)]
     views = [view_for(open_surface(raster), model.card) for raster in rasters]
-    sweeps = [Sweep(view, grid_for(view, model.card), model.card) for view in views]
-    found = detect_sweeps(sweeps, Detector(model.card, Pairing(model), lanes=2), 0.5)
+    sweeps = [TiledView(view, grid_for(view, model.card), model.card) for view in views]
+    found = detect_views(sweeps, Detector(model.card, Pairing(model), lanes=2), 0.5)
     for objects, box in zip(found, boxes, strict=True):
         assert_boxes(objects.bounds(), np.array(box))
 
@@ -86,7 +86,7 @@ def test_a_row_of_blocks_too_wide_for_the_cache_is_still_read_about_once(tmp_pat
     path = write_raster(tmp_path / "wide.tif", pixels, tiled=True, blockxsize=512, blockysize=512)
     view, grid = View(open_surface(path), (1, 2, 3)), TileGrid.cover((12_000, 2368), (640, 640), 64)
     before = psutil.Process().io_counters().read_chars
-    assert sum(1 for _ in tiles.read_tiles(view, grid, np.ones(grid.shape, bool))) == len(grid)
+    assert sum(1 for _ in reading.read_tiles(view, grid, np.ones(grid.shape, bool))) == len(grid)
     assert 0.9 < (psutil.Process().io_counters().read_chars - before) / path.stat().st_size < 1.2
 
 
@@ -96,7 +96,7 @@ def test_several_readers_decode_at_once_and_give_the_same_tiles(tmp_path, monkey
     view = View(open_surface(write_raster(tmp_path / "a.tif", pixels, **layout)), (1, 2, 3))
     grid = TileGrid.cover((400, 400), (64, 64), 16)
     wanted = np.ones(grid.shape, bool)
-    alone = list(tiles.read_tiles(view, grid, wanted))
+    alone = list(reading.read_tiles(view, grid, wanted))
 
     both_reading, borrow = threading.Barrier(2, timeout=30), raster_module.borrow
 
@@ -107,7 +107,7 @@ def test_several_readers_decode_at_once_and_give_the_same_tiles(tmp_path, monkey
             yield dataset
 
     monkeypatch.setattr(raster_module, "borrow", in_pairs)
-    together = list(tiles.read_tiles(view, grid, wanted, threads=2))
+    together = list(reading.read_tiles(view, grid, wanted, threads=2))
     assert [number for number, _ in together] == [number for number, _ in alone]
     assert sorted(number for number, _ in together) == list(range(64))
     for (_, one), (_, other) in zip(alone, together, strict=True):
@@ -149,14 +149,14 @@ def test_wide_strips_are_read_once_and_give_the_same_tiles(tmp_path, monkeypatch
     grid = TileGrid.cover((view.width, view.height), (64, 64), 16)
     wanted = np.ones(grid.shape, bool)
     wanted[:, 0] = wanted[2] = False
-    direct = dict(tiles.read_tiles(view, grid, wanted))
+    direct = dict(reading.read_tiles(view, grid, wanted))
 
     rows_read, read = [], Raster.read
     monkeypatch.setattr(
         Raster, "read", lambda self, w, *rest: rows_read.append(w.height) or read(self, w, *rest)
     )
-    monkeypatch.setattr(tiles, "BLOCK_CACHE_BYTES", 300_000)
-    spooled = dict(tiles.read_tiles(view, grid, wanted))
+    monkeypatch.setattr(reading, "BLOCK_CACHE_BYTES", 300_000)
+    spooled = dict(reading.read_tiles(view, grid, wanted))
     assert sum(rows_read) < 300 * 1.2
     assert list(spooled) == list(direct)
     for index, patch in spooled.items():
@@ -164,10 +164,10 @@ def test_wide_strips_are_read_once_and_give_the_same_tiles(tmp_path, monkeypatch
         assert np.abs(patch.pixels.astype(int) - direct[index].pixels).max() <= 1
 
     # Which tiles are wanted, as after --resume, changes no pixel at all.
-    monkeypatch.setattr(tiles, "_CHUNK_WIDTH", 100)
-    everything = dict(tiles.read_tiles(view, grid, wanted))
+    monkeypatch.setattr(reading, "_CHUNK_WIDTH", 100)
+    everything = dict(reading.read_tiles(view, grid, wanted))
     wanted[:1] = wanted[:, :8] = False
-    for index, patch in tiles.read_tiles(view, grid, wanted):
+    for index, patch in reading.read_tiles(view, grid, wanted):
         np.testing.assert_array_equal(patch.pixels, everything[index].pixels)
         assert np.abs(patch.pixels.astype(int) - direct[index].pixels).max() <= 1
 

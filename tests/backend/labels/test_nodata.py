@@ -2,8 +2,8 @@ import shapely
 from affine import Affine
 
 from backend.labels.load import load_pairs
-from tests.backend.rasters import NORTH_UP, UTM, ground, write_raster
 from tests.backend.detections import write_vector
+from tests.backend.rasters import NORTH_UP, UTM, ground, write_raster
 
 
 def test_labels_on_nodata_or_in_a_hole_of_a_mosaic_are_reported(tmp_path):

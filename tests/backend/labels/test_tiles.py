@@ -11,10 +11,10 @@ from rasterio.features import geometry_mask
 from rasterio.transform import Affine
 from shapely import affinity
 
-from backend.geometry.objects import PAD_VALUE
 from backend.errors import RSDetectorError
-from backend.labels.load import load_data, load_pairs
+from backend.geometry.types import PAD_VALUE
 from backend.labels.export import export_tiles
+from backend.labels.load import load_data, load_pairs
 from tests.backend.labels.label_files import boxes, write_image, write_layer
 from tests.backend.labels.recorder import Recorder
 

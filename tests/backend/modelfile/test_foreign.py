@@ -7,8 +7,8 @@ import pytest
 from backend.errors import RSDetectorError
 from backend.modelfile.layouts import Layout
 from backend.modelfile.load import load_model
-from tests.backend.rasters import ground, paint, write_raster
 from tests.backend.detections import BOXES, Recorder, assert_boxes, detect_layer, scene
+from tests.backend.rasters import ground, paint, write_raster
 from tests.backend.toy_models import Graph, write_foreign
 
 LAYOUTS = [layout.value for layout in Layout]

@@ -15,8 +15,8 @@ from backend.geo.view import View
 from backend.modelfile.deepness import export_deepness
 from backend.modelfile.load import load_model
 from scripts.deepforest_data import fetch
-from tests.backend.rasters import UTM, write_raster
 from tests.backend.detections import Layer, detect_layer
+from tests.backend.rasters import UTM, write_raster
 
 
 @pytest.mark.slow

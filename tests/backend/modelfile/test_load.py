@@ -8,8 +8,8 @@ from backend.geo.grid import MIN_OVERLAP_PX
 from backend.modelfile.card import CARD_KEY, MIN_TILE_PX, Card
 from backend.modelfile.deepness import export_deepness
 from backend.modelfile.load import bundled_models, load_model
-from tests.backend.rasters import write_raster
 from tests.backend.detections import BOXES, assert_boxes, detect_layer, scene
+from tests.backend.rasters import write_raster
 from tests.backend.toy_models import write_model
 
 

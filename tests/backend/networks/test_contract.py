@@ -17,11 +17,11 @@ from backend.modelfile.weights import load_network, read_weights, trace_graph, w
 from backend.networks.architecture import VARIANTS, Architecture, YoloVariant
 from backend.networks.network import Network
 from backend.scoring.model import score_model
-from backend.training.losses.anchors import fit_anchors
 from backend.training.data.batch import LATTICE_PX, Batch
-from backend.training.optim.gradients import compute_loss
 from backend.training.loop import Length, Loop
-from backend.training.optim.processes import Team
+from backend.training.losses.anchors import fit_anchors
+from backend.training.optim.gradients import compute_loss
+from backend.training.optim.processes import ProcessGroup
 from backend.training.recipes import FINE_TUNE, Emphasis
 from tests.backend.training.scenes import draw, scatter, write_scene
 
@@ -91,7 +91,7 @@ def test_contract(tmp_path, name, backbone, geometry):
     network.zero_grad()
 
     overfits = not is_yolo or variant.width < 0.5
-    loop = Loop(network, FINE_TUNE, Team(torch.device("cpu")))
+    loop = Loop(network, FINE_TUNE, ProcessGroup(torch.device("cpu")))
     loop.run(
         lambda step: itertools.repeat(batch),
         Length((100 if is_yolo else 50) if overfits else 2),

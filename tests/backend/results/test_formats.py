@@ -13,8 +13,8 @@ from pyproj import CRS, Transformer
 
 from backend.errors import RSDetectorError
 from backend.results.spreadsheet import as_text
-from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene, snapshot, write_vector
+from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
 from tests.backend.toy_models import write_model
 
 FORMATS = ["gpkg", "geojson", "fgb", "shp", "csv"]

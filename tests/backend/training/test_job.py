@@ -17,10 +17,10 @@ from backend.modelfile.weights import read_weights
 from backend.scoring.curves import Curve
 from backend.scoring.model import score_model
 from backend.training import job, recipes
+from backend.training.base_model import DEFAULT_BACKBONE, Start
+from backend.training.false_positives import check_quietness
 from backend.training.job import train
 from backend.training.options import TrainOptions
-from backend.training.false_positives import check_quietness
-from backend.training.base_model import DEFAULT_BACKBONE, Start
 from backend.training.validation import choose_threshold
 from tests.backend.training.scenes import STORED_MODEL, Recorder, draw, scatter, write_scene
 

@@ -12,16 +12,16 @@ from backend.networks.architecture import Architecture
 from backend.networks.devices import choose_device
 from backend.networks.network import Network
 from backend.training import loop as loop_module
-from backend.training.data.batch import Batch
 from backend.training.checkpoint import Checkpoint
-from backend.training.optim.gradients import Backpropagation
+from backend.training.data.batch import Batch
 from backend.training.loop import Length, Loop
+from backend.training.optim.gradients import Backpropagation
 from backend.training.optim.optimiser import Optimiser
-from backend.training.optim.processes import Team
+from backend.training.optim.processes import ProcessGroup
 from backend.training.recipes import FINE_TUNE, RECIPES, Emphasis
 from tests.backend.training.scenes import Recorder
 
-CPU = Team(torch.device("cpu"))
+CPU = ProcessGroup(torch.device("cpu"))
 D1, D2 = RECIPES["sasam-paper"], RECIPES["ma-yolov5-paper"]
 SHARED = "attention.c2psa_sasam.sasam"
 
@@ -257,7 +257,6 @@ def test_a_gpu_that_claims_to_work_is_judged_by_a_real_operation(monkeypatch):
 
 def test_the_loop_and_the_engine_import_without_the_geographic_stack():
     blocked = "import sys; sys.modules.update(dict.fromkeys(['rasterio', 'shapely', 'pydantic', 'rich']))"
-    code = (
-        f"{blocked}; import backend.training.loop, backend.training.transfer, backend.inference.engines.pytorch"
-    )
+    modules = "backend.training.loop, backend.training.transfer, backend.inference.engines.pytorch"
+    code = f"{blocked}; import {modules}"
     subprocess.run([sys.executable, "-c", code], check=True)

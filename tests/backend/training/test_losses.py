@@ -8,12 +8,12 @@ from torchvision.ops import box_convert, complete_box_iou
 from backend.networks.architecture import DOTA_ANCHORS, Architecture
 from backend.networks.cells import cell_centres
 from backend.networks.network import Network
-from backend.training.losses.anchors import fit_anchors, match_anchors
 from backend.training.data.batch import Batch
+from backend.training.losses.anchors import fit_anchors, match_anchors
 from backend.training.losses.dense_assigner import assign_cells
 from backend.training.losses.dense_loss import distribution_focal_loss
-from backend.training.optim.gradients import compute_loss
 from backend.training.losses.overlaps import complete_iou, probabilistic_iou
+from backend.training.optim.gradients import compute_loss
 from backend.training.recipes import Emphasis
 
 HEADS = [("sasam-tiny", "box"), ("sasam-tiny", "oriented"), ("sasam-quick", "oriented"), ("yolov5-n", "box")]

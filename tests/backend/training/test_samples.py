@@ -7,15 +7,16 @@ import pytest
 import shapely
 import torch
 
-from backend.geometry.objects import PAD_VALUE, Objects
 from backend.geo.view import View
+from backend.geometry.objects import Objects
+from backend.geometry.types import PAD_VALUE
 from backend.training.data.cache import BlockCache
 from backend.training.data.colour import jitter_colour
+from backend.training.data.crop_positions import RandomPositions, grid_tiles
 from backend.training.data.crops import Placement, cut_crop
-from backend.training.data.crop_positions import RandomPlaces, grid_tiles
-from backend.training.recipes import FINE_TUNE, RECIPES, Augmentation
 from backend.training.data.samples import Sampler
 from backend.training.data.sources import Source
+from backend.training.recipes import FINE_TUNE, RECIPES, Augmentation
 from tests.backend.training.scenes import scatter, write_scene
 
 RGB = ("red", "green", "blue")
@@ -176,7 +177,7 @@ def test_batches_depend_only_on_the_seed_and_their_number(tmp_path):
 def test_a_rare_class_is_drawn_well_above_its_share(tmp_path):
     source = source_of(write_scene(tmp_path, 1000))
     objects = Objects.of(source.objects.xywha[:200], np.arange(200) == 0)
-    places, rng = RandomPlaces([replace(source, objects=objects)], 32), np.random.default_rng(0)
+    places, rng = RandomPositions([replace(source, objects=objects)], 32), np.random.default_rng(0)
     centres = np.array([places.draw(np.array([8.0, 8.0]), rng)[1] for _ in range(1500)])
     assert (np.abs(centres - objects.centres[0]).max(1) < 8).mean() > 8 / 200
 

@@ -4,7 +4,7 @@ import torch
 
 from backend.reporting import SILENT
 from backend.training.optim.gradients import Backpropagation
-from backend.training.optim.processes import Team, joining_team
+from backend.training.optim.processes import ProcessGroup, joining_group
 from backend.training.recipes import Emphasis
 from tests.backend.training.test_loop import batch, tiny, with_memory_for
 
@@ -14,10 +14,10 @@ if __name__ == "__main__":
     alone, together = tiny(), with_memory_for(2)
     for number in (0, 1):
         for start in (0, 2):
-            Backpropagation(alone, Team(device), None, scaler, Emphasis(), SILENT)(
+            Backpropagation(alone, ProcessGroup(device), None, scaler, Emphasis(), SILENT)(
                 batch(number, 4)[start : start + 2]
             )
-    with joining_team(device) as team:
+    with joining_group(device) as team:
         Backpropagation(together, team, None, scaler, Emphasis(), SILENT)(batch(team.rank, 4))
     expected, found = ([p.grad for p in network.parameters()] for network in (alone, together))
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
