@@ -3,6 +3,8 @@
 from collections import defaultdict
 
 import numpy as np
+import shapely
+from affine import Affine
 from rasterio.windows import Window
 
 from backend.geo.raster import Raster
@@ -10,6 +12,19 @@ from backend.geo.surface import Surface
 from backend.geometry.types import Bools, Floats, Ints
 
 _CELL_PX = 256
+OUTLINE_STEP_PX = 4
+
+
+def mask_outline(valid: Bools) -> shapely.Geometry:
+    """The true part of a mask as polygons, to within `OUTLINE_STEP_PX` and without its smallest specks."""
+    from rasterio.features import shapes, sieve
+
+    step = OUTLINE_STEP_PX
+    coarse = np.pad(valid, (0, step // 2), mode="edge")[step // 2 :: step, step // 2 :: step].astype(np.uint8)
+    if coarse.size > 16:
+        coarse = sieve(coarse, 4)
+    parts = shapes(coarse, coarse > 0, transform=Affine.scale(step))
+    return shapely.MultiPolygon([shapely.geometry.shape(part) for part, _ in parts])
 
 
 def has_imagery(surface: Surface, raster_px: Floats) -> Bools:

@@ -77,6 +77,11 @@ class TileGrid:
         )
         return columns, rows
 
+    def cell_edges(self) -> tuple[Floats, Floats]:
+        """The lines x (C + 1) and y (R + 1) that give each pixel to one tile, halfway across each overlap."""
+        xs, ys = (np.r_[0, (span[1:, 0] + span[:-1, 1]) // 2, span[-1, 1]] for span in self.spans())
+        return xs, ys
+
     def touching(self, bounds_px: Floats) -> Bools:
         """(R, C): the tiles that meet any of the boxes (N, 4)."""
         columns, rows = self.spans()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 from filelock import FileLock, Timeout
 
 from backend.errors import RSDetectorError
@@ -22,13 +23,14 @@ _COMMIT_INTERVAL_S = 1.0
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS run (fingerprint TEXT);
 CREATE TABLE IF NOT EXISTS tile (
-    sweep INTEGER, number INTEGER, checksum INTEGER, objects BLOB, cap_score REAL, PRIMARY KEY (sweep, number)
+    image INTEGER, number INTEGER, checksum INTEGER, objects BLOB, cap_score REAL, imagery BLOB,
+    PRIMARY KEY (image, number)
 );
 """
 
 
 class Journal:
-    """The tiles of all the sweeps of one run. `folder` also has room for the run's scratch files."""
+    """The tiles of all the images of one run. `folder` also has room for the run's scratch files."""
 
     def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
         self.db = db
@@ -48,36 +50,41 @@ class Journal:
 
 
 class JournalStore:
-    """One sweep's tiles in a journal."""
+    """One image's tiles in a journal."""
 
-    def __init__(self, journal: Journal, sweep: int) -> None:
-        self._journal, self._sweep = journal, sweep
+    def __init__(self, journal: Journal, image: int) -> None:
+        self._journal, self._image = journal, image
 
     def put(self, tile: TileResult) -> None:
         blob = tile.objects.to_bytes() if len(tile.objects) else b""
         self._journal.db.execute(
-            "INSERT OR REPLACE INTO tile VALUES (?, ?, ?, ?, ?)",
-            (self._sweep, tile.number, tile.checksum, blob, tile.cap_score),
+            "INSERT OR REPLACE INTO tile VALUES (?, ?, ?, ?, ?, ?)",
+            (self._image, tile.number, tile.checksum, blob, tile.cap_score, shapely.to_wkb(tile.imagery)),
         )
         self._journal.commit_now_and_then()
 
     def between(self, start: int, stop: int) -> list[tuple[int, Objects]]:
         found = self._journal.db.execute(
             "SELECT number, objects FROM tile "
-            "WHERE sweep = ? AND number >= ? AND number < ? AND length(objects) ORDER BY number",
-            (self._sweep, start, stop),
+            "WHERE image = ? AND number >= ? AND number < ? AND length(objects) ORDER BY number",
+            (self._image, start, stop),
         )
         return [(index, Objects.from_bytes(blob)) for index, blob in found]
 
+    def imagery(self) -> Iterator[tuple[int, shapely.Geometry | None]]:
+        query = "SELECT number, imagery FROM tile WHERE image = ?"
+        for number, wkb in self._journal.db.execute(query, (self._image,)):
+            yield number, wkb and shapely.from_wkb(wkb)
+
     def done(self, shape: tuple[int, int]) -> Bools:
-        numbers = self._journal.db.execute("SELECT number FROM tile WHERE sweep = ?", (self._sweep,))
+        numbers = self._journal.db.execute("SELECT number FROM tile WHERE image = ?", (self._image,))
         done = np.zeros(shape, bool)
         done.flat[np.fromiter((number for (number,) in numbers), np.int64)] = True
         return done
 
     def checksum(self, index: int) -> int:
-        query = "SELECT checksum FROM tile WHERE sweep = ? AND number = ?"
-        return int(self._journal.db.execute(query, (self._sweep, index)).fetchone()[0])
+        query = "SELECT checksum FROM tile WHERE image = ? AND number = ?"
+        return int(self._journal.db.execute(query, (self._image, index)).fetchone()[0])
 
 
 def cannot_resume(out: Path, what: str) -> RSDetectorError:

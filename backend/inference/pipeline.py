@@ -1,14 +1,16 @@
 """From a view to its objects: tiles -> engine -> boxes -> seams. Detection, scoring and training share it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 import shapely
+import shapely.affinity
 
 from backend.geo.bands import choose_bands
+from backend.geo.coverage import OUTLINE_STEP_PX
 from backend.geo.grid import TileGrid
 from backend.geo.surface import Surface
 from backend.geo.view import View
@@ -24,7 +26,7 @@ FLOOR_SCORE = 0.05
 exactly a subset of the result at a lower one, and a faint piece of a large object still extends it."""
 
 TileRunner = Callable[[Mapping[int, Bools], float], Iterator[TileResult]]
-"""Runs the tiles that a (rows, columns) mask marks, for each sweep by its index, down to a floor score."""
+"""Runs the tiles that a (rows, columns) mask marks, for each image by its index, down to a floor score."""
 
 
 class TileStore(Protocol):
@@ -35,17 +37,25 @@ class TileStore(Protocol):
     def between(self, start: int, stop: int) -> list[tuple[int, Objects]]:
         """The tiles numbered from `start` up to `stop` that found something, in order."""
 
+    def imagery(self) -> Iterable[tuple[int, shapely.Geometry | None]]:
+        """The number and `TileResult.imagery` of every finished tile."""
+
 
 class MemoryStore:
     def __init__(self) -> None:
         self._tiles: dict[int, Objects] = {}
+        self._imagery: dict[int, shapely.Geometry | None] = {}
 
     def put(self, tile: TileResult) -> None:
+        self._imagery[tile.number] = tile.imagery
         if len(tile.objects):
             self._tiles[tile.number] = tile.objects
 
     def between(self, start: int, stop: int) -> list[tuple[int, Objects]]:
         return [(index, self._tiles[index]) for index in range(start, stop) if index in self._tiles]
+
+    def imagery(self) -> Iterable[tuple[int, shapely.Geometry | None]]:
+        return self._imagery.items()
 
 
 def view_for(
@@ -110,6 +120,27 @@ class TiledView:
             if kept.any():
                 yield objects[kept]
 
+    def searched(self, store: TileStore) -> shapely.Geometry:
+        """The imagery that a finished run searched, as a MultiPolygon in `raster_px`. It may be empty.
+
+        It lies inside the area, and leaves out nodata, blank tiles and the holes of a mosaic. Its edges along
+        nodata are true to a few pixels of the view.
+        """
+        xs, ys = self.grid.cell_edges()
+        whole, parts = np.zeros(self.grid.shape, bool), []
+        for number, imagery in store.imagery():
+            row, column = divmod(number, whole.shape[1])
+            if imagery is None:
+                whole[row, column] = True
+            elif not imagery.is_empty:
+                cell = shapely.box(xs[column], ys[row], xs[column + 1], ys[row + 1])
+                parts.append(shapely.affinity.translate(imagery, *self.grid.origin(number)) & cell)
+        rows, columns = np.nonzero(np.diff(whole, prepend=False, append=False))
+        runs = shapely.box(xs[columns[::2]], ys[rows[::2]], xs[columns[1::2]], ys[rows[::2] + 1])
+        found = _polygons(shapely.union_all([*runs, *parts])).simplify(0).simplify(OUTLINE_STEP_PX * 0.75)
+        found = shapely.transform(shapely.make_valid(found), lambda xy: xy / self.view.scale)
+        return _polygons(found if self.area_px is None else found & self.area_px)
+
     def _merge(self, store: TileStore) -> Iterator[Objects]:
         rows, columns = self.grid.shape
         tile_rows = (
@@ -123,42 +154,47 @@ class TiledView:
         return merge_seams(tile_rows, grid.spans(), grid.overlap_px, card.kind, card.spacing_px)
 
 
-def local_runner(detector: Detector, sweeps: Sequence[TiledView]) -> TileRunner:
-    return partial(run_tiles, detector, [(sweep.view, sweep.grid) for sweep in sweeps])
+def _polygons(shape: shapely.Geometry) -> shapely.MultiPolygon:
+    parts = shapely.get_parts(shapely.get_parts(shape))
+    return shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
+
+
+def local_runner(detector: Detector, images: Sequence[TiledView]) -> TileRunner:
+    return partial(run_tiles, detector, [(image.view, image.grid) for image in images])
 
 
 def run_views(
-    sweeps: Sequence[TiledView],
+    images: Sequence[TiledView],
     runner: TileRunner,
     stores: Sequence[TileStore],
     min_score: float,
     done: Sequence[Bools] | None = None,
     on_tile: Callable[[], None] = lambda: None,
 ) -> None:
-    """Put every tile that a sweep's result needs into its store, except those that are already `done`."""
-    has = list(done or (np.zeros(sweep.grid.shape, bool) for sweep in sweeps))
-    wanted = {n: sweep.wanted() & ~has[n] for n, sweep in enumerate(sweeps)}
+    """Put every tile that an image's result needs into its store, except those that are already `done`."""
+    has = list(done or (np.zeros(image.grid.shape, bool) for image in images))
+    wanted = {n: image.wanted() & ~has[n] for n, image in enumerate(images)}
     while wanted:
         for tile in runner(wanted, min(min_score, FLOOR_SCORE)):
-            stores[tile.sweep].put(tile)
+            stores[tile.image].put(tile)
             on_tile()
         for n, mask in wanted.items():
             has[n] = has[n] | mask
-        wanted = {n: mask for n in wanted if (mask := sweeps[n].beyond_area(stores[n]) & ~has[n]).any()}
+        wanted = {n: mask for n in wanted if (mask := images[n].beyond_area(stores[n]) & ~has[n]).any()}
 
 
 def detect_views(
-    sweeps: Sequence[TiledView],
+    images: Sequence[TiledView],
     detector: Detector,
     min_score: float,
     on_tile: Callable[[], None] = lambda: None,
 ) -> list[Objects]:
-    """All the objects of each sweep at once, in `view_px`."""
-    stores = [MemoryStore() for _ in sweeps]
-    run_views(sweeps, local_runner(detector, sweeps), stores, min_score, on_tile=on_tile)
+    """All the objects of each image at once, in `view_px`."""
+    stores = [MemoryStore() for _ in images]
+    run_views(images, local_runner(detector, images), stores, min_score, on_tile=on_tile)
     return [
-        Objects.concatenate(sweep.objects(store, min_score))
-        for sweep, store in zip(sweeps, stores, strict=True)
+        Objects.concatenate(image.objects(store, min_score))
+        for image, store in zip(images, stores, strict=True)
     ]
 
 
@@ -166,5 +202,5 @@ def detect_view(
     view: View, detector: Detector, min_score: float, area_px: shapely.Geometry | None = None
 ) -> Objects:
     """The objects of one view, in `view_px`. `area_px` is in `raster_px`."""
-    sweep = TiledView(view, grid_for(view, detector.card), detector.card, area_px)
-    return detect_views([sweep], detector, min_score)[0]
+    image = TiledView(view, grid_for(view, detector.card), detector.card, area_px)
+    return detect_views([image], detector, min_score)[0]

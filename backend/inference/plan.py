@@ -23,7 +23,7 @@ from backend.modelfile.load import Model, load_model
 
 _COARSE_WARNING = 3
 """Past this much upsampling, objects are too blurred for a model to be trusted."""
-_JOURNAL_VERSION = 2
+_JOURNAL_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,18 @@ class DetectOptions:
 
 @dataclass(frozen=True)
 class Plan:
-    """`sweeps` holds one for each of the `surfaces` that the area touches."""
+    """`images` holds one for each of the `surfaces` that the area touches."""
 
     model: Model
     surfaces: list[Surface]
-    sweeps: list[TiledView]
+    images: list[TiledView]
     tiles: int
     min_score: float
     warnings: list[str]
+
+    @property
+    def sweeps(self) -> list[TiledView]:
+        return self.images
 
     @property
     def floor_score(self) -> float:
@@ -65,7 +69,7 @@ class Plan:
 
     def fingerprint(self) -> dict[str, Any]:
         """All that the journal's contents depend on, and the options that shape the result."""
-        files = [Path(file) for sweep in self.sweeps for r in sweep.view.surface.rasters for file in r.files]
+        files = [Path(file) for image in self.images for r in image.view.surface.rasters for file in r.files]
         # QGIS adds statistics to .aux.xml files as it pleases; what matters in them shows in the grids.
         stats = [file.stat() for file in files if not file.name.endswith(".aux.xml")]
         grids = [
@@ -74,24 +78,24 @@ class Plan:
         return {
             "RS Detector's version": _JOURNAL_VERSION,
             "the model": _digest(self.model.path.read_bytes()),
-            "the area": _digest([shapely.to_wkb(sweep.area_px) for sweep in self.sweeps]),
+            "the area": _digest([shapely.to_wkb(image.area_px) for image in self.images]),
             "the raster": _digest([grids, [(stat.st_size, stat.st_mtime_ns) for stat in stats]]),
             "the CRS": _digest(
                 [surface.georef.crs and surface.georef.crs.to_wkt() for surface in self.surfaces]
             ),
-            "--bands": _digest([sweep.view.bands for sweep in self.sweeps]),
-            "--resolution": _digest([sweep.view.scale for sweep in self.sweeps]),
-            "--overlap": self.sweeps[0].grid.overlap_px,
+            "--bands": _digest([image.view.bands for image in self.images]),
+            "--resolution": _digest([image.view.scale for image in self.images]),
+            "--overlap": self.images[0].grid.overlap_px,
             "--min-score": self.min_score,
         }
 
     def estimate_seconds(self, detector: Detector) -> float:
         """From the time that a few of the run's own tiles take to read and to detect."""
-        sweep = self.sweeps[0]
-        wanted = np.flatnonzero(sweep.wanted())
+        image = self.images[0]
+        wanted = np.flatnonzero(image.wanted())
 
         def read(index: int) -> Pixels:
-            return sweep.view.read(*sweep.grid.origin(index), *sweep.grid.tile_px).pixels
+            return image.view.read(*image.grid.origin(index), *image.grid.tile_px).pixels
 
         detector([read(wanted[0])], self.floor_score)  # the first call pays for setting up
         sample = wanted[len(wanted) // 2 :][:2]
@@ -115,29 +119,29 @@ def make_plan(options: DetectOptions) -> Plan:
     model = load_model(options.model)
     surfaces = open_surfaces(options.rasters, options.crs)
     area = None if options.area is None else read_area(options.area)
-    sweeps = []
+    images = []
     for surface in surfaces:
         part = None if area is None else area_px(area, surface)
         if part is None or not part.is_empty:
             view = view_for(surface, model.card, options.bands, options.resolution)
-            sweeps.append(TiledView(view, grid_for(view, model.card, options.overlap), model.card, part))
-    check_tile_count(sum(len(sweep.grid) for sweep in sweeps), "These rasters")
-    counts = [int(sweep.wanted().sum()) for sweep in sweeps]
-    sweeps, tiles = [sweep for sweep, count in zip(sweeps, counts, strict=True) if count], sum(counts)
-    if not sweeps:
+            images.append(TiledView(view, grid_for(view, model.card, options.overlap), model.card, part))
+    check_tile_count(sum(len(image.grid) for image in images), "These rasters")
+    counts = [int(image.wanted().sum()) for image in images]
+    images, tiles = [image for image, count in zip(images, counts, strict=True) if count], sum(counts)
+    if not images:
         raise RSDetectorError(
             f"The area {options.area} does not touch {surfaces[0].name}. "
             "Check that it covers the imagery and that its CRS is right."
         )
     min_score = model.card.threshold if options.min_score is None else options.min_score
-    return Plan(model, surfaces, sweeps, tiles, min_score, _warnings(sweeps, options))
+    return Plan(model, surfaces, images, tiles, min_score, _warnings(images, options))
 
 
-def _warnings(sweeps: list[TiledView], options: DetectOptions) -> list[str]:
+def _warnings(images: list[TiledView], options: DetectOptions) -> list[str]:
     """Each kind once, for the first surface that it applies to."""
     found: dict[str, str] = {}
-    for sweep in sweeps:
-        surface, card = sweep.view.surface, sweep.card
+    for image in images:
+        surface, card = image.view.surface, image.card
         pixel_m = surface.georef.pixel_size_m
         if pixel_m is None and (options.resolution or card.resolution_m):
             found.setdefault(

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
+from backend.geo.coverage import mask_outline
 from backend.geo.grid import TileGrid
 from backend.geo.view import Patch, View
 from backend.geometry.kinds import Geometry
@@ -16,20 +18,25 @@ from backend.inference.reading import read_tiles
 from backend.threads import map_ahead
 
 _PROBES = np.array([(x, y) for x in (1, 3, 5) for y in (1, 3, 5)]) / 6
+_NOTHING = shapely.Polygon()
 
 
 class TileResult(NamedTuple):
-    sweep: int
+    """What one tile gave. `image` is the index of its view in the run."""
+
+    image: int
     number: int
     checksum: int
     objects: Objects
     """Unmerged, in `view_px`."""
     cap_score: float | None = None
     """If the model ran out of rows in this tile, the lowest score that it could still report."""
+    imagery: shapely.Geometry | None = None
+    """The part of the tile that holds imagery, in `tile_px`. None if all of it does."""
 
 
 class _Tile(NamedTuple):
-    sweep: int
+    image: int
     number: int
     patch: Patch
     is_blank: bool
@@ -41,28 +48,29 @@ def checksum(patch: Patch) -> int:
 
 
 def run_tiles(
-    detector: Detector, sweeps: Sequence[tuple[View, TileGrid]], wanted: Mapping[int, Bools], floor: float
+    detector: Detector, views: Sequence[tuple[View, TileGrid]], wanted: Mapping[int, Bools], floor: float
 ) -> Iterator[TileResult]:
-    """A result for each tile that `wanted` marks, by the index of its sweep. Few are in memory at a time.
+    """A result for each tile that `wanted` marks, by the index of its view. Few are in memory at a time.
 
-    The tiles of all sweeps form one stream, so that many small images fill the lanes as a large one does.
+    The tiles of all views form one stream, so that many small images fill the lanes as a large one does.
     """
 
     def work(batch: list[_Tile]) -> list[TileResult]:
         shown = [tile.patch.pixels for tile in batch if not tile.is_blank]
         found = iter(detector.with_caps(shown, floor) if shown else ())
         results = []
-        for sweep, number, patch, is_blank in batch:
+        for image, number, patch, is_blank in batch:
             objects, cap_score = (Objects.empty(), None) if is_blank else next(found)
             if len(objects):
-                objects = _place(objects, patch, sweeps[sweep][1], number, detector.card.kind)
-            results.append(TileResult(sweep, number, checksum(patch), objects, cap_score))
+                objects = _place(objects, patch, views[image][1], number, detector.card.kind)
+            imagery = _NOTHING if is_blank else None if patch.valid.all() else mask_outline(patch.valid)
+            results.append(TileResult(image, number, checksum(patch), objects, cap_score, imagery))
         return results
 
     tiles = (
-        _Tile(sweep, number, patch, _is_blank(patch))
-        for sweep, mask in wanted.items()
-        for number, patch in read_tiles(*sweeps[sweep], mask, detector.readers)
+        _Tile(image, number, patch, _is_blank(patch))
+        for image, mask in wanted.items()
+        for number, patch in read_tiles(*views[image], mask, detector.readers)
     )
     for results in map_ahead(work, _batches(tiles, detector), detector.lanes):
         yield from results
