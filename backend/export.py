@@ -44,9 +44,11 @@ def command(
             raise RSDetectorError(f"--to {to} exports labels. Give --image and --labels, and no --model.")
         from backend.labels.check import check_labels
         from backend.labels.export import export_tiles
-        from backend.labels.load import load_pairs
+        from backend.labels.load import load_labels
+        from backend.labels.options import LabelOptions
 
-        labelset = load_pairs(image, labels, area or (), class_field, crs, geometry)
+        options = LabelOptions(image, labels, area or (), class_field=class_field, crs=crs, geometry=geometry)
+        labelset = load_labels(options)
         check_labels(labelset, reporter)
         exported = export_tiles(
             labelset,
@@ -57,7 +59,7 @@ def command(
             resolution_m=resolution,
             bands=parse_bands(bands),
             overwrite=overwrite,
-            inputs=[spec.partition("|")[0] for spec in (*labels, *(area or ()))],
+            inputs=[str(path) for path in options.paths],
             reporter=reporter,
         )
         reporter.info(f"Wrote {exported.tiles:,} tiles with {exported.labels:,} labels to {exported.path}.")

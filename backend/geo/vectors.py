@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyogrio
+import pyogrio.util
 import shapely
 from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
@@ -20,6 +21,24 @@ from backend.geo.surface import Surface
 from backend.geometry.types import Shapes
 
 _LAYER_MARK = "|layername="
+_LOCAL_MARK = "rs-detector-file:"
+_parse_uri = pyogrio.util._parse_uri
+
+
+def _parse_unless_local(path: str) -> tuple[str, str, str]:
+    return (path.removeprefix(_LOCAL_MARK), "", "") if path.startswith(_LOCAL_MARK) else _parse_uri(path)
+
+
+# pyogrio has no way to turn its URI parsing off. Paths without our mark are parsed as before.
+pyogrio.util._parse_uri = _parse_unless_local
+
+
+def pyogrio_path(path: str | PathLike[str]) -> str:
+    """The name under which pyogrio reads or writes exactly this local file. It suits no other library.
+
+    pyogrio parses a plain path as a URI, and so cuts it at any "!" or ";".
+    """
+    return _LOCAL_MARK + str(Path(path).absolute())
 
 
 @dataclass(frozen=True)
@@ -44,9 +63,11 @@ def read_vector(spec: str | PathLike[str], default_layer: str | None = None) -> 
         raise RSDetectorError(f"The vector file {path} does not exist. Check the path.")
     try:
         with warnings.catch_warnings(action="ignore"):
-            names = [name for name, geometry in pyogrio.list_layers(path) if geometry is not None]
+            names = [
+                name for name, geometry in pyogrio.list_layers(pyogrio_path(path)) if geometry is not None
+            ]
             chosen = _choose_layer(path, names, layer or (default_layer if default_layer in names else None))
-            meta, _, wkb, columns = pyogrio.raw.read(path, layer=chosen, force_2d=True)
+            meta, _, wkb, columns = pyogrio.raw.read(pyogrio_path(path), layer=chosen, force_2d=True)
             shapes = shapely.from_wkb(wkb, on_invalid="fix")
     except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
         raise RSDetectorError(

@@ -12,7 +12,7 @@ import shapely
 from backend.errors import RSDetectorError
 from backend.geo.surface import Surface
 from backend.geometry.kinds import GEOMETRIES
-from backend.geometry.types import GeometryName
+from backend.geometry.types import GeometryName, Shapes
 from backend.labels import cleaning
 from backend.labels.cleaning import Cleaned
 from backend.labels.names import UNNAMED, class_key, spellings
@@ -33,10 +33,19 @@ class Entry:
 
 
 def assemble(entries: Sequence[Entry], geometry: GeometryName | None, notes: Sequence[str] = ()) -> LabelSet:
-    states, classes, geometry, found_notes = harmonise([_cleaned(entry) for entry in entries], geometry)
+    cleaned = [_cleaned(entry) for entry in entries]
+    states, classes, geometry, found_notes = harmonise([state for state, _ in cleaned], geometry)
     scenes = [
-        Scene(e.surface.name, e.surface, s.shapes, tuple(s.labels.names), s.labels.difficult, e.area)
-        for e, s in zip(entries, states, strict=True)
+        Scene(
+            e.surface.name,
+            e.surface,
+            s.shapes,
+            tuple(s.labels.names),
+            s.labels.difficult,
+            e.area,
+            counter_examples=rejected,
+        )
+        for e, s, (_, rejected) in zip(entries, states, cleaned, strict=True)
     ]
     used = [(s, e.is_validation) for s, e in zip(scenes, entries, strict=True) if s.ground.area > 0]
     return LabelSet(
@@ -49,10 +58,11 @@ def assemble(entries: Sequence[Entry], geometry: GeometryName | None, notes: Seq
     )
 
 
-def _cleaned(entry: Entry) -> Cleaned:
+def _cleaned(entry: Entry) -> tuple[Cleaned, Shapes]:
     state = cleaning.clean_shapes(entry.labels)
     state = cleaning.clip_to_raster(state, entry.surface.width, entry.surface.height)
-    return cleaning.keep_on_imagery(cleaning.keep_in_area(state, entry.area), entry.surface)
+    state, rejected = cleaning.split_rejected(state)
+    return cleaning.keep_on_imagery(cleaning.keep_in_area(state, entry.area), entry.surface), rejected
 
 
 def harmonise(

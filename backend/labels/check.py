@@ -31,9 +31,14 @@ def check_labels(labelset: LabelSet, reporter: Reporter) -> None:
         "labels",
         classes=[{key: row[key] for key in ("name", "count", "median_px")} for row in rows],
         dropped=[{"reason": why, "count": len(group)} for why, group in _by_reason(labelset.dropped).items()],
+        counter_examples=_counter_examples(labelset),
         inferred_area=bool(inferred),
         text=text,
     )
+
+
+def _counter_examples(labelset: LabelSet) -> int:
+    return sum(len(scene.counter_examples) for scene in labelset.all_scenes)
 
 
 def _heading(labelset: LabelSet) -> str:
@@ -45,6 +50,8 @@ def _heading(labelset: LabelSet) -> str:
         text += f" ({len(labelset.validation):,} of them for validation)"
     if difficult := sum(int(scene.difficult.sum()) for scene in scenes):
         text += f"; {difficult:,} marked as difficult"
+    if rejected := _counter_examples(labelset):
+        text += f"; {rejected:,} rejected, which are counter-examples"
     return text
 
 

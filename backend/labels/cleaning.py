@@ -55,6 +55,7 @@ def _take(labels: RawLabels, rows: list[int]) -> RawLabels:
         names=[labels.names[row] for row in rows],
         places=[labels.places[row] for row in rows],
         difficult=labels.difficult[rows],
+        rejected=labels.rejected[rows],
     )
 
 
@@ -90,6 +91,14 @@ def clip_to_raster(state: Cleaned, width: int, height: int) -> Cleaned:
     bounds = shapely.bounds(shapes)
     thin = ((bounds[:, 2:] - bounds[:, :2]).min(axis=1) < 1 - 1e-6) & ~is_point(state.shapes)
     return state.with_shapes(shapes).drop(thin, "less than a pixel wide on the raster")
+
+
+def split_rejected(state: Cleaned) -> tuple[Cleaned, Shapes]:
+    """The labels that are objects, and the shapes of the counter-examples."""
+    rejected = state.labels.rejected
+    return replace(state, labels=_take(state.labels, np.flatnonzero(~rejected).tolist())), state.shapes[
+        rejected
+    ]
 
 
 def keep_in_area(state: Cleaned, area: shapely.Geometry | None) -> Cleaned:

@@ -13,6 +13,7 @@ from rasterio.transform import Affine
 
 from backend.files import replacing
 from backend.geo.georef import reproject
+from backend.geo.vectors import pyogrio_path
 from backend.labels.pictures import LABEL_COLOUR, display_view, draw_shapes
 from backend.labels.scene import LabelSet, Scene, scaled, shape_array
 from backend.reporting import Reporter
@@ -84,7 +85,7 @@ def _write_layer(scenes: Sequence[Scene], path: Path) -> None:
     parts, owners = shapely.get_parts(areas, return_index=True)
     is_polygon = shapely.area(parts) > 0
     pyogrio.raw.write(
-        path,
+        pyogrio_path(path),
         shapely.to_wkb(parts[is_polygon]),
         [np.array([scenes[owner].name for owner in owners[is_polygon]], object)],
         ["image"],

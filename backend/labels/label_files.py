@@ -24,10 +24,10 @@ def _table(spec: str, class_field: str | None) -> Table | None:
 
 
 def read_layer(spec: str, class_field: str | None, default_layer: str | None = None) -> LabelLayer:
-    """A vector layer or a CSV, in its own coordinates."""
-    if table := _table(spec, class_field):
-        return table.labels
-    return name_layer(spec, read_vector(spec, default_layer), class_field)
+    """A vector layer or a CSV, in its own coordinates, without its rejected rows."""
+    table = _table(spec, class_field)
+    labels = table.labels if table else name_layer(spec, read_vector(spec, default_layer), class_field)
+    return labels.without(labels.rejected())
 
 
 def open_labels(
@@ -39,4 +39,4 @@ def open_labels(
         return lambda surface: read_voc(path, (surface.width, surface.height))
     if path.suffix.lower() == ".txt":
         return lambda surface: read_lines(path, (surface.width, surface.height), classes)
-    return (_table(spec, class_field) or read_layer(spec, class_field, default_layer)).on
+    return (_table(spec, class_field) or name_layer(spec, read_vector(spec, default_layer), class_field)).on

@@ -19,9 +19,28 @@ from backend.labels.formats.coco import read_coco
 from backend.labels.inferred_area import with_inferred_area
 from backend.labels.label_files import open_labels
 from backend.labels.listing import Listing
+from backend.labels.options import LabelOptions
 from backend.labels.scene import Dropped, LabelSet
 
 Source = str | Path
+
+
+def load_labels(options: LabelOptions, infer_area: bool = True) -> LabelSet:
+    """Check the label options of a command, and read the labels that they name.
+
+    Args:
+        options: Either a data set, or rasters with label files.
+        infer_area: Whether a raster with a label file and no area gets the area that its labels cover.
+            Otherwise the whole raster counts as labelled, as the images of a data set always do.
+
+    Raises:
+        RSDetectorError: If the options contradict each other, or no label can be used.
+    """
+    options.check()
+    common = (options.class_field, options.crs, options.geometry)
+    if options.data is not None:
+        return load_data(options.data, *common, options.areas[0] if options.areas else None)
+    return load_pairs(options.images, options.labels, options.areas, *common, infer_area)
 
 
 def load_pairs(
@@ -38,13 +57,8 @@ def load_pairs(
     `crs` overrides the rasters' own. `geometry` overrides the one that the labels suggest. An image with no
     area gets the ground that its labels cover, unless `infer_area` is false.
     """
+    LabelOptions(images, labels, areas).check()
     areas = areas or [None]
-    for option, values in (("--labels", labels), ("--area", areas)):
-        if not images or len(values) not in (1, len(images)):
-            raise RSDetectorError(
-                f"There are {len(images)} --image and {len(values)} {option}. Give one {option} for each "
-                "image, or one for them all."
-            )
     listing = Listing()
     area_layer = cache(read_area)
     label_file = cache(

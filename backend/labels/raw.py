@@ -23,6 +23,7 @@ class Label(NamedTuple):
     name: str
     place: str
     difficult: bool = False
+    rejected: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,8 @@ class RawLabels:
     names: Sequence[str]
     places: Sequence[str]
     difficult: Bools
+    rejected: Bools
+    """Rows that a person rejected. They are counter-examples, never objects."""
     oriented: bool = False
     """The format itself says that these are oriented boxes."""
     classes: Sequence[str] = ()
@@ -55,6 +58,7 @@ class RawLabels:
             [label.name for label in labels],
             [label.place for label in labels],
             np.array([label.difficult for label in labels], bool),
+            np.array([label.rejected for label in labels], bool),
             oriented,
             classes,
             notes,

@@ -1,7 +1,7 @@
 """The one type that every label format becomes: a raster, its labels and the ground that they cover."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -48,6 +48,8 @@ class Scene:
     """The fully labelled ground; None for the whole raster. A shape belongs to it if its centre does, but
     shapes that only reach into it are kept too."""
     area_is_inferred: bool = False
+    counter_examples: Shapes = field(default_factory=lambda: shape_array([]))
+    """Shapes that a person rejected. They are known not to be objects, and may lie outside `area`."""
 
     @property
     def frame(self) -> shapely.Polygon:

@@ -11,7 +11,7 @@ from backend.errors import RSDetectorError
 from backend.geo.georef import UNREFERENCED
 from backend.geo.surface import Surface
 from backend.geo.vectors import VectorLayer
-from backend.geometry.types import Shapes
+from backend.geometry.types import Bools, Shapes
 from backend.labels.raw import RawLabels, is_yes
 
 _CLASS_FIELDS = ("class", "class_name", "classname", "class name", "category", "label")
@@ -36,7 +36,29 @@ class LabelLayer:
         """These labels, with the layer's shapes as moved into other coordinates."""
         flags = self.column("difficult") or [""] * len(self.names)
         difficult = np.array([is_yes(flag) for flag in flags], bool)
-        return RawLabels(self.source, shapes, self.names, self.places, difficult, notes=(*self.notes, *notes))
+        notes = (*self.notes, *notes)
+        return RawLabels(
+            self.source, shapes, self.names, self.places, difficult, self.rejected(), notes=notes
+        )
+
+    def _is(self, field: str, *values: str) -> Bools:
+        texts = self.column(field) or [""] * len(self.names)
+        return np.array([text.strip().casefold() in values for text in texts], bool)
+
+    def rejected(self) -> Bools:
+        """The rows that a person rejected."""
+        return self._is("decision", "rejected") | self._is("status", "rejected")
+
+    def superseded(self) -> Bools:
+        """The candidates of a result that its review put aside without rejecting them."""
+        return self._is("status", "replaced", "excluded") & (self.column("score") is not None)
+
+    def without(self, unwanted: Bools) -> "LabelLayer":
+        rows = np.flatnonzero(~unwanted)
+        fields = {name: values[rows] for name, values in self.layer.fields.items()}
+        layer = VectorLayer(self.layer.shapes[rows], fields, self.layer.crs)
+        names, places = ([values[row] for row in rows] for values in (self.names, self.places))
+        return LabelLayer(self.source, layer, names, places, self.notes)
 
     def on(self, surface: Surface) -> RawLabels:
         shapes, crs, georef = self.layer.shapes, self.layer.crs, surface.georef
@@ -74,7 +96,8 @@ def name_layer(
     if not class_field and field is not None and field.casefold() == "label" and set(names) == {"1"}:
         field, names = None, [""] * count
     notes = (f"Classes come from the field {field!r}.",) if field and not class_field else ()
-    return LabelLayer(source, layer, names, places, notes)
+    labels = LabelLayer(source, layer, names, places, notes)
+    return labels.without(labels.superseded())
 
 
 def _texts(values: Any) -> list[str]:

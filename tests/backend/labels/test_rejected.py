@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+import shapely
+
+from backend.labels.check import check_labels
+from backend.labels.label_files import read_layer
+from backend.labels.load import load_pairs
+from tests.backend.labels.label_files import BOXES, boxes, write_image, write_layer, write_text
+from tests.backend.labels.recorder import Recorder
+
+
+def assert_second_is_rejected(labelset):
+    (scene,) = labelset.scenes
+    np.testing.assert_allclose(shapely.bounds(scene.shapes), BOXES[:1], atol=0.01)
+    np.testing.assert_allclose(shapely.bounds(scene.counter_examples), BOXES[1:], atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["l.gpkg", "l.geojson", "l.shp"])
+@pytest.mark.parametrize("field", ["decision", "DECISION", "status"])
+def test_a_rejected_row_is_a_counter_example(tmp_path, name, field):
+    labels = write_layer(tmp_path / name, boxes(BOXES), **{field: ["accepted", " Rejected"]})
+    labelset = load_pairs([write_image(tmp_path / "a.tif")], [labels])
+    assert_second_is_rejected(labelset)
+    check_labels(labelset, recorder := Recorder())
+    assert "1 rejected" in recorder.lines[0]
+    assert len(read_layer(str(labels), None).names) == 1
+
+
+def test_a_rejected_row_of_a_table_is_a_counter_example(tmp_path):
+    text = "xmin,ymin,xmax,ymax,Decision\n10,20,30,50,added\n100.5,40,140,60.25,REJECTED\n"
+    labels = write_text(tmp_path / "l.csv", text)
+    assert_second_is_rejected(load_pairs([write_image(tmp_path / "a.tif")], [labels]))
+
+
+@pytest.mark.parametrize("status", ["replaced", "excluded"])
+def test_a_candidate_that_the_review_put_aside_is_neither(tmp_path, status):
+    labels = write_layer(tmp_path / "l.gpkg", boxes(BOXES), status=["detected", status], score=[0.5, 0.5])
+    (scene,) = load_pairs([write_image(tmp_path / "a.tif")], [labels]).scenes
+    assert (len(scene.shapes), len(scene.counter_examples)) == (1, 0)
