@@ -6,14 +6,14 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import get_args
 
 import numpy as np
 
+from backend.devices import check_device
 from backend.errors import RSDetectorError
 from backend.geometry.objects import Objects
 from backend.geometry.types import Pixels
-from backend.inference.engines.base import Device, Engine
+from backend.inference.engines.base import Engine
 from backend.inference.engines.onnx_runtime import OnnxEngine
 from backend.modelfile.card import Card
 from backend.modelfile.layouts import Layout, Output, decode
@@ -130,10 +130,7 @@ def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int
 
     "auto" takes another only where it works, and a run of this many `tiles` pays for starting it.
     """
-    if device not in get_args(Device):
-        raise RSDetectorError(
-            f"There is no device named {device}. Choose one of: {', '.join(get_args(Device))}."
-        )
+    check_device(device)
     if device == "auto":
         device = _fastest_device(model, tiles)
     cores = cores or _usable_cores()

@@ -18,6 +18,9 @@ MAX_TILE_PX = 4096
 MIN_TILE_PX = 32
 RGB = ("red", "green", "blue")
 
+_FIRST_BUNDLED_MODELS = (("tree-crowns", "base", 1200, 1977), ("urban-trees", "towns", 350, 16778))
+"""The name, base model, steps and labels in the cards of the specialised models that predate that field."""
+
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 TileSide = Annotated[int, Field(ge=MIN_TILE_PX, le=MAX_TILE_PX)]
@@ -39,7 +42,7 @@ class Card(BaseModel):
     geometry: GeometryName = "box"
 
     resolution_m: Positive | None = None
-    """Ground metres per model pixel."""
+    """Metres on the ground per model pixel."""
     zoom: Positive = 1.0
     """Model pixels per raster pixel, where the model or the raster has no resolution."""
     tile_px: tuple[TileSide, TileSide]
@@ -57,10 +60,13 @@ class Card(BaseModel):
     point_spacing_px: Positive | None = None
     """For a point model: two points of one class nearer than this are one object."""
 
+    specialised: bool = False
+    """Whether its weights suit its own classes only, so that training on others starts from the backbone."""
+
     validation: dict[str, JsonValue] = Field(default_factory=dict)
-    """Figures on held-out ground, under the names that `backend.evaluate --json` uses."""
+    """Figures on the validation area, under the names that `backend.evaluate --json` uses."""
     training: dict[str, JsonValue] = Field(default_factory=dict)
-    """How the model was made: start, recipe, steps, seed, and what a later fine-tune must know."""
+    """How the model was made: base model, recipe, steps, seed, and what a later fine-tune must know."""
     credit: str = ""
     licence: str = ""
     known_failures: str = ""
@@ -77,6 +83,7 @@ class Card(BaseModel):
 
     @property
     def default_overlap_px(self) -> int:
+        """The overlap between tiles where the user gives none."""
         side = min(self.tile_px)
         return min(max(self.overlap_px or side // 8, MIN_TILE_PX // 2), side // 2)
 
@@ -118,4 +125,8 @@ def parse_card(text: str, source: str) -> Card:
             f"{source} has model format {fields['format_version']}, from a newer RS Detector; this one reads "
             f"up to format {FORMAT_VERSION}. Upgrade RS Detector."
         )
-    return build_card(fields, source)
+    card = build_card(fields, source)
+    origin = (card.name, *(card.training.get(key) for key in ("start", "steps", "labels")))
+    if "specialised" not in fields and origin in _FIRST_BUNDLED_MODELS:
+        return card.model_copy(update={"specialised": True})
+    return card

@@ -1,7 +1,7 @@
-"""Finding a model by name or path, and reading its card. Nothing is downloaded or unpickled."""
+"""Loading a model: its card, and how to read its output. Nothing is downloaded or unpickled."""
 
 from dataclasses import dataclass
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 
 from onnxruntime import InferenceSession
@@ -10,9 +10,9 @@ from backend.errors import RSDetectorError
 from backend.modelfile.card import CARD_KEY, Card, parse_card
 from backend.modelfile.foreign import Standardisation, describe_foreign
 from backend.modelfile.layouts import Layout
+from backend.modelfile.locations import BUNDLED_FOLDER, find_model
 from backend.modelfile.session import open_session
 
-BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 MAX_MODEL_BYTES = 2**31
 """The most that one ONNX file can hold."""
 
@@ -27,21 +27,6 @@ class Model:
     @property
     def is_bundled(self) -> bool:
         return self.path.parent == BUNDLED_FOLDER
-
-
-def bundled_models() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(BUNDLED_FOLDER.glob("*.onnx"))}
-
-
-def find_model(name_or_path: str | PathLike[str]) -> Path:
-    bundled = bundled_models()
-    path = bundled.get(fspath(name_or_path)) or Path(name_or_path)
-    if not path.is_file():
-        raise RSDetectorError(
-            f"There is no model {fspath(name_or_path)}. Give the path of an .onnx file, "
-            f"or one of the bundled models: {', '.join(bundled)}."
-        )
-    return path
 
 
 def load_model(name_or_path: str | PathLike[str]) -> Model:

@@ -4,9 +4,8 @@ import os
 
 import torch
 
+from backend.devices import TRAINING_DEVICES, check_device
 from backend.errors import RSDetectorError
-
-DEVICE_NAMES = ("auto", "cpu", "cuda", "mps")
 
 
 def _failure(device: torch.device) -> str | None:
@@ -25,8 +24,7 @@ def _failure(device: torch.device) -> str | None:
 
 def choose_device(name: str) -> torch.device:
     """`auto` takes the first of CUDA, MPS and the CPU that works. torchrun gives each process a GPU."""
-    if name not in DEVICE_NAMES:
-        raise RSDetectorError(f"There is no device named {name}. Choose one of: {', '.join(DEVICE_NAMES)}.")
+    check_device(name, TRAINING_DEVICES)
     for kind in ("cuda", "mps") if name == "auto" else (name,):
         device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if kind == "cuda" else kind)
         failure = _failure(device)

@@ -1,13 +1,12 @@
 """What the pipeline needs of anything that runs a network."""
 
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from backend.devices import Device as Device
 from backend.geometry.types import Pixels
-
-Device = Literal["auto", "cpu", "openvino", "cuda", "mps"]
 
 
 class Engine(Protocol):

@@ -7,7 +7,8 @@ from backend.errors import RSDetectorError
 from backend.geo.grid import MIN_OVERLAP_PX
 from backend.modelfile.card import CARD_KEY, MIN_TILE_PX, Card
 from backend.modelfile.deepness import export_deepness
-from backend.modelfile.load import bundled_models, load_model
+from backend.modelfile.load import load_model
+from backend.modelfile.locations import BUNDLED_FOLDER
 from tests.backend.detections import BOXES, assert_boxes, detect_layer, scene
 from tests.backend.rasters import write_raster
 from tests.backend.toy_models import write_model
@@ -64,10 +65,11 @@ def test_the_smallest_tile_allows_the_least_overlap():
 
 
 def test_bundled_models_are_small_and_credited():
-    assert "tree-crowns" in bundled_models()
-    for name, path in bundled_models().items():
+    bundled = {path.stem: path for path in BUNDLED_FOLDER.glob("*.onnx")}
+    assert "tree-crowns" in bundled
+    for name, path in bundled.items():
         card = load_model(name).card
-        assert card.name == name
+        assert (card.name, card.specialised) == (name, True)
         assert path.stat().st_size <= 7_000_000
         assert all([card.credit, card.licence, card.known_failures, card.validation, card.resolution_m])
 
