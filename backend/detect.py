@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from backend.console import EventsOption, parse_bands, reporting, run
-from backend.inference.engines.base import Device
+from backend.devices import Device
 
 
 def command(
@@ -20,6 +20,9 @@ def command(
     ] = None,
     min_score: Annotated[float | None, Option(help="From 0 to 1. Default: the model's threshold.")] = None,
     resolution: Annotated[float | None, Option(help="Metres a pixel. Default: the model's.")] = None,
+    pixel_size: Annotated[
+        float | None, Option(metavar="METRES", help="The pixel size of images that have no CRS.")
+    ] = None,
     bands: Annotated[
         str | None, Option(metavar="1,2,3", help="The band for each input of the model.")
     ] = None,
@@ -50,6 +53,7 @@ def command(
             area=area,
             min_score=min_score,
             resolution=resolution,
+            pixel_size=pixel_size,
             bands=parse_bands(bands),
             overlap=overlap,
             crs=crs,

@@ -1,4 +1,4 @@
-"""Where a raster's pixels lie on the ground.
+"""Where a raster's pixels lie on the map.
 
 `raster_px` is (column, row), continuous, from the outer corner of the first pixel. `map_xy` is (easting,
 northing) or (longitude, latitude) in the raster's CRS. Both are arrays of shape (..., 2).
@@ -67,9 +67,15 @@ def _near_longitude(longitudes: Floats, centre: float) -> Floats:
 
 
 class Georef:
-    """An affine grid of `size` (width, height) pixels."""
+    """An affine grid of `size` (width, height) pixels.
 
-    def __init__(self, transform: Affine, crs: CRS | None, size: tuple[int, int]) -> None:
+    `stated_pixel_m` is the size of a pixel as the user gave it, for a grid that has no CRS.
+    """
+
+    def __init__(
+        self, transform: Affine, crs: CRS | None, size: tuple[int, int], stated_pixel_m: float | None = None
+    ) -> None:
+        self.stated_pixel_m = stated_pixel_m
         self.transform = transform
         self.crs = crs
         self.size = size
@@ -97,9 +103,15 @@ class Georef:
         return shapely.transform(shapes, place)
 
     def measure(self, start_px: Floats, end_px: Floats) -> tuple[Floats, Floats]:
-        """Ground length in metres, and azimuth in degrees from true north, of N segments. Needs a CRS."""
+        """Length in metres, and azimuth in degrees from true north, of N segments.
+
+        Needs a CRS or a stated pixel size. With the latter, north is the top of the image.
+        """
         if self.crs is None:
-            raise ValueError("a raster with no CRS has no ground lengths")
+            if self.stated_pixel_m is None:
+                raise ValueError("a raster with no CRS and no pixel size has no lengths in metres")
+            right, down = (end_px - start_px).T * self.stated_pixel_m
+            return np.hypot(right, down), np.degrees(np.arctan2(right, -down))
         start, end = self.to_map(start_px), self.to_map(end_px)
         geodetic, ellipsoid = self.crs.geodetic_crs, self.crs.get_geod()
         if geodetic is None or ellipsoid is None:  # a local site grid
@@ -112,12 +124,22 @@ class Georef:
 
     @cached_property
     def pixel_size_m(self) -> tuple[float, float] | None:
-        """The ground length of the central pixel along a row and along a column. None without a CRS."""
-        if self.crs is None:
+        """The length of the central pixel along a row and along a column, or None if that is unknown."""
+        if self.crs is None and self.stated_pixel_m is None:
             return None
-        centre = np.tile(np.divide(self.size, 2), (2, 1))
-        lengths, _ = self.measure(centre - np.eye(2) / 2, centre + np.eye(2) / 2)
-        return float(lengths[0]), float(lengths[1])
+        across, down = self.pixel_sizes_m(np.divide([self.size], 2))[0].tolist()
+        return across, down
+
+    def pixel_sizes_m(self, raster_px: Floats) -> Floats:
+        """(N, 2): the length of a pixel along a row and along a column, at each of N points."""
+        centres, half = np.repeat(raster_px, 2, axis=0), np.tile(np.eye(2) / 2, (len(raster_px), 1))
+        return self.measure(centres - half, centres + half)[0].reshape(-1, 2)
+
+    def window(self, origin_px: ArrayLike, size: tuple[int, int]) -> "Georef":
+        """The same affine grid, from another pixel and of another size."""
+        a, b, _, d, e, _ = tuple(self.transform)[:6]
+        x, y = self.to_map(origin_px).tolist()
+        return Georef(Affine(a, b, x, d, e, y), self.crs, size, self.stated_pixel_m)
 
 
 class ControlPointGeoref(Georef):

@@ -1,18 +1,22 @@
 """The overlapping tiles that cover a view."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import shapely
 
 from backend.errors import RSDetectorError
 from backend.geometry.types import Bools, Floats, Ints
 
 MIN_OVERLAP_PX = 16
+"""What seam merging needs."""
 MAX_TILES = 20_000_000
 
 
 def check_tile_count(count: int, what: str) -> None:
+    """Refuse more than `MAX_TILES` tiles. `what` starts the message."""
     if count > MAX_TILES:
         raise RSDetectorError(
             f"{what} would take {count:,} tiles, and the limit for one run is {MAX_TILES:,}. "
@@ -35,26 +39,31 @@ class TileGrid:
 
     @classmethod
     def cover(
-        cls, size: tuple[int, int], tile_px: tuple[int, int], overlap_px: int, shift_px: int = 0
+        cls,
+        size: tuple[int, int],
+        tile_px: tuple[int, int],
+        overlap_px: int,
+        shift_px: int = 0,
+        within: Sequence[float] | None = None,
     ) -> Self:
-        """`shift_px` moves every seam towards the origin, which shows whether a result depends on them."""
-        if not MIN_OVERLAP_PX <= overlap_px <= min(tile_px) // 2:
-            raise RSDetectorError(
-                f"An overlap of {overlap_px} px does not suit tiles of {min(tile_px)} px. "
-                f"Give --overlap a value from {MIN_OVERLAP_PX} to {min(tile_px) // 2}."
-            )
-        strides = [tile - overlap_px for tile in tile_px]
+        """The grid over a view of `size`, or over the box `within` (x1, y1, x2, y2) of it.
+
+        `shift_px` moves every seam towards the origin, which shows whether a result depends on them.
+
+        Raises:
+            RSDetectorError: The grid would have more than `MAX_TILES` tiles.
+        """
+        box = np.clip(np.reshape((0, 0, *size) if within is None else within, (2, 2)), 0, size)
+        lasts = np.maximum(np.ceil(box[1]) - tile_px, 0).astype(np.int64)
+        firsts = np.minimum(box[0].astype(np.int64), lasts)
         inner = [
-            range(stride - shift_px % stride, side - tile, stride)
-            for side, tile, stride in zip(size, tile_px, strides, strict=True)
+            range(first + stride - shift_px % stride, last, stride)
+            for first, last, stride in zip(firsts, lasts, np.subtract(tile_px, overlap_px), strict=True)
         ]
         check_tile_count(
             (len(inner[0]) + 2) * (len(inner[1]) + 2), f"An image of {size[0]:,} x {size[1]:,} px"
         )
-        xs, ys = (
-            np.unique([0, *starts, max(side - tile, 0)])
-            for starts, side, tile in zip(inner, size, tile_px, strict=True)
-        )
+        xs, ys = (np.unique([firsts[axis], *inner[axis], lasts[axis]]) for axis in (0, 1))
         return cls(size, tile_px, overlap_px, xs, ys)
 
     def __len__(self) -> int:
@@ -66,6 +75,7 @@ class TileGrid:
         return len(self.ys), len(self.xs)
 
     def origin(self, index: int) -> tuple[int, int]:
+        """The top left corner (x, y) of a tile."""
         row, column = divmod(index, len(self.xs))
         return int(self.xs[column]), int(self.ys[row])
 
@@ -97,3 +107,20 @@ class TileGrid:
         for top, bottom, left, right in np.unique(np.column_stack([r1, r2, c1, c2]), axis=0):
             met[top:bottom, left:right] = True
         return met
+
+    def meeting(self, area: shapely.Geometry, inset_px: float = 0.0) -> Bools:
+        """(R, C): the tiles that meet polygons in `view_px`, not counting a rim of `inset_px` of each tile."""
+        shapely.prepare(area)
+        met = self.touching(shapely.bounds(shapely.get_parts(area)))
+        columns, rows = (span + np.array([inset_px, -inset_px]) for span in self.spans())
+        for row in np.flatnonzero(met.any(axis=1)):
+            left, right = columns[met[row]].T
+            met[row, met[row]] = shapely.intersects(
+                area, shapely.box(left, rows[row, 0], right, rows[row, 1])
+            )
+        return met
+
+    def origins(self, chosen: Bools) -> list[tuple[int, int]]:
+        """The top left corners (x, y) of the tiles that `chosen` (R, C) marks, row by row."""
+        rows, columns = np.nonzero(chosen)
+        return list(zip(self.xs[columns].tolist(), self.ys[rows].tolist(), strict=True))

@@ -129,13 +129,17 @@ def _without_specks(dataset: DatasetReader, bands: list[int], window: Window) ->
     return np.asarray(mask)
 
 
-def open_raster(source: str, crs: str | None = None) -> Raster:
+def open_raster(source: str, crs: str | None = None, pixel_size: float | None = None) -> Raster:
     """Read the header of anything that GDAL opens. `crs` takes the place of the raster's own."""
     handle, label = object(), without_secrets(source)
     address = str(Path(source).absolute()) if is_local_file(source) else source
     try:
         with borrow(address, handle) as dataset:
-            return _describe(dataset, source, address, handle, crs)
+            raster = _describe(dataset, source, address, handle, crs)
+        if raster.georef.crs is None:
+            raster.georef.stated_pixel_m = pixel_size
+            raster.georef.__dict__.pop("pixel_size_m", None)
+        return raster
     except (RasterioError, CPLE_BaseError) as error:
         if is_remote(source):
             problem = f"Cannot open {label}: {gdal_reason(error)}. Check the address and the connection."

@@ -7,11 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from affine import Affine
 
 from backend.errors import RSDetectorError
 from backend.geo.datasets import is_local_file
-from backend.geo.georef import Georef
 from backend.geo.mosaic import extents_px, group_mosaics
 from backend.geo.raster import Raster, open_raster
 from backend.geo.sample import sample
@@ -37,9 +35,7 @@ class Surface:
             origin = extents[:, :2].min(axis=0).round()
             self.extents = extents - np.tile(origin, 2)
             width, height = self.extents[:, 2:].max(axis=0).round().astype(int).tolist()
-            a, b, _, d, e, _ = tuple(self.georef.transform)[:6]
-            x, y = self.georef.to_map(origin).tolist()
-            self.georef = Georef(Affine(a, b, x, d, e, y), self.georef.crs, (width, height))
+            self.georef = self.georef.window(origin, (width, height))
         self.width, self.height = self.georef.size
 
     @property
@@ -117,17 +113,24 @@ def _expand(source: str) -> list[str]:
     return sorted(map(str, images)) or [source]
 
 
-def open_surfaces(sources: Sequence[str | PathLike[str]], crs: str | None = None) -> list[Surface]:
+def open_surfaces(
+    sources: Sequence[str | PathLike[str]], crs: str | None = None, pixel_size: float | None = None
+) -> list[Surface]:
     """Open files, folders and URLs, and join those that are tiles of one mosaic."""
     unique: dict[Path | str, str] = {}
     for name in (name for source in sources for name in _expand(fspath(source))):
         unique.setdefault(Path(name).resolve() if is_local_file(name) else name, name)
-    return [Surface(group) for group in group_mosaics([open_raster(name, crs) for name in unique.values()])]
+    return [
+        Surface(group)
+        for group in group_mosaics([open_raster(name, crs, pixel_size) for name in unique.values()])
+    ]
 
 
-def open_surface(source: str | PathLike[str], crs: str | None = None) -> Surface:
+def open_surface(
+    source: str | PathLike[str], crs: str | None = None, pixel_size: float | None = None
+) -> Surface:
     """Open one raster, or a folder that holds one mosaic."""
-    surfaces = open_surfaces([source], crs)
+    surfaces = open_surfaces([source], crs, pixel_size)
     if len(surfaces) > 1:
         raise RSDetectorError(
             f"{fspath(source)} holds {len(surfaces)} separate images, not one mosaic. Name them one by one."

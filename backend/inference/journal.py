@@ -14,7 +14,7 @@ import shapely
 from filelock import FileLock, Timeout
 
 from backend.errors import RSDetectorError
-from backend.files import write_failure
+from backend.files import companion, write_failure
 from backend.geometry.objects import Objects
 from backend.geometry.types import Bools
 from backend.inference.runner import TileResult
@@ -95,7 +95,7 @@ def cannot_resume(out: Path, what: str) -> RSDetectorError:
 
 
 def journal_folder(out: Path) -> Path:
-    return out.with_name(f".{out.name}.partial")
+    return companion(out, "partial")
 
 
 @contextmanager

@@ -9,9 +9,10 @@ import numpy as np
 import shapely
 import shapely.affinity
 
+from backend.errors import RSDetectorError
 from backend.geo.bands import choose_bands
 from backend.geo.coverage import OUTLINE_STEP_PX
-from backend.geo.grid import TileGrid
+from backend.geo.grid import MIN_OVERLAP_PX, TileGrid
 from backend.geo.surface import Surface
 from backend.geo.view import View
 from backend.geometry.objects import Objects
@@ -67,8 +68,14 @@ def view_for(
 
 
 def grid_for(view: View, card: Card, overlap_px: int | None = None, shift_px: int = 0) -> TileGrid:
+    """The model's tiles over a view. `overlap_px` overrides the card, and `shift_px` moves the seams."""
     if overlap_px is None:
         overlap_px = card.default_overlap_px
+    if not MIN_OVERLAP_PX <= overlap_px <= min(card.tile_px) // 2:
+        raise RSDetectorError(
+            f"An overlap of {overlap_px} px does not suit tiles of {min(card.tile_px)} px. "
+            f"Give --overlap a value from {MIN_OVERLAP_PX} to {min(card.tile_px) // 2}."
+        )
     return TileGrid.cover((view.width, view.height), card.tile_px, overlap_px, shift_px)
 
 
@@ -92,14 +99,7 @@ class TiledView:
     def wanted(self) -> Bools:
         """(rows, columns): the tiles that hold imagery and meet the area."""
         wanted = self.grid.touching(self.view.surface.extents * np.tile(self.view.scale, 2))
-        if self._area is not None:
-            wanted &= self.grid.touching(shapely.bounds(shapely.get_parts(self._area)))
-            columns, rows = self.grid.spans()
-            for row in np.flatnonzero(wanted.any(axis=1)):
-                left, right = columns[wanted[row]].T
-                tiles = shapely.box(left, rows[row, 0], right, rows[row, 1])
-                wanted[row, wanted[row]] = shapely.intersects(self._area, tiles)
-        return wanted
+        return wanted if self._area is None else wanted & self.grid.meeting(self._area)
 
     def beyond_area(self, store: TileStore) -> Bools:
         """The tiles that objects on the area's border reach into. Those must come out whole."""

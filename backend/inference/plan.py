@@ -13,6 +13,7 @@ import numpy as np
 import shapely
 
 from backend.errors import RSDetectorError
+from backend.geo.checks import check_scale_options, imagery_warnings
 from backend.geo.grid import check_tile_count
 from backend.geo.surface import Surface, open_surfaces
 from backend.geo.vectors import area_px, read_area
@@ -21,8 +22,6 @@ from backend.inference.detector import Detector
 from backend.inference.pipeline import FLOOR_SCORE, TiledView, grid_for, view_for
 from backend.modelfile.load import Model, load_model
 
-_COARSE_WARNING = 3
-"""Past this much upsampling, objects are too blurred for a model to be trusted."""
 _JOURNAL_VERSION = 3
 
 
@@ -46,6 +45,7 @@ class DetectOptions:
     overwrite: bool = False
     checkpoint: bool = True
     scheduler: str | None = None
+    pixel_size: float | None = None
 
 
 @dataclass(frozen=True)
@@ -112,12 +112,11 @@ def _digest(value: object) -> str:
 def make_plan(options: DetectOptions) -> Plan:
     if options.min_score is not None and not 0 <= options.min_score <= 1:
         raise RSDetectorError(f"--min-score {options.min_score} is out of range. Give a value from 0 to 1.")
-    if options.resolution is not None and not 0 < options.resolution < math.inf:
-        raise RSDetectorError(f"--resolution {options.resolution} is not a pixel size. Give metres, above 0.")
+    check_scale_options(options.resolution, options.pixel_size)
     if not options.rasters:
         raise RSDetectorError("No raster was given. Name at least one.")
     model = load_model(options.model)
-    surfaces = open_surfaces(options.rasters, options.crs)
+    surfaces = open_surfaces(options.rasters, options.crs, options.pixel_size)
     area = None if options.area is None else read_area(options.area)
     images = []
     for surface in surfaces:
@@ -134,35 +133,8 @@ def make_plan(options: DetectOptions) -> Plan:
             "Check that it covers the imagery and that its CRS is right."
         )
     min_score = model.card.threshold if options.min_score is None else options.min_score
-    return Plan(model, surfaces, images, tiles, min_score, _warnings(images, options))
-
-
-def _warnings(images: list[TiledView], options: DetectOptions) -> list[str]:
-    """Each kind once, for the first surface that it applies to."""
-    found: dict[str, str] = {}
-    for image in images:
-        surface, card = image.view.surface, image.card
-        pixel_m = surface.georef.pixel_size_m
-        if pixel_m is None and (options.resolution or card.resolution_m):
-            found.setdefault(
-                "unplaced",
-                f"{surface.name} has no CRS, so its ground resolution is unknown and it is read at a zoom of "
-                f"{card.zoom:g}. The model expects {options.resolution or card.resolution_m:g} m pixels. "
-                "If the raster has map coordinates, name their CRS with --crs.",
-            )
-        if pixel_m and card.resolution_m and max(pixel_m) > _COARSE_WARNING * card.resolution_m:
-            found.setdefault(
-                "coarse",
-                f"{surface.name} has {max(pixel_m):.3g} m pixels, {max(pixel_m) / card.resolution_m:.1f} "
-                "times "
-                f"coarser than the {card.resolution_m:.3g} m that {card.name} was trained on, so it will "
-                "miss "
-                "objects. Use finer imagery, or fine-tune the model on this imagery.",
-            )
-        if options.bands is None and surface.guessed_colours and len(surface.band_roles) == 4:
-            found.setdefault(
-                "colours",
-                f"{surface.name} has no colour tags, so its first three bands are read as red, green, blue. "
-                "If they are blue, green, red, give --bands 3,2,1.",
-            )
-    return list(found.values())
+    card = model.card
+    warnings = imagery_warnings(
+        [image.view.surface for image in images], options.bands, options.resolution, card.resolution_m
+    )
+    return Plan(model, surfaces, images, tiles, min_score, warnings)

@@ -63,7 +63,7 @@ def run_tiles(
             objects, cap_score = (Objects.empty(), None) if is_blank else next(found)
             if len(objects):
                 objects = _place(objects, patch, views[image][1], number, detector.card.kind)
-            imagery = _NOTHING if is_blank else None if patch.valid.all() else mask_outline(patch.valid)
+            imagery = _NOTHING if is_blank else _imagery(patch, views[image][1])
             results.append(TileResult(image, number, checksum(patch), objects, cap_score, imagery))
         return results
 
@@ -95,6 +95,11 @@ def _is_blank(patch: Patch) -> bool:
     """Whether a tile is all nodata, or all black or white, as an undeclared border is."""
     first = patch.pixels.flat[0]
     return not patch.valid.any() or bool(first in (0, 255) and (patch.pixels == first).all())
+
+
+def _imagery(patch: Patch, grid: TileGrid) -> shapely.Geometry | None:
+    valid = patch.valid[: grid.size[1], : grid.size[0]]
+    return None if valid.all() else mask_outline(valid)
 
 
 def _place(objects: Objects, patch: Patch, grid: TileGrid, number: int, geometry: Geometry) -> Objects:

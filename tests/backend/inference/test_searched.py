@@ -51,7 +51,7 @@ def test_blank_tiles_and_the_hole_of_a_mosaic_are_left_out(searched, tmp_path):
         (200, 0, ground(200, 200)),
         (0, 200, ground(200, 200) * 0),
     ]:
-        write_raster(folder / f"{x}_{y}.tif", pixels, transform=NORTH_UP * Affine.translation(x, y))
+        write_raster(folder / f"{x}_{y}.tif", pixels, transform=NORTH_UP @ Affine.translation(x, y))
     found = searched(folder)
     assert found.covers(shapely.box(0, 0, 400, 196))
     assert not found.intersects(shapely.box(0, 260, 140, 400) | shapely.box(205, 205, 400, 400))
