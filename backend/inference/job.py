@@ -1,10 +1,13 @@
 """The detection job: rasters and a model in, a vector file out."""
 
+import hashlib
+import json
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -23,11 +26,15 @@ from backend.inference.reading import read_tiles
 from backend.inference.runner import checksum
 from backend.reporting import SILENT, Reporter
 from backend.results.features import Features, Schema
+from backend.results.imagery import describe_imagery
 from backend.results.preview import Preview, check_preview
-from backend.results.vector_file import CANDIDATES, DETECTIONS, VectorFile
+from backend.results.record import CANDIDATES, DETECTIONS, SEARCHED, Record
+from backend.results.runs import Run, Stored
+from backend.results.vector_file import VectorFile, is_geopackage, output_path
 
 __all__ = ["DetectOptions", "DetectResult", "detect", "estimate"]
 
+_RECORDED_OPTIONS = ("resolution", "bands", "overlap", "crs", "min_score")
 _SPOT_CHECKS = 16
 _FEATURE_BATCH = 10_000
 
@@ -36,7 +43,7 @@ _FEATURE_BATCH = 10_000
 class DetectResult:
     out: Path
     counts: dict[str, int]
-    """Detections by class name, for the classes that were found."""
+    """The objects by class name, with the review of a result file applied."""
     min_score: float
 
 
@@ -64,7 +71,7 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
     started = time.monotonic()
     plan = make_plan(options)
     schema = Schema(plan.model.card, plan.surfaces)
-    destination = _check_outputs(options, plan, schema)
+    destination, layers = _check_outputs(options, plan, schema)
 
     counts: Counter[str] = Counter()
     with ExitStack() as stack:
@@ -73,24 +80,28 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
         journal = stack.enter_context(
             open_journal(destination.path, plan.fingerprint(), options.resume, options.checkpoint)
         )
-        stores = [JournalStore(journal, n) for n in range(len(plan.sweeps))]
+        stores = [JournalStore(journal, n) for n in range(len(plan.images))]
         _run_views(plan, runner, stores, destination.path, reporter)
         journal.db.commit()
         capped = journal.capped_tiles(plan.min_score)
-        preview = Preview([(sweep.view, sweep.area_px) for sweep in plan.sweeps]) if options.preview else None
+        preview = Preview([(image.view, image.area_px) for image in plan.images]) if options.preview else None
 
         def batches() -> Iterator[dict[str, Features]]:
-            yield dict.fromkeys(destination.layers, schema.features(Objects.empty(), plan.sweeps[0].view))
-            for sweep, objects in _merged(plan, stores, options.candidates, reporter):
+            yield dict.fromkeys(layers, schema.features(Objects.empty(), plan.images[0].view))
+            for image, objects in _merged(plan, stores, options.candidates, reporter):
                 accepted = objects.scores >= plan.min_score
-                layers = {DETECTIONS: objects[accepted], CANDIDATES: objects[~accepted]}
-                batch = {layer: schema.features(layers[layer], sweep.view) for layer in destination.layers}
+                parts = {DETECTIONS: objects[accepted], CANDIDATES: objects[~accepted]}
+                batch = {layer: schema.features(parts[layer], image.view) for layer in layers}
                 counts.update(batch[DETECTIONS].fields["class"])
                 if preview:
-                    preview.draw(sweep.view, layers[DETECTIONS])
+                    preview.draw(image.view, parts[DETECTIONS])
                 yield batch
+            for image, store in (
+                zip(plan.images, stores, strict=True) if is_geopackage(destination.path) else ()
+            ):
+                yield {SEARCHED: schema.searched(image.searched(store), image.view.surface)}
 
-        destination.write(batches(), schema, journal.folder / "output")
+        stored = destination.write(batches(), schema, journal.folder / "output")
     reporter.progress("Writing", 1, 1)
     if preview and options.preview:
         preview.save(Path(options.preview))
@@ -100,6 +111,9 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
             f"In {capped:,} tiles the model reached its own cap on objects in a tile, so some are missing. "
             "Export it without end-to-end suppression, or with a larger max_det."
         )
+    if stored is not None:
+        counts = Counter(stored.counts)
+        _report_review(stored, reporter)
     by_class = ", ".join(f"{name} {count:,}" for name, count in counts.most_common())
     reporter.info(
         f"Wrote {counts.total():,} objects to {destination.path}" + (f": {by_class}." if counts else ".")
@@ -117,12 +131,44 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
     return DetectResult(destination.path, dict(counts), plan.min_score)
 
 
-def _check_outputs(options: DetectOptions, plan: Plan, schema: Schema) -> VectorFile:
+def _report_review(stored: Stored, reporter: Reporter) -> None:
+    if stored.decisions:
+        reporter.info(f"Applied the {stored.decisions:,} decisions of the file's review.")
+    if stored.lost_values:
+        reporter.warn(
+            f"{stored.lost_values:,} earlier objects with values in your own fields were not found again, "
+            "and went with the earlier run. Accept an object in Review to keep it through reruns."
+        )
+
+
+def _record(options: DetectOptions, plan: Plan, schema: Schema, out: Path) -> Record:
+    card, given = plan.model.card, {name: getattr(options, name) for name in _RECORDED_OPTIONS}
+    rasters = [raster for surface in plan.surfaces for raster in surface.rasters]
+    return Record(
+        geometry=card.geometry,
+        classes=card.classes,
+        imagery=describe_imagery(rasters, out) if is_geopackage(out) else (),
+        model=plan.model.path.stem,
+        model_digest=hashlib.sha256(plan.model.path.read_bytes()).hexdigest()[:32],
+        options=json.loads(json.dumps({name: v for name, v in given.items() if v is not None}, default=str)),
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        threshold=plan.min_score,
+        floor=plan.floor_score if options.candidates else None,
+        spacing=schema.spacing(plan.images[0].view),
+    )
+
+
+def _check_outputs(options: DetectOptions, plan: Plan, schema: Schema) -> tuple[VectorFile, list[str]]:
+    """The destination, and its layers of objects."""
     if options.out is None:
         raise RSDetectorError("No output was given. Name a file with --out, such as objects.gpkg.")
+    out = output_path(Path(options.out))
     layers = [DETECTIONS, CANDIDATES] if options.candidates else [DETECTIONS]
-    destination = VectorFile(Path(options.out), layers, schema.crs, options.overwrite)
-    replaced = [] if destination.path.suffix.lower() == ".gpkg" else [destination.path]
+    written = (*layers, SEARCHED) if is_geopackage(out) else tuple(layers)
+    destination = VectorFile(
+        out, Run(_record(options, plan, schema, out), schema.crs, written, options.overwrite)
+    )
+    replaced = [] if is_geopackage(out) else [out]
     if options.preview:
         replaced.append(Path(options.preview))
     inputs = [Path(file) for surface in plan.surfaces for raster in surface.rasters for file in raster.files]
@@ -134,14 +180,14 @@ def _check_outputs(options: DetectOptions, plan: Plan, schema: Schema) -> Vector
             )
     if options.preview:
         check_preview(Path(options.preview), options.overwrite)
-    return destination
+    return destination, layers
 
 
 def _start_runner(plan: Plan, options: DetectOptions, stack: ExitStack) -> tuple[TileRunner, str]:
     """A runner, and where it runs."""
     if options.scheduler is None:
         detector = open_detector(plan.model, options.device, plan.tiles)
-        return local_runner(detector, plan.sweeps), detector.engine.label
+        return local_runner(detector, plan.images), detector.engine.label
     if find_spec("distributed") is None:
         raise RSDetectorError(
             '--scheduler needs Dask. Install it with pip install ".[cluster]" in the source folder.'
@@ -149,17 +195,17 @@ def _start_runner(plan: Plan, options: DetectOptions, stack: ExitStack) -> tuple
     from backend.inference.cluster import cluster_runner
 
     return stack.enter_context(
-        cluster_runner(options.scheduler, plan.model, options.device, plan.sweeps)
+        cluster_runner(options.scheduler, plan.model, options.device, plan.images)
     ), "a Dask cluster"
 
 
 def _announce(plan: Plan, device: str, reporter: Reporter, seconds: float | None = None) -> None:
     for warning in plan.warnings:
         reporter.warn(warning)
-    view = plan.sweeps[0].view
+    view = plan.images[0].view
     pixel_m = view.surface.georef.pixel_size_m
     resolution_m = pixel_m[0] / view.scale[0] if pixel_m else None
-    where = view.surface.name if len(plan.sweeps) == 1 else f"{len(plan.sweeps):,} separate images"
+    where = view.surface.name if len(plan.images) == 1 else f"{len(plan.images):,} separate images"
     reporter.info(
         f"{plan.model.card.name} on {where}: {plan.tiles:,} tile{'s' * (plan.tiles > 1)}"
         + (f" at {resolution_m:.3g} m a pixel" if resolution_m else "")
@@ -179,9 +225,9 @@ def _announce(plan: Plan, device: str, reporter: Reporter, seconds: float | None
 def _run_views(
     plan: Plan, runner: TileRunner, stores: list[JournalStore], out: Path, reporter: Reporter
 ) -> None:
-    done = [store.done(sweep.grid.shape) for sweep, store in zip(plan.sweeps, stores, strict=True)]
-    for sweep, store, mask in zip(plan.sweeps, stores, done, strict=True):
-        _spot_check(sweep, store, mask, out)
+    done = [store.done(image.grid.shape) for image, store in zip(plan.images, stores, strict=True)]
+    for image, store, mask in zip(plan.images, stores, done, strict=True):
+        _spot_check(image, store, mask, out)
     finished = sum(int(mask.sum()) for mask in done)
     if finished:
         reporter.info(f"Resuming after {finished:,} tiles.")
@@ -193,16 +239,16 @@ def _run_views(
         reporter.progress("Detecting", finished, max(plan.tiles, finished + 1))
 
     reporter.progress("Detecting", finished, max(plan.tiles, finished + 1))
-    run_views(plan.sweeps, runner, stores, plan.min_score, done, on_tile)
+    run_views(plan.images, runner, stores, plan.min_score, done, on_tile)
     reporter.progress("Detecting", finished, finished)
 
 
-def _spot_check(sweep: TiledView, store: JournalStore, done: Bools, out: Path) -> None:
+def _spot_check(image: TiledView, store: JournalStore, done: Bools, out: Path) -> None:
     """Read some finished tiles again: a raster on a server has no file date to compare."""
     numbers = np.flatnonzero(done)
     chosen = np.zeros_like(done)
     chosen.flat[numbers[:: max(1, len(numbers) // _SPOT_CHECKS)]] = True
-    for number, patch in read_tiles(sweep.view, sweep.grid, chosen):
+    for number, patch in read_tiles(image.view, image.grid, chosen):
         if checksum(patch) != store.checksum(number):
             raise cannot_resume(out, "the raster")
 
@@ -210,9 +256,9 @@ def _spot_check(sweep: TiledView, store: JournalStore, done: Bools, out: Path) -
 def _merged(
     plan: Plan, stores: list[JournalStore], candidates: bool, reporter: Reporter
 ) -> Iterator[tuple[TiledView, Objects]]:
-    for n, (sweep, store) in enumerate(zip(plan.sweeps, stores, strict=True)):
-        for objects in sweep.objects(store, plan.floor_score if candidates else plan.min_score):
-            share = min(float(objects.centres[:, 1].max()) / sweep.view.height, 1)
+    for n, (image, store) in enumerate(zip(plan.images, stores, strict=True)):
+        for objects in image.objects(store, plan.floor_score if candidates else plan.min_score):
+            share = min(float(objects.centres[:, 1].max()) / image.view.height, 1)
             reporter.progress("Writing", n + share, len(stores) * 1.25)
             for start in range(0, len(objects), _FEATURE_BATCH):
-                yield sweep, objects[start : start + _FEATURE_BATCH]
+                yield image, objects[start : start + _FEATURE_BATCH]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pyproj import CRS
 
 from backend.errors import RSDetectorError
-from backend.geo.georef import reproject
+from backend.geo.georef import Georef, reproject
 from backend.geo.surface import Surface
 from backend.geo.view import View
 from backend.geometry.objects import Objects
@@ -65,16 +65,35 @@ class Schema:
             fields |= kind.sizes(objects, lambda start, end: georef.measure(start / scale, end / scale))
         fields |= objects.extras
         shapes = kind.shapes(objects) if objects.outlines is None else objects.outlines
-        shapes = shapely.transform(
-            shapes, lambda xy: reproject(georef.to_map(xy / scale), georef.crs, self.crs)
-        )
-        if self.crs is not None and self.crs.is_geographic:
-            shapes = _in_one_piece(shapes)
-        shapes = shapely.orient_polygons(shapes)
+        shapes = self._on_map(shapes, georef, scale)
         if len(self._rasters) > 1:
             names = [r.name if self._names_are_unique else r.label for r in view.surface.rasters]
             fields["source"] = np.array(names, object)[view.surface.raster_at(objects.centres / view.scale)]
         return Features(shapes, fields)
+
+    def searched(self, area_px: shapely.Geometry, surface: Surface) -> Features:
+        """The polygons of an area in this surface's `raster_px`."""
+        parts = shapely.get_parts(area_px)
+        if (
+            type(surface.georef) is not Georef or surface.georef.crs != self.crs
+        ):  # A straight edge becomes a curve.
+            parts = shapely.segmentize(parts, max(surface.georef.size) / 50)
+        return Features(self._on_map(parts, surface.georef, (1.0, 1.0)), {})
+
+    def spacing(self, view: View) -> float:
+        """The model's least distance between two points, in the layer's units along x."""
+        middle = np.array([view.width, view.height]) / 2
+        steps = shapely.points(middle + np.array([[0, 0], [1, 0], [0, 1]]))
+        xy = shapely.get_coordinates(self._on_map(steps, view.surface.georef, view.scale))
+        return float(np.hypot(*(xy[1:, 0] - xy[0, 0]))) * self._card.spacing_px
+
+    def _on_map(self, shapes: Shapes, georef: Georef, scale: tuple[float, float]) -> Shapes:
+        shapes = shapely.transform(
+            shapes, lambda xy: reproject(georef.to_map(xy / scale), georef.crs, self.crs)
+        )
+        if self.crs is not None and self.crs.is_geographic and georef.crs != self.crs:
+            shapes = _in_one_piece(shapes)
+        return shapely.orient_polygons(shapes)
 
 
 def _in_one_piece(shapes: Shapes) -> Shapes:

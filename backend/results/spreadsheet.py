@@ -10,6 +10,7 @@ import shapely
 from pyproj import CRS
 
 from backend.geo.georef import parse_crs, reproject
+from backend.geo.vectors import pyogrio_path
 
 _BATCH = 20_000
 _NOT_LEFT_AS_TEXT = re.compile(
@@ -28,7 +29,7 @@ def as_text(value: str) -> str:
 
 def write_csv(staged: Path, layer: str, path: Path, crs: CRS | None) -> None:
     """The fields, then each centre as x, y and as longitude, latitude, then the geometry as WKT."""
-    info = pyogrio.read_info(staged, layer=layer)
+    info = pyogrio.read_info(pyogrio_path(staged), layer=layer)
     places = ["x", "y"] if crs is None else ["x", "y", "longitude", "latitude"]
     # The byte-order mark makes Excel read UTF-8.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
@@ -36,7 +37,7 @@ def write_csv(staged: Path, layer: str, path: Path, crs: CRS | None) -> None:
         writer.writerow([*info["fields"], *places, "WKT"])
         for start in range(0, info["features"], _BATCH):
             where = f"fid > {start} AND fid <= {start + _BATCH}"
-            _, _, wkb, fields = pyogrio.raw.read(staged, layer=layer, where=where)
+            _, _, wkb, fields = pyogrio.raw.read(pyogrio_path(staged), layer=layer, where=where)
             shapes = shapely.from_wkb(wkb)
             centres = shapely.get_coordinates(shapely.centroid(shapes))
             if crs is not None:

@@ -4,37 +4,37 @@ Features stream into a scratch GeoPackage. That is converted to the wanted forma
 moved into place.
 """
 
+import os
 import shutil
-import sqlite3
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyogrio
-import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
-from pyproj import CRS
 
 from backend.errors import RSDetectorError
-from backend.files import check_writable, publish, write_failure
+from backend.files import check_writable, move_all, publish, write_failure
+from backend.geo.vectors import pyogrio_path
 from backend.results.features import Features, Schema
-from backend.results.geopackage import replace_layers, table_kinds
+from backend.results.geopackage import CREATION, write_layer
+from backend.results.record import CANDIDATE, CANDIDATES, DETECTED, DETECTIONS, SEARCHED
+from backend.results.runs import Run, Stored, check_run, finish_new, store_run
 from backend.results.spreadsheet import write_csv
 
-DETECTIONS = "detections"
-CANDIDATES = "candidates"
-
 _BATCH = 10_000
-# QGIS 3.22 warns about GeoPackage versions after 1.3.
-_GEOPACKAGE: dict[str, Any] = {"driver": "GPKG", "dataset_options": {"VERSION": "1.2"}}
+_PROBE_BYTES = 2**16
+_STATUSES = {DETECTIONS: DETECTED, CANDIDATES: CANDIDATE}
 # Nine decimals of a degree are 0.1 mm; the usual seven would move a corner by a drone image's whole pixel.
 _GEOJSON: dict[str, Any] = {
     "driver": "GeoJSON",
     "layer_options": {"RFC7946": "YES", "COORDINATE_PRECISION": "9"},
 }
 _FORMATS: dict[str, dict[str, Any]] = {
-    ".gpkg": _GEOPACKAGE,
+    ".gpkg": CREATION,
     ".geojson": _GEOJSON,
     ".json": _GEOJSON,
     ".fgb": {"driver": "FlatGeobuf"},
@@ -44,31 +44,40 @@ _FORMATS: dict[str, dict[str, Any]] = {
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx", ".qpj")
 
 
+def output_path(out: Path) -> Path:
+    """A name with no extension means a GeoPackage."""
+    return out if out.suffix or os.path.isdir(out) else out.with_suffix(".gpkg")  # noqa: PTH112
+
+
+def is_geopackage(path: Path) -> bool:
+    """Only this format holds a whole result. The others hold `detections` alone."""
+    return path.suffix.lower() == ".gpkg"
+
+
 class VectorFile:
     """A destination. Making one checks it, and changes nothing on disk."""
 
-    def __init__(self, path: Path, layers: Sequence[str], crs: CRS | None, overwrite: bool) -> None:
-        self.path = path if path.suffix or path.is_dir() else path.with_suffix(".gpkg")
-        self.layers = layers
-        self._suffix = self.path.suffix.lower()
-        self._overwrite = overwrite
+    def __init__(self, path: Path, run: Run) -> None:
+        self.path, self._run, crs = path, run, run.crs
+        self._suffix = path.suffix.lower()
         check_writable(self.path)
         if self._suffix not in _FORMATS:
             raise RSDetectorError(
                 f"Cannot write {self.path}: {self._suffix} is not a supported format. "
                 f"Use {', '.join(_FORMATS)}."
             )
-        if len(layers) > 1 and self._suffix != ".gpkg":
+        if CANDIDATES in run.layers and not is_geopackage(path):
             raise RSDetectorError(
                 f"{self.path} holds one layer only, so no candidates. Write to a .gpkg file."
             )
         if _FORMATS[self._suffix] is _GEOJSON and (crs is None or crs.geodetic_crs is None):
             raise RSDetectorError(
                 f"Cannot write {self.path}: GeoJSON is in longitude and latitude, and the raster has no "
-                "place on "
-                "the globe. Write to a .gpkg file, or name the raster's CRS with --crs."
+                "place on the globe. Write to a .gpkg file, or name the raster's CRS with --crs."
             )
-        self._check_nothing_is_lost()
+        if self._is_existing_geopackage():
+            check_run(path, run)
+        self._check_no_file_is_lost()
 
     def _is_existing_geopackage(self) -> bool:
         return self._suffix == ".gpkg" and self.path.exists() and self.path.stat().st_size > 0
@@ -79,39 +88,31 @@ class VectorFile:
         )
         return [path for path in names if path.exists()]
 
-    def _check_nothing_is_lost(self) -> None:
-        remedy = "Add --overwrite to replace it, or choose another --out."
-        if self._is_existing_geopackage():
-            kinds = table_kinds(self.path)
-            for layer in self.layers:
-                if kinds.get(layer, "features") != "features":
-                    raise RSDetectorError(
-                        f"{self.path} has a table {layer} that is not a vector layer. Choose another --out."
-                    )
-                if layer in kinds and not self._overwrite:
-                    raise RSDetectorError(f"{self.path} already has the layer {layer}. {remedy}")
-        elif self._suffix != ".gpkg" and not self._overwrite:
+    def _check_no_file_is_lost(self) -> None:
+        if not is_geopackage(self.path) and not self._run.overwrite:
             for path in self._shapefile_parts() if self._suffix == ".shp" else [self.path]:
                 if path.exists():
-                    raise RSDetectorError(f"{path} already exists. {remedy}")
+                    raise RSDetectorError(
+                        f"{path} already exists. Add --overwrite to replace it, or choose another --out."
+                    )
 
-    def write(self, batches: Iterable[Mapping[str, Features]], schema: Schema, scratch: Path) -> None:
-        """Each batch holds features for every layer, and there is at least one batch.
+    def write(
+        self, batches: Iterable[Mapping[str, Features]], schema: Schema, scratch: Path
+    ) -> Stored | None:
+        """Write the run's layers. Each batch holds features for some of them, and each is in some batch.
 
-        `scratch` is a folder of our own, on the destination's volume.
+        `scratch` is a folder of our own, on the destination's volume. For a GeoPackage, this returns the
+        state of the result with its review applied.
         """
         shutil.rmtree(scratch, ignore_errors=True)
         try:
             (scratch / "finished").mkdir(parents=True)
             staged, finished = scratch / "staged.gpkg", scratch / "finished" / f"{DETECTIONS}{self._suffix}"
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "'crs' was not provided")
-                counts = self._stage(batches, schema, staged)
-                for layer in self.layers:
-                    self._convert(staged, layer, finished, schema, counts[layer])
-            self._check_nothing_is_lost()
-            self._publish(finished)
-        except (OSError, sqlite3.Error, DataSourceError, DataLayerError) as error:
+            counts = self._stage(batches, schema, staged)
+            for layer in self._run.layers:
+                self._convert(staged, layer, finished, schema, counts[layer])
+            return self._publish(finished)
+        except (OSError, DataSourceError, DataLayerError) as error:
             raise write_failure(self.path, error) from error
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
@@ -120,22 +121,17 @@ class VectorFile:
         self, batches: Iterable[Mapping[str, Features]], schema: Schema, staged: Path
     ) -> dict[str, int]:
         counts: dict[str, int] = {}
-        held: dict[str, list[Features]] = {layer: [] for layer in self.layers}
+        held: dict[str, list[Features]] = {layer: [] for layer in self._run.layers}
 
         def flush(layer: str) -> None:
             features = Features.concatenate(held[layer])
             held[layer].clear()
-            pyogrio.raw.write(
-                staged,
-                shapely.to_wkb(features.shapes),
-                list(features.fields.values()),
-                list(features.fields),
-                layer=layer,
-                geometry_type=schema.geometry_type,
-                crs=schema.crs.to_wkt() if schema.crs else None,
-                append=layer in counts,
-                layer_options={"SPATIAL_INDEX": "NO"},
-                **_GEOPACKAGE,
+            fields = features.fields
+            if is_geopackage(self.path) and layer in _STATUSES:
+                fields["status"] = np.full(len(features), _STATUSES[layer], object)
+            options = {"append": layer in counts, "layer_options": {"SPATIAL_INDEX": "NO"}}
+            write_layer(
+                staged, layer, features.shapes, fields, _type_of(layer, schema), schema.crs, **options
             )
             counts[layer] = counts.get(layer, 0) + len(features)
 
@@ -144,7 +140,7 @@ class VectorFile:
                 held[layer].append(features)
                 if sum(map(len, held[layer])) >= _BATCH or len(held[layer]) >= 1000:
                     flush(layer)
-        for layer in self.layers:
+        for layer in self._run.layers:
             if held[layer]:
                 flush(layer)
         return counts
@@ -153,52 +149,61 @@ class VectorFile:
         if self._suffix == ".csv":
             write_csv(staged, layer, finished, schema.crs)
             return
-        with pyogrio.raw.open_arrow(staged, layer=layer, batch_size=_BATCH, use_pyarrow=False) as (
-            meta,
-            stream,
-        ):
+        reading = pyogrio.raw.open_arrow(
+            pyogrio_path(staged), layer=layer, batch_size=_BATCH, use_pyarrow=False
+        )
+        with reading as (meta, stream), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided")
             pyogrio.raw.write_arrow(
                 stream,
-                finished,
+                pyogrio_path(finished),
                 layer=layer,
                 geometry_name=meta["geometry_name"],
-                geometry_type=schema.geometry_type,
+                geometry_type=_type_of(layer, schema),
                 crs=schema.crs.to_wkt() if schema.crs else None,
                 **_FORMATS[self._suffix],
             )
-        # Some of GDAL's writers do not report a disk that fills up while the file is being closed.
-        if count:
-            last = pyogrio.raw.read(finished, layer=layer, skip_features=count - 1)[2]
-            if len(last) != 1 or last[0] is None:
-                raise OSError("the file came out incomplete")
+        _check_complete(finished, layer, count)
 
-    def _publish(self, finished: Path) -> None:
+    def _publish(self, finished: Path) -> Stored | None:
         if self._is_existing_geopackage():
-            replace_layers(self.path, finished, self.layers)
-            return
-        if self._suffix == ".gpkg":
+            return store_run(self.path, finished, self._run)
+        self._check_no_file_is_lost()
+        stored = None
+        if is_geopackage(self.path):
+            stored = finish_new(finished, self.path, self._run)
             # SQLite would replay the leftovers of a deleted file into the new one.
             for leftover in ("-wal", "-shm", "-journal"):
-                self.path.with_name(self.path.name + leftover).unlink(missing_ok=True)
-        elif self._suffix == ".shp":
+                with suppress(OSError):
+                    self.path.with_name(self.path.name + leftover).unlink()
+        if self._suffix == ".shp":
             self._publish_shapefile(finished)
-            return
-        publish(finished, self.path)
+        else:
+            publish(finished, self.path)
+        return stored
 
     def _publish_shapefile(self, finished: Path) -> None:
         """The old .shp goes first and the new one comes last, so a mixed set of files never opens."""
         new = sorted(finished.parent.iterdir(), key=lambda part: part == finished)
-        moves = [(old, finished.parent / f"old{old.suffix}") for old in self._shapefile_parts()]
-        moves += [
-            (part, self.path if part == finished else self.path.with_suffix(part.suffix)) for part in new
-        ]
-        made = []
-        try:
-            for source, target in moves:
-                if source.exists():  # where letter case is ignored, each old part is listed twice
-                    publish(source, target)
-                    made.append((source, target))
-        except BaseException:
-            for source, target in reversed(made):
-                target.replace(source)
-            raise
+        # Where letter case is ignored, each old part is listed twice.
+        old = {part.resolve(): part for part in self._shapefile_parts()}.values()
+        moves = [(part, finished.parent / f"old{n}") for n, part in enumerate(old)]
+        move_all(
+            moves
+            + [(part, self.path if part == finished else self.path.with_suffix(part.suffix)) for part in new]
+        )
+
+
+def _type_of(layer: str, schema: Schema) -> str:
+    return "Polygon" if layer == SEARCHED else schema.geometry_type
+
+
+def _check_complete(finished: Path, layer: str, count: int) -> None:
+    """Some of GDAL's writers do not report a disk that fills up while the file is being closed."""
+    probe = finished.with_name("probe")
+    probe.write_bytes(bytes(_PROBE_BYTES))
+    probe.unlink()
+    if count:
+        last = pyogrio.raw.read(pyogrio_path(finished), layer=layer, skip_features=count - 1)[2]
+        if len(last) != 1 or last[0] is None:
+            raise OSError("the file came out incomplete")

@@ -1,0 +1,133 @@
+"""A user's edits of a review. Each returns what undoes it, as JSON types, so no process has to remember."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import shapely
+
+from backend.geometry.types import Floats
+from backend.results.layers import ResultLayers
+from backend.results.record import ACCEPTED, ADDED, CHECKED, DETECTED, DETECTIONS, REJECTED, REVIEW
+from backend.results.review import apply_review, matches, read_decisions
+
+Undo = list[dict[str, Any]]
+"""Rows as they were: a `layer` and an `id` and, unless the row is new, its `wkb` and `fields`."""
+
+
+@dataclass(frozen=True)
+class Item:
+    """An object under review."""
+
+    shape: shapely.Geometry
+    name: str
+    score: float | None = None
+    decision: str = ""
+    """Empty while nobody has judged it."""
+    review_id: int | None = None
+
+
+def items_in(file: ResultLayers, bounds: Floats) -> list[Item]:
+    """The decisions and the unjudged detections that touch a rectangle, the least confident first."""
+    fresh = file.read(DETECTIONS, ["class", "score"], "status = ?", [DETECTED], bounds)
+    decided = read_decisions(file, bounds)
+    items = [Item(*row) for row in zip(fresh.shapes, *fresh.fields.values(), strict=True)]
+    columns = (decided.fields[name] for name in ("class", "score", "decision"))
+    items += [Item(*row) for row in zip(decided.shapes, *columns, decided.ids.tolist(), strict=True)]
+    frame = shapely.box(*bounds)
+    touching = [item for item in items if frame.intersects(item.shape)]
+    return sorted(touching, key=lambda item: 2.0 if item.score is None else item.score)
+
+
+class Edit:
+    """One step of Undo. Call its methods in an open result, and then `finish`."""
+
+    def __init__(self, file: ResultLayers) -> None:
+        self._file = file
+        self._undo: Undo = []
+
+    def finish(self) -> Undo:
+        """Apply the edit to `detections`, and return what undoes it."""
+        apply_review(self._file)
+        return self._undo
+
+    def accept(self, item: Item, name: str | None = None) -> None:
+        """Keep an object, under its own class or another."""
+        self._save(
+            replace(item, name=name or item.name, decision=ADDED if item.decision == ADDED else ACCEPTED)
+        )
+
+    def reject(self, item: Item) -> None:
+        """An object that the user drew is simply taken away."""
+        if item.decision == ADDED and item.review_id is not None:
+            self._delete(REVIEW, item.review_id)
+        else:
+            self._save(replace(item, decision=REJECTED))
+
+    def add(self, shape: shapely.Geometry, name: str) -> None:
+        """Add an object that the model missed."""
+        self._save(Item(shape, name, decision=ADDED))
+
+    def reshape(self, item: Item, shape: shapely.Geometry) -> None:
+        """Move, resize or rotate an object. If it then is another, it is rejected and added anew."""
+        if item.decision == ADDED:
+            self._save(replace(item, shape=shape), min_match=None)
+        elif matches(self._file, np.array([item.shape]), np.array([shape]))[0]:
+            self.accept(replace(item, shape=shape))
+        else:
+            self.reject(item)
+            self.add(shape, item.name)
+
+    def check(self, bounds: Floats) -> None:
+        """Accept what is undecided in a rectangle, and record that every object in it is labelled."""
+        for item in items_in(self._file, bounds):
+            if not item.decision:
+                self.accept(item)
+        self._insert(CHECKED, shapely.box(*bounds), {})
+
+    def reopen(self, bounds: Floats) -> None:
+        """Take a rectangle out of the checked areas. Its decisions stay."""
+        frame, table = shapely.box(*bounds), self._file.table(CHECKED)
+        rows = table.read(list(table.fields), near=bounds)
+        for n, shape in enumerate(shapely.make_valid(rows.shapes)):
+            if shape.intersection(frame).area > 1e-6 * frame.area:
+                self._delete(CHECKED, int(rows.ids[n]))
+                for part in shapely.get_parts(shape.difference(frame)):
+                    if part.area > 1e-6 * frame.area:
+                        self._insert(CHECKED, part, {name: values[n] for name, values in rows.fields.items()})
+
+    def restore(self, undo: Undo) -> None:
+        """Undo an earlier edit."""
+        for row in reversed(undo):
+            table = self._file.table(row["layer"])
+            self._delete(row["layer"], row["id"])
+            if "wkb" in row:
+                fields = {name: value for name, value in row["fields"].items() if table.has_field(name)}
+                fields = {name: bytes(v) if isinstance(v, list) else v for name, v in fields.items()}
+                table.insert(shapely.from_wkb(row["wkb"]), fields, row["id"])
+
+    def _save(self, item: Item, **more: Any) -> None:
+        values = {"class": item.name, "decision": item.decision, "score": item.score, **more}
+        if item.review_id is not None and self._remember(REVIEW, item.review_id):
+            self._file.table(REVIEW).update(item.review_id, values, item.shape)
+        else:
+            self._insert(REVIEW, item.shape, values)
+
+    def _insert(self, layer: str, shape: shapely.Geometry, values: dict[str, Any]) -> None:
+        self._undo.append({"layer": layer, "id": self._file.table(layer).insert(shape, values)})
+
+    def _delete(self, layer: str, row_id: int) -> None:
+        if not self._remember(layer, row_id):
+            self._undo.append({"layer": layer, "id": row_id})
+        self._file.table(layer).delete(row_id)
+
+    def _remember(self, layer: str, row_id: int) -> bool:
+        """Returns whether the row exists."""
+        table = self._file.table(layer)
+        rows = table.read([name for name in table.fields if name != "applied"], "rowid = ?", [row_id])
+        if len(rows):
+            fields = {
+                name: list(v[0]) if isinstance(v[0], bytes) else v[0] for name, v in rows.fields.items()
+            }
+            self._undo.append({"layer": layer, "id": row_id, "wkb": rows.shapes[0].wkb_hex, "fields": fields})
+        return bool(len(rows))

@@ -1,0 +1,56 @@
+"""Comparing and measuring shapes that are stored in map coordinates."""
+
+import math
+
+import numpy as np
+import shapely
+from affine import Affine
+from pyproj import CRS
+
+from backend.geo.georef import Georef
+from backend.geometry.kinds import ORIENTED, Geometry
+from backend.geometry.matching import Pairs
+from backend.geometry.objects import Objects
+from backend.geometry.types import Floats, Shapes
+
+SAME_IOU = 0.5
+"""Boxes that overlap this much are one object."""
+_METRES_A_DEGREE = 111_320
+
+
+class MapFrame:
+    """Coordinates that are square on the ground near some shapes: the CRS's own or, for degrees, metres."""
+
+    def __init__(self, kind: Geometry, crs: CRS | None, spacing: float, near: Shapes) -> None:
+        self._kind, self._crs = kind, crs
+        # A box along a rotated raster's axes is turned on the map.
+        self._fitted = ORIENTED if kind.has_size else kind
+        self._origin = np.median(shapely.bounds(near)[:, :2], axis=0) if len(near) else np.zeros(2)
+        self._scale = np.ones(2)
+        if crs is not None and crs.is_geographic:
+            self._scale = np.array([math.cos(math.radians(self._origin[1])), 1]) * _METRES_A_DEGREE
+        self._distance = max(spacing * self._scale[0], 1e-6)
+
+    def _objects(self, shapes: Shapes) -> Objects:
+        return Objects.of(
+            self._fitted.fit(shapely.transform(shapes, lambda xy: (xy - self._origin) * self._scale))
+        )
+
+    def pairs(self, a: Shapes, b: Shapes) -> Pairs:
+        """The pairs that can be one object. `detections` indexes `a`, and `labels` indexes `b`."""
+        if not len(a) or not len(b):
+            return Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+        pairs = self._fitted.pairs(self._objects(a), self._objects(b), self._distance)
+        return self._fitted.close_enough(pairs, SAME_IOU)
+
+    def reach(self, shapes: Shapes) -> Floats:
+        """(N, 4): bounds that all the partners of each shape touch."""
+        return shapely.bounds(shapes) + np.tile(self._distance / self._scale, 2) * [-1, -1, 1, 1]
+
+    def sizes(self, shapes: Shapes) -> dict[str, Floats]:
+        """The size fields of shapes. There are none without a CRS."""
+        if self._crs is None or not len(shapes):
+            return {}
+        (x, y), (across, up) = self._origin, 1 / self._scale
+        georef = Georef(Affine(across, 0, x, 0, up, y), self._crs, (0, 0))
+        return self._kind.sizes(self._objects(shapes), georef.measure)

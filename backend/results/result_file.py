@@ -1,0 +1,119 @@
+"""The result file: opening one, its count and threshold, and whose imagery it is. See docs/results.md."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from pyproj import CRS
+
+from backend.errors import RSDetectorError
+from backend.files import replacing
+from backend.geometry.kinds import GEOMETRIES
+from backend.results.geopackage import open_geopackage, write_layer
+from backend.results.imagery import imagery_name, is_same_imagery
+from backend.results.layers import ResultLayers
+from backend.results.record import (
+    CANDIDATE,
+    CANDIDATES,
+    CHECKED,
+    DETECTED,
+    DETECTIONS,
+    REVIEW,
+    ImageRecord,
+    Record,
+)
+from backend.results.review import apply_review
+from backend.results.tables import Rows
+from backend.results.upgrade import load
+
+
+def is_read_only(path: Path) -> bool:
+    """Whether the file, or the folder in which SQLite keeps its journal, is closed to writing."""
+    return not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+
+
+@contextmanager
+def open_result(path: str | os.PathLike[str], write: bool = False) -> Iterator[ResultLayers]:
+    """Open a result file in one transaction, upgraded to the present format and with its review applied.
+
+    A caller that changes `review` or `checked` calls `apply_review` before it ends. Unless `write` is set, a
+    read-only file is opened as a temporary copy. Raises `RSDetectorError` for a file that is no result.
+    """
+    path = Path(path)
+    with tempfile.TemporaryDirectory() as folder:
+        opened = path
+        if path.is_file() and is_read_only(path):
+            if write:
+                raise RSDetectorError(f"{path} is read-only. Work on a copy in a folder of your own.")
+            opened = Path(shutil.copyfile(path, Path(folder, path.name)))
+        with open_geopackage(opened, write=True, name=path) as package:
+            file = load(package)
+            apply_review(file)
+            yield file
+
+
+def create_result(path: Path, record: Record, crs: CRS | None) -> None:
+    """Make a result with no objects, for labelling from nothing. A GeoPackage keeps its other layers."""
+    layer = (DETECTIONS, np.empty(0, object), {}, GEOMETRIES[record.geometry].vector_type, crs)
+
+    def fill(target: Path, is_new: bool) -> None:
+        with open_geopackage(target, write=True, name=path) as package:
+            if not is_new:
+                if DETECTIONS in package.kinds():
+                    raise RSDetectorError(f"{path} has a table {DETECTIONS} of its own. Choose another file.")
+                package.create_layer(*layer)
+            file = ResultLayers(package, record)
+            file.complete()
+            file.note()
+
+    if path.exists() and path.stat().st_size:
+        fill(path, False)
+        return
+    with replacing(path) as staged:
+        write_layer(staged, *layer)
+        fill(staged, True)
+
+
+def counts(file: ResultLayers) -> dict[str, int]:
+    """The rows of `detections` by class, the commonest first. This is the one count that everything shows."""
+    query = "SELECT ifnull(class, ''), count(*) FROM detections GROUP BY 1 ORDER BY 2 DESC, 1"
+    return {str(name): count for name, count in file.package.db.execute(query)}
+
+
+def model_objects(file: ResultLayers, min_score: float = 0.0) -> Rows:
+    """The model's own objects, whatever the review says of them, with their `class`, `score` and `status`."""
+    fields, where = ["class", "score", "status"], "model NOT NULL AND score >= ?"
+    return Rows.concatenate(
+        [file.read(layer, fields, where, [min_score]) for layer in (DETECTIONS, CANDIDATES)]
+    )
+
+
+def set_threshold(file: ResultLayers, threshold: float) -> None:
+    """Move the objects that nobody has judged between `detections` and `candidates`."""
+    lowest = file.record.threshold if file.record.floor is None else file.record.floor
+    if not lowest - 1e-9 <= threshold <= 1:
+        raise RSDetectorError(
+            f"{file.path} keeps objects with scores from {lowest:g} to 1, so its threshold cannot be "
+            f"{threshold:g}. Detect again with --candidates or a lower --min-score."
+        )
+    detections, candidates = (file.ensure_objects(layer) for layer in (DETECTIONS, CANDIDATES))
+    candidates.move(detections, "status = ? AND score >= ?", [CANDIDATE, threshold], {"status": DETECTED})
+    detections.move(candidates, "status = ? AND score < ?", [DETECTED, threshold], {"status": CANDIDATE})
+    file.note(threshold=threshold, floor=lowest)
+
+
+def is_reviewed(file: ResultLayers) -> bool:
+    """Whether the file holds any of the user's work."""
+    return any(file.has(layer) and file.table(layer).count() for layer in (REVIEW, CHECKED))
+
+
+def check_imagery(path: Path, record: Record, imagery: Sequence[ImageRecord], remedy: str) -> None:
+    """Refuse imagery other than that which the file was made from."""
+    if not is_same_imagery(record.imagery, imagery):
+        then, now = imagery_name(record.imagery), imagery_name(imagery)
+        other = f"and {now} is other imagery" if then != now else "whose pixels have changed since"
+        raise RSDetectorError(f"{path} was made on {then}, {other}. {remedy}")

@@ -1,0 +1,213 @@
+"""The rows of one GeoPackage layer, read and written through SQLite.
+
+Where Bandit is told to pass a statement, only our own constants and quoted names are written into it.
+"""
+
+import sqlite3
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from pyproj import CRS
+
+from backend.geo.georef import reproject
+from backend.geometry.types import Floats, Ints, Shapes
+
+_HEADER_BYTES = (8, 40, 56, 56, 72)
+"""Of a geometry, by the kind of envelope that its flags name."""
+_EMPTY_FLAG = 0x10
+
+
+def quote(name: str) -> str:
+    """A name as SQL writes it."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _wkb(blob: bytes | None) -> bytes | None:
+    return None if blob is None else blob[_HEADER_BYTES[blob[3] >> 1 & 7] :]
+
+
+@lru_cache(maxsize=1)
+def _envelope(blob: bytes) -> tuple[float, ...]:
+    """Min x, max x, min y and max y."""
+    if blob[3] >> 1 & 7:
+        return struct.unpack_from("<4d" if blob[3] & 1 else ">4d", blob, 8)
+    x1, y1, x2, y2 = shapely.from_wkb(blob[8:]).bounds
+    return x1, x2, y1, y2
+
+
+def add_spatial_functions(db: sqlite3.Connection) -> None:
+    """Supply the functions that the triggers of a GeoPackage's spatial index call."""
+    db.create_function("ST_IsEmpty", 1, lambda blob: blob is None or bool(blob[3] & _EMPTY_FLAG))
+    for n, name in enumerate(("ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY")):
+        db.create_function(name, 1, lambda blob, n=n: _envelope(blob)[n])
+    # Every geometry repeats its layer's SRS id in bytes 4 to 8, in the byte order that its flags give.
+    db.create_function(
+        "with_srs",
+        2,
+        lambda blob, srs: blob and blob[:4] + struct.pack("><"[blob[3] & 1] + "i", srs) + blob[8:],
+    )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Features that have a geometry. Each field is an array of Python values, with None for NULL."""
+
+    ids: Ints
+    shapes: Shapes
+    fields: Mapping[str, NDArray[Any]]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Any) -> "Rows":
+        return Rows(self.ids[rows], self.shapes[rows], {name: v[rows] for name, v in self.fields.items()})
+
+    @classmethod
+    def none(cls, fields: Iterable[str]) -> "Rows":
+        """What a layer that does not exist holds."""
+        return cls(np.empty(0, np.int64), np.empty(0, object), {name: np.empty(0, object) for name in fields})
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Rows"]) -> "Rows":
+        """The parts must have the same fields."""
+        fields = {name: np.concatenate([part.fields[name] for part in parts]) for name in parts[0].fields}
+        return cls(np.concatenate([p.ids for p in parts]), np.concatenate([p.shapes for p in parts]), fields)
+
+    def numbers(self, name: str) -> Floats:
+        """A field as floats, with NaN for NULL."""
+        return self.fields[name].astype(np.float64)
+
+
+class Table:
+    """A layer of features. Shapes go in and come out in `crs`, whichever CRS the layer is stored in."""
+
+    def __init__(self, db: sqlite3.Connection, name: str, own_crs: CRS | None, crs: CRS | None) -> None:
+        self.db, self.name = db, name
+        self._own_crs, self._crs = own_crs, crs
+        self.geometry_column, self.vector_type, self.srs_id = db.execute(
+            "SELECT column_name, geometry_type_name, srs_id FROM gpkg_geometry_columns "
+            "WHERE lower(table_name) = ?",
+            [name],
+        ).fetchone()
+        self._sql, self._geom = f"main.{quote(name)}", quote(self.geometry_column)
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The SQL type of each field, without the id and the geometry."""
+        columns = self.db.execute(
+            "SELECT name, type FROM pragma_table_info(?, 'main') WHERE NOT pk", [self.name]
+        )
+        return {name: kind for name, kind in columns if name != self.geometry_column}
+
+    def has_field(self, name: str) -> bool:
+        """Letter case does not count, as in SQL."""
+        return name.lower() in map(str.lower, self.fields)
+
+    def add_fields(self, fields: Mapping[str, str]) -> None:
+        """Add those that are missing."""
+        for name, kind in fields.items():
+            if not self.has_field(name):
+                self.db.execute(f"ALTER TABLE {self._sql} ADD COLUMN {quote(name)} {kind}")
+
+    def count(self) -> int:
+        return int(self.db.execute(f"SELECT count(*) FROM {self._sql}").fetchone()[0])  # nosec B608
+
+    def read(
+        self,
+        fields: Sequence[str] = (),
+        where: str = "1",
+        values: Sequence[Any] = (),
+        near: Floats | None = None,
+    ) -> Rows:
+        """The rows that meet the SQL condition `where`, in the order of their ids. A missing field is NULL.
+
+        With `near`, (N, 4) bounds, rows that touch none of them may be left out.
+        """
+        columns = "".join(f", {quote(name) if self.has_field(name) else 'NULL'}" for name in fields)
+        condition = f"({where}) AND {self._near(near)}"
+        query = f"SELECT rowid, {self._geom}{columns} FROM {self._sql} WHERE {condition}"  # nosec B608
+        found = self.db.execute(query, values).fetchall()
+        table = np.array(found, object).reshape(len(found), len(fields) + 2)
+        table = table[np.argsort(table[:, 0].astype(np.int64))]
+        shapes = shapely.from_wkb(np.array([_wkb(blob) for blob in table[:, 1]], object), on_invalid="fix")
+        if self._own_crs != self._crs:
+            shapes = shapely.transform(shapes, lambda xy: reproject(xy, self._own_crs, self._crs))
+        rows = Rows(table[:, 0].astype(np.int64), shapes, dict(zip(fields, table.T[2:], strict=True)))
+        return rows[~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)]
+
+    def _near(self, bounds: Floats | None) -> str:
+        index = f"rtree_{self.name}_{self.geometry_column}"
+        has_index = self.db.execute(
+            "SELECT 1 FROM sqlite_master WHERE lower(name) = lower(?)", [index]
+        ).fetchone()
+        if bounds is None or not has_index or self._own_crs != self._crs:
+            return "1"
+        self.db.execute("CREATE TEMP TABLE IF NOT EXISTS near (x1, y1, x2, y2)")
+        self.db.execute("DELETE FROM temp.near")
+        self.db.executemany("INSERT INTO temp.near VALUES (?, ?, ?, ?)", np.reshape(bounds, (-1, 4)).tolist())
+        return (
+            f"rowid IN (SELECT id FROM temp.near CROSS JOIN main.{quote(index)} "  # nosec B608
+            "WHERE maxx >= x1 AND minx <= x2 AND maxy >= y1 AND miny <= y2)"
+        )
+
+    def _blob(self, shape: shapely.Geometry) -> bytes:
+        shape = shapely.transform(shape, lambda xy: reproject(xy, self._crs, self._own_crs))
+        x1, y1, x2, y2 = shape.bounds
+        self._grow(x1, y1, x2, y2)
+        return struct.pack("<2sBBi4d", b"GP", 0, 0b11, self.srs_id, x1, x2, y1, y2) + shapely.to_wkb(shape)
+
+    def _grow(self, *bounds: float) -> None:
+        """Programs take a layer's extent from the catalogue."""
+        self.db.execute(
+            "UPDATE gpkg_contents SET min_x = min(ifnull(min_x, :x1), :x1), "
+            "min_y = min(ifnull(min_y, :y1), :y1), max_x = max(ifnull(max_x, :x2), :x2), "
+            "max_y = max(ifnull(max_y, :y2), :y2) WHERE lower(table_name) = :name",
+            {**dict(zip(("x1", "y1", "x2", "y2"), bounds, strict=True)), "name": self.name},
+        )
+
+    def insert(self, shape: shapely.Geometry, values: Mapping[str, Any], row_id: int | None = None) -> int:
+        """Add a row, and return its id."""
+        names = "".join(f", {quote(name)}" for name in values)
+        marks = ", ?" * len(values)
+        statement = f"INSERT INTO {self._sql} (rowid, {self._geom}{names}) VALUES (?, ?{marks})"  # nosec B608
+        return int(self.db.execute(statement, [row_id, self._blob(shape), *values.values()]).lastrowid or 0)
+
+    def update(self, row_id: int, values: Mapping[str, Any], shape: shapely.Geometry | None = None) -> None:
+        """Change some of a row's fields and, if one is given, its shape."""
+        values = {**values, **({} if shape is None else {self.geometry_column: self._blob(shape)})}
+        if values:
+            settings = ", ".join(f"{quote(name)} = ?" for name in values)
+            statement = f"UPDATE {self._sql} SET {settings} WHERE rowid = ?"  # nosec B608
+            self.db.execute(statement, [*values.values(), int(row_id)])
+
+    def set_field(self, name: str, value: Any, where: str = "1") -> None:
+        """Give a field one value in all the rows that meet an SQL condition."""
+        self.db.execute(f"UPDATE {self._sql} SET {quote(name)} = ? WHERE {where}", [value])  # nosec B608
+
+    def delete(self, row_id: int) -> None:
+        self.db.execute(f"DELETE FROM {self._sql} WHERE rowid = ?", [int(row_id)])  # nosec B608
+
+    def move(self, target: "Table", where: str, values: Sequence[Any], changes: Mapping[str, Any]) -> None:
+        """Move rows to a layer in the same CRS, with all their fields but for the `changes`."""
+        rows = f"FROM {self._sql} WHERE {where}"
+        extent = self.db.execute(
+            f"SELECT min(ST_MinX(g)), min(ST_MinY(g)), max(ST_MaxX(g)), max(ST_MaxY(g)), count(*) "  # nosec B608
+            f"FROM (SELECT {self._geom} AS g {rows} AND NOT ST_IsEmpty({self._geom}))",
+            values,
+        ).fetchone()
+        if not extent[4]:
+            return
+        target._grow(*extent[:4])
+        target.add_fields(self.fields)
+        kept = [quote(name) for name in self.fields if name not in changes]
+        names = ", ".join([target._geom, *kept, *map(quote, changes)])
+        selection = ", ".join([f"with_srs({self._geom}, {target.srs_id:d})", *kept, *"?" * len(changes)])
+        statement = f"INSERT INTO {target._sql} ({names}) SELECT {selection} {rows}"  # nosec B608
+        self.db.execute(statement, [*changes.values(), *values])
+        self.db.execute(f"DELETE {rows}", values)
