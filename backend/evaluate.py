@@ -17,7 +17,7 @@ def command(
         list[str] | None, Option(metavar="RASTER", help="A labelled raster. Repeatable.")
     ] = None,
     labels: Annotated[list[str] | None, Option(metavar="VECTOR", help="The reference labels.")] = None,
-    area: Annotated[list[str] | None, Option(metavar="VECTOR", help="Score only this ground.")] = None,
+    area: Annotated[list[str] | None, Option(metavar="VECTOR", help="Score only this area.")] = None,
     class_field: Annotated[str | None, Option(help="The labels' field that holds the class.")] = None,
     geometry: Annotated[
         GeometryName | None, Option(help="Compare as this, not as what was detected.")

@@ -32,7 +32,7 @@ class SasamVariant:
     shared_width: int = 128
     box_width: int = 64
     is_quick: bool = False
-    """A host with little to learn: a cut backbone, a top-down neck, and one head for all levels."""
+    """A base network with little to learn: a cut backbone, a top-down neck, and one head for all levels."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """ARFCA, adaptive receptive field coordinate attention (Fu et al. 2022, DOI 10.3788/gzxb20225112.1210003).
 
 Dilated branches see different fields, and gates pooled along each axis choose among them at every pixel.
-The paper outputs the selection alone; here it is added through a gate, so that it can join a trained host.
+The paper outputs the selection alone; here it is added through a gate, so it can join a trained network.
 """
 
 import math

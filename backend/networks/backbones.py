@@ -44,7 +44,7 @@ class StagedBackbone(nn.Module):
 
 
 def c2f_backbone(bands: int, variant: SasamVariant) -> StagedBackbone:
-    """The host of C2PSA-SASAM, in the shape of YOLOv8n."""
+    """The backbone of C2PSA-SASAM, in the shape of YOLOv8n."""
     w3, w4, w5 = variant.widths
     return StagedBackbone(
         nn.Sequential(ConvNorm(bands, 16, 3, 2), ConvNorm(16, 32, 3, 2), C2f(32, 32, 1, True)),
@@ -105,7 +105,7 @@ def _create_features(name: str, bands: int, strides: tuple[int, ...], pretrained
             raise
         raise RSDetectorError(
             f"Cannot get the pretrained weights of {name} ({type(error).__name__}). Check the network "
-            "and the proxy, or leave out --arch and --backbone: the default start needs no download."
+            "and the proxy, or leave out --arch and --backbone: the default backbone needs no download."
         ) from error
 
 

@@ -105,7 +105,7 @@ class SPPF(nn.Module):
 
 
 class Gate(nn.Module):
-    """x + gamma * update, with a learnt gamma for each channel. At gamma 0 the update changes nothing."""
+    """x + gamma * update, with a learned gamma for each channel. At gamma 0 the update changes nothing."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

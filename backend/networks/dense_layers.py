@@ -10,17 +10,17 @@ from backend.networks.architecture import STRIDES, SasamVariant
 from backend.networks.blocks import ConvNorm, PerLevel, batch_norm, depthwise
 from backend.networks.dense_head import BINS, SHAPE_VALUES, DenseHead
 
-_STARTING_SCORE = 0.01
-"""The published start is a hundred times lower, and a few hundred steps do not climb out of it."""
+_INITIAL_SCORE = 0.01
+"""The published initial score is a hundred times lower, and a few hundred steps do not climb out of it."""
 
 
 def _regression_branch(inputs: int, width: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(ConvNorm(inputs, width, 3), ConvNorm(width, width, 3), nn.Conv2d(width, outputs, 1))
 
 
-def _starting_sides() -> Tensor:
+def _initial_sides() -> Tensor:
     """Boxes start three strides wide. Equal biases would start them at fifteen, where small objects overlap
-    them too little to teach much."""
+    them too little to give a useful gradient."""
     return -0.5 * torch.arange(BINS).repeat(4)
 
 
@@ -49,7 +49,7 @@ class BranchedHead(DenseHead):
                 self.get_parameter(f"classes.{level}.4.bias").fill_(
                     math.log(5 / classes / (640 / stride) ** 2)
                 )
-                self.get_parameter(f"sides.{level}.2.bias").copy_(_starting_sides())
+                self.get_parameter(f"sides.{level}.2.bias").copy_(_initial_sides())
 
     def class_rows(self) -> dict[str, Tensor]:
         rows = torch.arange(self.class_count)[None]
@@ -63,7 +63,7 @@ class BranchedHead(DenseHead):
 
 
 class SharedHead(DenseHead):
-    """One set of filters for all levels, so that every object teaches them. Each level has its own norm."""
+    """One set of filters for all levels, so that every object trains them. Each level has its own norm."""
 
     def __init__(self, variant: SasamVariant, classes: int, oriented: bool) -> None:
         super().__init__(classes, oriented)
@@ -75,8 +75,8 @@ class SharedHead(DenseHead):
         with torch.no_grad():
             for parameter in self.outputs.parameters():
                 parameter.mul_(0.3)
-            self.get_parameter("outputs.sides.bias").copy_(_starting_sides())
-            self.get_parameter("outputs.classes.bias").fill_(math.log(_STARTING_SCORE))
+            self.get_parameter("outputs.sides.bias").copy_(_initial_sides())
+            self.get_parameter("outputs.classes.bias").fill_(math.log(_INITIAL_SCORE))
 
     def class_rows(self) -> dict[str, Tensor]:
         return {

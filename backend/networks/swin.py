@@ -52,8 +52,8 @@ class WindowAttention(nn.Module):
         self.project = nn.Linear(width, width)
         self.offset_bias = nn.Parameter(torch.empty((2 * WINDOW - 1) ** 2, self.heads))
         nn.init.trunc_normal_(self.offset_bias, std=0.02)
-        places = torch.cartesian_prod(torch.arange(WINDOW), torch.arange(WINDOW))
-        dy, dx = (places[:, None] - places + WINDOW - 1).unbind(2)
+        positions = torch.cartesian_prod(torch.arange(WINDOW), torch.arange(WINDOW))
+        dy, dx = (positions[:, None] - positions + WINDOW - 1).unbind(2)
         self.register_buffer("offset_index", (dy * (2 * WINDOW - 1) + dx).flatten(), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:

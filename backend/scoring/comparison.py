@@ -7,10 +7,10 @@ import numpy as np
 import shapely
 
 from backend.geometry import matching
-from backend.geometry.kinds import GEOMETRIES, Geometry
+from backend.geometry.kinds import Geometry
 from backend.geometry.matching import UNMATCHED, Pairs
 from backend.geometry.objects import Objects
-from backend.geometry.types import Bools, Floats, GeometryName, Ints
+from backend.geometry.types import Bools, Floats, Ints
 from backend.labels.scene import Scene
 
 ANY_SIZE = (0.0, np.inf)
@@ -32,7 +32,7 @@ class Comparison:
     """Labels and detections in the same square units, with the same class indexes."""
 
     name: str
-    geometry: GeometryName
+    kind: Geometry
     labels: Objects
     difficult: Bools
     detections: Objects
@@ -45,10 +45,6 @@ class Comparison:
     def __post_init__(self) -> None:
         order = np.argsort(-self.detections.scores, kind="stable")
         object.__setattr__(self, "detections", self.detections[order])
-
-    @property
-    def kind(self) -> Geometry:
-        return GEOMETRIES[self.geometry]
 
     def _in_area(self, objects: Objects) -> Bools:
         if self.area is None:
@@ -66,7 +62,7 @@ class Comparison:
 
     @cached_property
     def candidates(self) -> Pairs:
-        """Of any two classes."""
+        """The pairs of a detection and a label, of any two classes, that could match."""
         return self.kind.pairs(self.detections, self.labels, self.match_distance, self.difficult)
 
     def outcomes(self, ious: Floats | list[float], sizes: tuple[float, float] = ANY_SIZE) -> list[Outcome]:
@@ -86,6 +82,7 @@ class Comparison:
         return outcomes
 
     def errors(self, outcome: Outcome, threshold: float, iou: float) -> "Errors":
+        """Return the misses and the false detections of an outcome, at one score threshold."""
         kept = self.detections.scores >= threshold
         missed = outcome.wanted.copy()
         missed[outcome.label_of[outcome.hit & kept]] = False

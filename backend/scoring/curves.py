@@ -12,28 +12,35 @@ _RECALL_STEPS = np.linspace(0, 1, 101)
 
 @dataclass(frozen=True)
 class Counts:
+    """Labels that were found and missed, and detections that were false, at one threshold."""
+
     found: int
     missed: int
     false: int
 
     @property
     def labels(self) -> int:
+        """The number of labels."""
         return self.found + self.missed
 
     @property
     def detections(self) -> int:
+        """The number of detections."""
         return self.found + self.false
 
     @property
     def precision(self) -> float:
+        """The share of detections that are right."""
         return self.found / max(self.detections, 1)
 
     @property
     def recall(self) -> float:
+        """The share of labels that were found."""
         return self.found / max(self.labels, 1)
 
     @property
     def f1(self) -> float:
+        """The harmonic mean of precision and recall."""
         return 2 * self.found / max(self.labels + self.detections, 1)
 
     @property
@@ -42,6 +49,7 @@ class Counts:
         return (self.detections - self.labels) / self.labels if self.labels else None
 
     def as_json(self) -> dict[str, float | None]:
+        """Return the counts and the shares by name."""
         names = "precision recall f1 found missed false labels detections count_error"
         return {name: getattr(self, name) for name in names.split()}
 
@@ -56,10 +64,12 @@ class Curve:
 
     @classmethod
     def of(cls, scores: Floats, hits: Bools, labels: int) -> Self:
+        """Build a curve from detections in any order."""
         order = np.argsort(-scores, kind="stable")
         return cls(scores[order], hits[order], labels)
 
     def at(self, threshold: float) -> Counts:
+        """Count the detections whose score is at least `threshold`."""
         kept = self.hits[self.scores >= threshold]
         found = int(kept.sum())
         return Counts(found, self.labels - found, len(kept) - found)

@@ -11,7 +11,7 @@ from rasterio.transform import Affine
 from backend.errors import RSDetectorError
 from backend.geo.georef import Georef, reproject
 from backend.geo.vectors import read_area
-from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.kinds import BOX, GEOMETRIES, ORIENTED, POINT, Geometry
 from backend.geometry.objects import Objects
 from backend.geometry.types import Bools, Floats, GeometryName, Ints, Shapes
 from backend.labels import cleaning
@@ -54,13 +54,13 @@ class Detections:
             ) from None
         return cls(layer, scores, [spelling.get(name, UNNAMED) for name in raw_names])
 
-    def geometry(self, shapes: Shapes) -> GeometryName | None:
+    def kind(self, shapes: Shapes) -> Geometry | None:
         """What the detections are, given their shapes in square units; None if there are none."""
         if not len(shapes):
             return None
         if is_point(shapely.get_geometry(shapes, 0)).any():
-            return "point"
-        return "oriented" if self.layer.column("azimuth") or cleaning.are_oriented(shapes) else "box"
+            return POINT
+        return ORIENTED if self.layer.column("azimuth") or cleaning.are_oriented(shapes) else BOX
 
     def classes(self, labelled: Sequence[str]) -> tuple[tuple[str, ...], Ints]:
         """The classes to score, and each detection's place among them."""
@@ -96,18 +96,21 @@ def score_on_scenes(
         rows = np.flatnonzero(_is_placed(shapes) & ((bounds[:, :2] < size) & (bounds[:, 2:] > 0)).all(axis=1))
         placed.append((scene, rows, scaled(shapes[rows], scene.square_scale)))
     everything = np.concatenate([shapes for *_, shapes in placed])
-    geometry = _geometry(geometry or detections.geometry(everything), labelset.geometry)
-    distance = None if GEOMETRIES[geometry].has_size else MatchDistance.choose(scenes, match_distance_m)
+    kind = _common_kind(geometry, detections.kind(everything), labelset.kind)
+    distance = None if kind.has_size else MatchDistance.choose(scenes, match_distance_m)
     classes, class_of = detections.classes(labelset.classes)
     comparisons = []
     for scene, rows, shapes in placed:
-        objects = Objects.of(GEOMETRIES[geometry].fit(shapes), class_of[rows], detections.scores[rows])
-        comparisons.append(compare_scene(scene, objects, classes, geometry, distance))
-    return Scores(comparisons, classes, geometry, threshold, iou, str(distance) if distance else None)
+        objects = Objects.of(kind.fit(shapes), class_of[rows], detections.scores[rows])
+        comparisons.append(compare_scene(scene, objects, classes, kind, distance))
+    return Scores(comparisons, classes, kind, threshold, iou, str(distance) if distance else None)
 
 
-def _geometry(of_detections: GeometryName | None, of_labels: GeometryName) -> GeometryName:
-    return (of_detections or of_labels) if GEOMETRIES[of_labels].has_size else of_labels
+def _common_kind(requested: GeometryName | None, detected: Geometry | None, labelled: Geometry) -> Geometry:
+    """Labels with no size can be compared only by distance, whatever was requested or detected."""
+    if not labelled.has_size:
+        return labelled
+    return GEOMETRIES[requested] if requested else detected or labelled
 
 
 def score_on_map(
@@ -134,18 +137,18 @@ def score_on_map(
 
     shapes = to_metres(detections.layer.layer.shapes, detections.layer.layer.crs)
     rows = _is_placed(shapes)
-    geometry = _geometry(geometry or detections.geometry(shapes[rows]), label_geometry)
+    kind = _common_kind(geometry, detections.kind(shapes[rows]), GEOMETRIES[label_geometry])
     classes, class_of = detections.classes(labelled)
-    objects = Objects.of(GEOMETRIES[geometry].fit(shapes[rows]), class_of[rows], detections.scores[rows])
-    truth = Objects.of(GEOMETRIES[geometry].fit(state.shapes), class_indexes(state.labels.names, classes))
+    objects = Objects.of(kind.fit(shapes[rows]), class_of[rows], detections.scores[rows])
+    truth = Objects.of(kind.fit(state.shapes), class_indexes(state.labels.names, classes))
     if match_distance_m is None:
         gaps = neighbour_distances(truth.centres)
         spacing = np.median(gaps) if len(gaps) else np.inf
         match_distance_m = float(f"{np.clip(spacing / 2, *_DEFAULT_RANGE_M):.2g}")
-    distance = None if GEOMETRIES[geometry].has_size else str(MatchDistance(match_distance_m, in_metres))
+    distance = None if kind.has_size else str(MatchDistance(match_distance_m, in_metres))
     difficult = state.labels.difficult
-    comparison = Comparison(labels.source, geometry, truth, difficult, objects, area, match_distance_m)
-    return Scores([comparison], classes, geometry, threshold, iou, distance), state.dropped, notes
+    comparison = Comparison(labels.source, kind, truth, difficult, objects, area, match_distance_m)
+    return Scores([comparison], classes, kind, threshold, iou, distance), state.dropped, notes
 
 
 def _metric_frame(

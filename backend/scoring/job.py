@@ -124,7 +124,7 @@ def _load(options: EvaluateOptions, reporter: Reporter) -> LabelSet:
         area = options.areas[0] if options.areas else None
         labelset = load_data(options.data, options.class_field, options.crs, options.geometry, area)
     else:
-        # Scoring only the ground around the labels would hide most false alarms, so none is inferred.
+        # Scoring only the area around the labels would hide most false alarms, so none is inferred.
         pairs = (options.images, options.labels, options.areas)
         labelset = load_pairs(*pairs, options.class_field, options.crs, options.geometry, infer_area=False)
     check_labels(labelset, reporter)
@@ -174,5 +174,5 @@ def _score_layer(spec: str, options: EvaluateOptions, reporter: Reporter) -> Sco
         scores, dropped, notes = score_on_map(detections, labels, area, *rules)
         reporter.info("\n".join([*notes, *dropped_lines(dropped)]))
     if len(detections.scores) and not any(len(scene.candidates.labels) for scene in scores.comparisons):
-        reporter.warn(f"Nothing in {spec} is near any label. Check that both cover the same ground and CRS.")
+        reporter.warn(f"Nothing in {spec} is near any label. Check that both cover the same area and CRS.")
     return scores

@@ -7,7 +7,7 @@ from itertools import compress, count
 import numpy as np
 import shapely
 
-from backend.geometry.kinds import GEOMETRIES, ORIENTED
+from backend.geometry.kinds import GEOMETRIES, ORIENTED, POINT
 from backend.geometry.objects import Objects
 from backend.geometry.types import Floats, GeometryName
 from backend.inference.detector import Detector
@@ -34,40 +34,48 @@ def score_model(
     min_score: float = FLOOR_SCORE,
     reporter: Reporter = SILENT,
 ) -> Scores:
-    """Detect in each scene's labelled ground, and match the merged result against its labels.
+    """Detect in each scene's labelled area, and match the merged result against its labels.
 
-    `classes` are those of the whole label set, of which `scenes` may show only some. `geometry` and
-    `threshold` default to the model's; if either the model or the labels have only points, centres are
-    matched by distance. Detections down to `min_score` draw the precision-recall curve.
+    Args:
+        detector: The model on an engine.
+        scenes: The labelled scenes.
+        classes: The classes of the whole label set, of which `scenes` may show only some.
+        geometry: What to compare as, by default the model's. If either side has only points, it is points.
+        threshold: The score from which a detection counts, by default the model's.
+        iou: The overlap at which a box counts as found.
+        match_distance_m: The distance within which a point counts as found. By default it suits the labels.
+        bands: The band numbers to give the model.
+        resolution_m: The pixel size at which to run the model, by default its own.
+        min_score: Detections down to this score draw the precision-recall curve.
+        reporter: Receives the progress.
     """
     card = detector.card
-    if not card.kind.has_size or any(is_point(scene.shapes).any() for scene in scenes):
-        geometry = "point"
-    geometry = geometry or card.geometry
+    has_sizes = card.kind.has_size and not any(is_point(scene.shapes).any() for scene in scenes)
+    kind = GEOMETRIES[geometry or card.geometry] if has_sizes else POINT
     threshold = card.threshold if threshold is None else threshold
     scored, class_of = align_classes(card.classes, _labelled_classes(scenes, classes or ()))
-    distance = None if GEOMETRIES[geometry].has_size else MatchDistance.choose(scenes, match_distance_m)
+    distance = None if kind.has_size else MatchDistance.choose(scenes, match_distance_m)
 
-    sweeps = []
+    tiled_views = []
     for scene in scenes:
         view = view_for(scene.surface, card, bands, resolution_m)
         area = _search_area(scene, 0.0 if distance is None else distance.px(scene))
-        sweeps.append(TiledView(view, grid_for(view, card), card, area))
-    tiles, finished = sum(int(sweep.wanted().sum()) for sweep in sweeps), count(1)
+        tiled_views.append(TiledView(view, grid_for(view, card), card, area))
+    tiles, finished = sum(int(tiled.wanted().sum()) for tiled in tiled_views), count(1)
     detections = detect_views(
-        sweeps,
+        tiled_views,
         detector,
         min(min_score, threshold),
         lambda: reporter.progress("Scoring", min(next(finished), tiles), tiles + 1),
     )
 
     comparisons = []
-    for scene, sweep, found in zip(scenes, sweeps, detections, strict=True):
-        found = _rescaled(found, np.divide(scene.square_scale, sweep.view.scale))
+    for scene, tiled, found in zip(scenes, tiled_views, detections, strict=True):
+        found = _rescaled(found, np.divide(scene.square_scale, tiled.view.scale))
         found = replace(found, classes=class_of[found.classes])
-        comparisons.append(compare_scene(scene, found, scored, geometry, distance))
+        comparisons.append(compare_scene(scene, found, scored, kind, distance))
     reporter.progress("Scoring", tiles + 1, tiles + 1)
-    return Scores(comparisons, scored, geometry, threshold, iou, None if distance is None else str(distance))
+    return Scores(comparisons, scored, kind, threshold, iou, None if distance is None else str(distance))
 
 
 def _labelled_classes(scenes: Sequence[Scene], classes: Sequence[str]) -> Sequence[str]:

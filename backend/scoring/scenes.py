@@ -1,4 +1,4 @@
-"""Sets a scene's labels beside detections, in pixels that are square on the ground."""
+"""Sets a scene's labels beside detections, in pixels that are square in metres."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 import shapely
 
-from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.kinds import Geometry
 from backend.geometry.objects import Objects
-from backend.geometry.types import GeometryName
 from backend.labels.inferred_area import neighbour_distances
 from backend.labels.scene import Scene, centres_of
 from backend.scoring.comparison import Comparison
@@ -31,7 +30,7 @@ class MatchDistance:
 
     @classmethod
     def choose(cls, scenes: Sequence[Scene], given: float | None) -> Self:
-        """By default, half the usual distance between neighbouring labels, which suits any model."""
+        """Take the `given` distance, or else half the usual distance between neighbouring labels."""
         sizes = [_pixel_m(scene) for scene in scenes]
         in_metres = all(sizes)
         if given is not None:
@@ -47,6 +46,7 @@ class MatchDistance:
         return cls(float(f"{value:.2g}"), in_metres)
 
     def px(self, scene: Scene) -> float:
+        """Return the distance in the scene's pixels."""
         return self.value / ((self.in_metres and _pixel_m(scene)) or 1.0)
 
     def __str__(self) -> str:
@@ -57,17 +57,25 @@ def compare_scene(
     scene: Scene,
     detections: Objects,
     classes: Sequence[str],
-    geometry: GeometryName,
+    kind: Geometry,
     distance: MatchDistance | None,
 ) -> Comparison:
-    """`detections` are at the scene's `square_scale`, and index `classes`, which hold all the scene's too."""
+    """Set a scene's labels beside its detections.
+
+    Args:
+        scene: The labelled scene.
+        detections: Objects at the scene's `square_scale`, whose class indexes refer to `classes`.
+        classes: The classes to score. They include all those of the scene.
+        kind: The geometry as which both are compared.
+        distance: The match distance, for a geometry with no size.
+    """
     scale = scene.square_scale
     return Comparison(
         name=scene.name,
-        geometry=geometry,
-        labels=scene.objects(geometry, classes, scale),
+        kind=kind,
+        labels=scene.objects(kind.name, classes, scale),
         difficult=scene.difficult,
-        detections=GEOMETRIES[geometry].convert(detections),
+        detections=kind.convert(detections),
         area=None if scene.area is None else shapely.transform(scene.area, lambda xy: xy * scale),
         match_distance=0.0 if distance is None else distance.px(scene),
         scene=scene,

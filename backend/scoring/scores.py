@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from backend.geometry.kinds import GEOMETRIES, Geometry
+from backend.geometry.kinds import Geometry
 from backend.geometry.matching import UNMATCHED
 from backend.geometry.types import GeometryName, Ints
 from backend.scoring.comparison import ANY_SIZE, Comparison, Errors, Outcome
@@ -19,11 +19,11 @@ SIZES = {"small": (0.0, 32.0**2), "medium": (32.0**2, 96.0**2), "large": (96.0**
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Each figure is worked out when first asked for, so a training loop pays only for those it reads."""
+    """Detections compared with labels. Each figure is worked out when it is first asked for."""
 
     comparisons: Sequence[Comparison]
     classes: tuple[str, ...]
-    geometry: GeometryName
+    kind: Geometry
     threshold: float
     iou: float = 0.5
     """The overlap that counts as found. The mAPs use their own."""
@@ -31,16 +31,17 @@ class Scores:
     """For points, as a person reads it: "6 m"."""
 
     @property
-    def kind(self) -> Geometry:
-        """The class of the geometry that was compared."""
-        return GEOMETRIES[self.geometry]
+    def geometry(self) -> GeometryName:
+        """The name of the geometry that was compared."""
+        return self.kind.name
 
     def at(self, threshold: float) -> "Scores":
         """The same detections at another score threshold."""
         return replace(self, threshold=threshold)
 
     @cached_property
-    def _outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[Outcome]:
+        """For each comparison, what became of each detection."""
         return [scene.outcomes([self.iou])[0] for scene in self.comparisons]
 
     def _curves(self, outcomes: Sequence[Outcome]) -> list[Curve]:
@@ -66,7 +67,8 @@ class Scores:
 
     @cached_property
     def class_curves(self) -> list[Curve]:
-        return self._curves(self._outcomes)
+        """The precision-recall curve of each class."""
+        return self._curves(self.outcomes)
 
     @cached_property
     def curve(self) -> Curve:
@@ -80,30 +82,37 @@ class Scores:
 
     @cached_property
     def counts(self) -> Counts:
+        """The counts at the threshold, over all classes."""
         return self.curve.at(self.threshold)
 
     @property
     def found(self) -> int:
+        """The number of labels that a detection matches."""
         return self.counts.found
 
     @property
     def missed(self) -> int:
+        """The number of labels that no detection matches."""
         return self.counts.missed
 
     @property
     def false(self) -> int:
+        """The number of detections that match no label."""
         return self.counts.false
 
     @property
     def precision(self) -> float:
+        """The share of detections that are right."""
         return self.counts.precision
 
     @property
     def recall(self) -> float:
+        """The share of labels that were found."""
         return self.counts.recall
 
     @property
     def f1(self) -> float:
+        """The harmonic mean of precision and recall."""
         return self.counts.f1
 
     @cached_property
@@ -114,6 +123,7 @@ class Scores:
 
     @property
     def best_f1(self) -> float:
+        """F1 at `best_threshold`."""
         return self.curve.at(self.best_threshold).f1
 
     @property
@@ -142,10 +152,12 @@ class Scores:
 
     @property
     def map50(self) -> float | None:
+        """The mean average precision at IoU 0.5. None for points."""
         return self._maps().get("map50")
 
     @property
     def map50_95(self) -> float | None:
+        """The mean average precision over IoUs from 0.5 to 0.95. None for points."""
         return self._maps().get("map50_95")
 
     @cached_property
@@ -162,7 +174,7 @@ class Scores:
     @cached_property
     def errors(self) -> list[Errors]:
         """One per comparison."""
-        pairs = zip(self.comparisons, self._outcomes, strict=True)
+        pairs = zip(self.comparisons, self.outcomes, strict=True)
         return [scene.errors(outcome, self.threshold, self.iou) for scene, outcome in pairs]
 
     def confusion(self) -> Ints:
@@ -178,6 +190,7 @@ class Scores:
         return matrix
 
     def per_class(self) -> list[dict[str, Any]]:
+        """Return the name, the counts and the average precisions of each class."""
         return [
             {
                 "name": name,
@@ -190,7 +203,7 @@ class Scores:
 
     def as_json(self) -> dict[str, Any]:
         """docs/scoring.md describes each key."""
-        rule = {"match_distance": self.match_distance} if not self.kind.has_size else {"iou": self.iou}
+        rule = {"iou": self.iou} if self.kind.has_size else {"match_distance": self.match_distance}
         return {
             **self.counts.as_json(),
             "threshold": self.threshold,

@@ -15,6 +15,7 @@ _MAP_TITLES = {
 
 
 def figure(value: float | None) -> str:
+    """Format a share, or a dash for one that is unknown."""
     return "-" if value is None else f"{value:.3f}"
 
 
@@ -25,6 +26,11 @@ def _signed_share(value: float | None) -> str:
 def rule(scores: Scores) -> str:
     """What counted as found."""
     return scores.kind.matching_rule(scores.iou, scores.match_distance)
+
+
+def object_count(scores: Scores) -> str:
+    """Say how many labels the figures rest on, as in "43 objects"."""
+    return f"{scores.counts.labels:,} object{'s' * (scores.counts.labels != 1)}"
 
 
 def headline(scores: Scores) -> dict[str, str]:
@@ -49,7 +55,7 @@ def class_table(scores: Scores) -> list[list[str]]:
     counts = {"labels": "Labels", "found": "Found", "missed": "Missed", "false": "False"}
     shares = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
     shares |= (
-        {"average_precision": "AP"} if not scores.kind.has_size else {"map50": "AP50", "map50_95": "AP50-95"}
+        {"map50": "AP50", "map50_95": "AP50-95"} if scores.kind.has_size else {"average_precision": "AP"}
     )
     return [["Class", *counts.values(), *shares.values(), "Count error"]] + [
         [
@@ -63,15 +69,28 @@ def class_table(scores: Scores) -> list[list[str]]:
 
 
 def summarise(scores: Scores) -> str:
+    """Return the figures as lines for a terminal, with advice on the threshold."""
     figures = headline(scores)
     groups = [["Precision", "Recall", "F1"], ["Found", "Missed", "False", "Count error"], [*figures][7:]]
-    lines = [rule(scores) + (f", with scores from {scores.threshold:.3g} up." if scores.threshold else ".")]
+    lowest = f", with scores from {scores.threshold:.3g} up" if scores.threshold else ""
+    lines = [f"{rule(scores)}{lowest}. The figures rest on {object_count(scores)}."]
     lines += ["  " + "   ".join(f"{t} {figures[t]}" for t in group if figures[t] != "-") for group in groups]
     if figure(scores.best_f1) != figures["F1"]:
         lines.append(f"  A threshold of {scores.best_threshold:.3f} would give F1 {scores.best_f1:.3f} here.")
     if len(scores.classes) > 1:
         lines += ["", *_aligned(class_table(scores))]
     return "\n".join(lines)
+
+
+def side_by_side(old: Scores | None, new: Scores) -> str:
+    """Return the main figures of a new model, and of the old one if it was scored, as a table of text."""
+    columns = {
+        title: {"Threshold": f"{scores.threshold:.2f}", **headline(scores)}
+        for title, scores in (("Old", old), ("New", new))
+        if scores is not None
+    }
+    rows = [[title, *(column.get(title, "-") for column in columns.values())] for title in columns["New"]]
+    return "\n".join(_aligned([["", *columns], *rows[:11]]))
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:

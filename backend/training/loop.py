@@ -1,5 +1,6 @@
 """The training loop. It is handed its batches and a way to validate, and knows nothing of rasters."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -30,6 +31,11 @@ _MIN_STEPS_BETWEEN_VALIDATIONS = 20
 _CHECKPOINT_INTERVAL_S = 30.0
 _REPORT_INTERVAL_S = 0.5
 _MAX_GRADIENT_RATIO = 10.0
+"""Above this, SASAM's publication calls training unhealthy."""
+
+# For those who study the networks. It is silent unless the program sets up logging.
+_LOG = logging.getLogger(__name__)
+_LOG.addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,8 @@ class Length:
 
 @dataclass
 class History:
+    """What has happened in a run so far. A checkpoint stores it."""
+
     step: int = 0
     progress: float = 0.0
     seconds: float = 0.0
@@ -55,7 +63,7 @@ class History:
     """Each validation's step and score."""
     best_step: int = 0
     best_fitness: float = -math.inf
-    gradient_ratio: float | None = None
+    highest_gradient_ratio: float = 0.0
 
 
 class Loop:
@@ -65,29 +73,28 @@ class Loop:
         self,
         network: Network,
         recipe: Recipe,
-        team: ProcessGroup,
+        group: ProcessGroup,
         *,
         trained_backbone: bool = False,
         checkpoint: Checkpoint | None = None,
         reporter: Reporter = SILENT,
     ) -> None:
-        network.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.dtype = reduced_precision(team.device)
+        network.to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.dtype = reduced_precision(group.device)
         self.history = History()
-        self._team, self._checkpoint, self._reporter = team, checkpoint, reporter
+        self._group, self._checkpoint, self._reporter = group, checkpoint, reporter
         self._optimiser = Optimiser(network, recipe, trained_backbone, self.dtype)
         self._backpropagate = Backpropagation(
-            network, team, self.dtype, self._optimiser.scaler, recipe.emphasis, reporter
+            network, group, self.dtype, self._optimiser.scaler, recipe.emphasis, reporter
         )
-        self._accumulation = max(round((recipe.nominal_batch or 0) / (recipe.batch * team.size)), 1)
+        self._accumulation = max(round((recipe.nominal_batch or 0) / (recipe.batch * group.size)), 1)
         self._best: dict[str, Tensor] = {}
         self._validation_seconds = 0.0
         self._saved_at = self._reported_at = -math.inf
         self._reported_step = 0
-        self._warned_of_ratio = False
 
     def resume(self, checkpoint: Checkpoint) -> None:
-        """Go on from a saved state."""
+        """Restore the weights, the optimiser and the history from a saved state."""
         tensors, record = checkpoint.load()
         self._optimiser.restore(tensors)
         self._best = {key.removeprefix("best/"): t for key, t in tensors.items() if key.startswith("best/")}
@@ -95,10 +102,15 @@ class Loop:
         self._reported_step = self.history.step
 
     def best_weights(self) -> dict[str, Tensor]:
-        """Those that validated best or, before any validation, the present ones."""
+        """Return the weights that validated best or, before any validation, the present ones."""
         return self._best or self._snapshot()
 
     def run(self, batches: Batches, length: Length, validate: Validate) -> None:
+        """Train to the end of `length`, validating now and then and after the last step.
+
+        Raises:
+            RSDetectorError: If the loss stops being finite, or one crop does not fit in the device's memory.
+        """
         history, began = self.history, time.monotonic()
         first_step, first_progress, earlier_seconds = history.step, history.progress, history.seconds
         self._validation_seconds, validating, step_seconds = length.validation_seconds, 0.0, 0.0
@@ -123,7 +135,7 @@ class Loop:
                 progress = max(1 - (1 - first_progress) * (1 - share), history.progress)
                 affordable = validating <= _VALIDATION_SHARE * (now - began)
                 affordable &= now - began + 2.6 * self._validation_seconds < length.seconds
-                progress, flag = self._team.from_leader(progress, affordable)
+                progress, flag = self._group.from_leader(progress, affordable)
                 affordable = bool(flag)
 
             # A run of a few steps would otherwise make its only update at the end of the decay.
@@ -137,7 +149,7 @@ class Loop:
                 else per_step * (length.steps - history.step)
             )
 
-            if self._team.rank == 0:
+            if self._group.rank == 0:
                 if progress >= 1 or (affordable and self._is_validation_due()):
                     self.validate(validate)
                     validating += self._validation_seconds
@@ -152,17 +164,14 @@ class Loop:
         if not is_finite:
             raise RSDetectorError(
                 f"The loss stopped being finite at step {step}, so training has stopped and no model was "
-                "written. Start afresh with --overwrite, and another --seed, --recipe or --device."
+                "written. Start again with --overwrite, and another --seed, --recipe or --device."
             )
         for name, value in losses.items():
             history.losses.setdefault(name, []).append(round(value, 5))
-        history.gradient_ratio = ratio = self._optimiser.gradient_ratio
-        if ratio is not None and ratio > _MAX_GRADIENT_RATIO and not self._warned_of_ratio:
-            self._warned_of_ratio = True
-            self._reporter.warn(
-                f"The gradient of SASAM's shared MLP is {ratio:.0f} times that of the backbone, and over "
-                f"{_MAX_GRADIENT_RATIO:.0f} is unhealthy. If the loss swings, try --arch sasam-independent."
-            )
+        ratio = self._optimiser.gradient_ratio
+        if ratio is not None and ratio > _MAX_GRADIENT_RATIO >= history.highest_gradient_ratio:
+            _LOG.warning("SASAM's shared MLP has %.0f times the gradient of the backbone.", ratio)
+        history.highest_gradient_ratio = max(history.highest_gradient_ratio, ratio or 0.0)
 
     def _report(self, seconds_left: float) -> None:
         history, now = self.history, time.monotonic()

@@ -22,7 +22,7 @@ class Augmentation:
     grey: float = 0.0
     """The share of crops that lose their colour."""
     blank: float = 0.0
-    """The share of crops that are featureless ground, such as calm water, which labels seldom include."""
+    """The share of crops that are featureless, like calm water. Labels seldom include such areas."""
     mosaic: float = 0.0
     mixup: float = 0.0
 
@@ -33,13 +33,15 @@ class Emphasis:
 
     class_gain: float = 0.5
     quality_power: float = 1.0
-    """A cell's target score is its quality to this power. Under 1, a class is learnt before its boxes fit."""
+    """A cell's target score is its quality to this power. Under 1, a class is learned before its boxes fit."""
     rarity: float = 0.0
     """An object counts by its class's rarity in the crops, to this power."""
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """An optimiser, a schedule and an augmentation that belong together."""
+
     name: str
     optimiser: Literal["muon", "sgd"]
     """Muon trains the hidden weight matrices, and leaves the rest to AdamW at `rate`."""
@@ -71,7 +73,7 @@ class Recipe:
     crop_px: int | None = None
     """If set, the side of crops and tiles, with the imagery at its own scale. Else both suit the objects."""
     grid: tuple[int, int] | None = None
-    """If set, crops are the tiles of a grid of this side and overlap, not random places."""
+    """If set, crops are the tiles of a grid of this side and overlap, not at random positions."""
 
     def rate_factor(self, progress: float) -> float:
         """The share of `rate` at `progress`, from 0 to 1, before warm-up is applied."""
@@ -126,7 +128,7 @@ _SASAM_PAPER = Recipe(
 )
 
 DEFAULT_RECIPE = "robust"
-"""Level with `fine-tune` on thousands of labels, and ahead on a few hundred: see docs/accuracy.md."""
+"""It is as accurate as `fine-tune` on thousands of labels, and more accurate on a few hundred."""
 
 RECIPES = {
     recipe.name: recipe
@@ -168,6 +170,7 @@ RECIPES = {
 
 
 def find_recipe(name: str) -> Recipe:
+    """Return the recipe of this name, or raise `RSDetectorError` with the names that exist."""
     if name not in RECIPES:
         raise RSDetectorError(f"There is no recipe named {name}. Choose one of: {', '.join(RECIPES)}.")
     return RECIPES[name]

@@ -1,39 +1,70 @@
 """What a training job gives back, and how it is put to a person and to a program."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from backend.reporting import Reporter
 from backend.scoring import summary
 from backend.scoring.scores import Scores
+from backend.scoring.verdict import Verdict, compare_models
+from backend.training.base_model import InitialWeights
+
+_ENOUGH_STEPS = 50
+"""In fewer steps, the weights hardly leave their initial values."""
+_ENOUGH_OBJECTS = 30
+"""On fewer objects, chance alone moves F1 by more than 0.1."""
 
 
 @dataclass(frozen=True)
 class TrainResult:
+    """The files that training wrote, and how good the new model is."""
+
     model: Path
     report: Path
     steps: int
+    """0 for a model that was not trained in steps, as the instant learner's is not."""
     stopped_early: bool
-    new: Scores
-    """At the threshold that the new model's card holds."""
+    new: Scores | None
+    """At the threshold on the new model's card. None where there were no complete labels to score on."""
     old: Scores | None
-    """The starting model's, on the same ground and at its own threshold."""
+    """The requested base model's, on the same area, at a threshold that was chosen in the same way."""
     held_out: bool
-    """False if no ground could be spared, so that the scores are of ground that the model learnt."""
+    """False if there was no validation area, so that any scores are of the training area."""
+    initial_weights: InitialWeights | None = None
+
+    @cached_property
+    def verdict(self) -> Verdict | None:
+        """The comparison of the new model with the old one, if both were scored."""
+        return compare_models(self.old, self.new, self.held_out) if self.old and self.new else None
 
     @property
     def worse(self) -> bool:
-        return self.old is not None and self.new.f1 < self.old.f1
+        """Whether the new model is worse than the old one by more than chance explains."""
+        return self.verdict is not None and self.verdict.outcome == "worse"
+
+    @property
+    def barely_trained(self) -> bool:
+        """Whether the run was too short to change the network much."""
+        return 0 < self.steps < _ENOUGH_STEPS
 
     def warnings(self) -> list[str]:
+        """Return what a person should know before trusting the figures, apart from the verdict."""
         texts = []
-        if not self.held_out:
-            texts.append("These figures are of ground that the model learnt from, so they flatter it.")
-        if self.worse and self.old is not None:
+        if self.barely_trained:
             texts.append(
-                f"The new model is worse than the one it started from: F1 {self.new.f1:.3f} against "
-                f"{self.old.f1:.3f}. Keep the old one, or train for longer or with more labels."
+                f"The model has barely been trained: the run had only {self.steps} "
+                f"step{'s' * (self.steps > 1)}, and it takes a few hundred. Train for longer."
+            )
+        if self.new is None:
+            return texts
+        if not self.held_out:
+            texts.append("These figures are from the area that was used for training, so they flatter it.")
+        elif self.new.counts.labels < _ENOUGH_OBJECTS and self.verdict is None:
+            texts.append(
+                f"The figures rest on only {summary.object_count(self.new)}, so they are rough. Label more "
+                "objects to get reliable figures."
             )
         if not self.new.found:
             texts.append(
@@ -43,20 +74,21 @@ class TrainResult:
         return texts
 
     def announce(self, reporter: Reporter) -> None:
-        columns = {"New": summary.headline(self.new)}
-        if self.old is not None:
-            columns = {"Old": summary.headline(self.old), **columns}
-        ground = "held-out ground" if self.held_out else "the training ground"
-        lines = [f"On {ground}. {summary.rule(self.new)}.", " " * 14 + "".join(f"{c:>9}" for c in columns)]
-        for title in list(columns["New"])[:10]:
-            lines.append(f"  {title:<12}" + "".join(f"{c.get(title, '-'):>9}" for c in columns.values()))
-        reporter.info("\n".join(lines))
+        """Report the figures, the verdict and the warnings, and send the `result` event."""
+        if self.new is not None:
+            area = "validation area" if self.held_out else "training area"
+            heading = f"On {summary.object_count(self.new)} in the {area}. {summary.rule(self.new)}."
+            reporter.info(f"{heading}\n{summary.side_by_side(self.old, self.new)}")
+        if self.verdict is not None:
+            (reporter.warn if self.worse else reporter.info)(self.verdict.text)
         for text in self.warnings():
             reporter.warn(text)
-        reporter.info(f"Wrote {self.model} after {self.steps:,} steps, and the report {self.report}.")
+        length = f" after {self.steps:,} steps" if self.steps else ""
+        reporter.info(f"Wrote {self.model}{length}, and the report {self.report}.")
         reporter.data("result", **self.as_json())
 
     def as_json(self) -> dict[str, Any]:
+        """Return the keys of the `result` event, which docs/training.md describes."""
         return {
             "model": str(self.model),
             "report": str(self.report),
@@ -64,6 +96,11 @@ class TrainResult:
             "stopped_early": self.stopped_early,
             "held_out": self.held_out,
             "worse": self.worse,
-            "new": self.new.as_json(),
-            "old": None if self.old is None else self.old.as_json(),
+            "new": self.new and self.new.as_json(),
+            "old": self.old and self.old.as_json(),
+            "objects": self.new.counts.labels if self.new else 0,
+            "verdict": self.verdict and self.verdict.as_json(),
+            "barely_trained": self.barely_trained,
+            "base_model": self.initial_weights and self.initial_weights.as_json(),
+            "warnings": self.warnings(),
         }

@@ -19,7 +19,8 @@ from backend.scoring.report.page import TrainingCurves, write_report
 from backend.scoring.scores import Scores
 from backend.training.checkpoint import Checkpoint
 from backend.training.data.samples import Sampler
-from backend.training.false_positives import BLANK_TILES, SURVEY_TILES, check_quietness
+from backend.training.false_positives import BLANK_TILES, SURVEY_TILES, check_empty_areas
+from backend.training.initial_network import build_network, credit_for
 from backend.training.loop import History, Length, Loop
 from backend.training.optim.processes import ProcessGroup, joining_group
 from backend.training.options import TrainOptions
@@ -36,46 +37,59 @@ _CURVE_POINTS = 200
 def run_training(
     options: TrainOptions, labelset: LabelSet, reporter: Reporter, began: float
 ) -> TrainResult | None:
+    """Train a network on complete labels, and write the model and its report.
+
+    Args:
+        options: Options that have passed `check_options`.
+        labelset: The labels.
+        reporter: Receives the progress, and the `result` event.
+        began: When the time budget started, by `time.monotonic`.
+
+    Returns:
+        The result, or None in every process of torchrun but the first.
+    """
     device = choose_device(options.device)
     plan = make_plan(options, labelset)
-    with joining_group(device) as team:
-        run = _Run(plan, labelset, team, reporter)
-        if team.rank:
+    with joining_group(device) as group:
+        run = _Run(plan, labelset, group, reporter)
+        if group.rank:
             run.follow()
             return None
         return run.lead(began)
 
 
 class _Run:
-    def __init__(self, plan: Plan, labelset: LabelSet, team: ProcessGroup, reporter: Reporter) -> None:
-        self._plan, self._labelset, self._team, self._reporter = plan, labelset, team, reporter
+    def __init__(self, plan: Plan, labelset: LabelSet, group: ProcessGroup, reporter: Reporter) -> None:
+        self._plan, self._labelset, self._group, self._reporter = plan, labelset, group, reporter
         options, card, recipe = plan.options, plan.card, plan.recipe
-        self._network, origin = plan.start.build(plan.architecture, card.classes, options.seed)
+        self._network, origin = build_network(
+            plan.initial_weights, plan.architecture, card.classes, options.seed
+        )
         checkpoint = Checkpoint(options.state_path, plan.identity())
         self._loop = Loop(
             self._network,
             recipe,
-            team,
-            trained_backbone=plan.start.is_trained,
+            group,
+            trained_backbone=plan.initial_weights.is_trained,
             checkpoint=checkpoint,
             reporter=reporter,
         )
         if options.resume:
             self._loop.resume(checkpoint)
-        sampler = Sampler(plan.sources, card.geometry, card.bands, plan.framing.crop_px, recipe, options.seed)
-        threads = 1 if team.device.type == "cpu" else min(os.cpu_count() or 1, 8)
-        self._batches = partial(sampler.batches, rank=team.rank, processes=team.size, threads=threads)
+        sampler = Sampler(plan.sources, card.kind, card.bands, plan.scale.crop_px, recipe, options.seed)
+        threads = 1 if group.device.type == "cpu" else min(os.cpu_count() or 1, 8)
+        self._batches = partial(sampler.batches, rank=group.rank, processes=group.size, threads=threads)
         self._steps = options.steps
         if options.time_budget_s is None and self._steps is None:
-            steps_per_epoch = math.ceil(sampler.crops_per_epoch / (recipe.batch * team.size))
+            steps_per_epoch = math.ceil(sampler.crops_per_epoch / (recipe.batch * group.size))
             self._steps = (options.epochs or recipe.epochs or 1) * steps_per_epoch
 
-        device = describe_device(team.device, self._loop.dtype)
-        processes = f", in {team.size} processes" if team.size > 1 else ""
+        device = describe_device(group.device, self._loop.dtype)
+        processes = f", in {group.size} processes" if group.size > 1 else ""
         length = f"{self._steps:,} steps" if self._steps else f"{(options.time_budget_s or 0) / 60:g} minutes"
         self._notes = [
             plan.split.text,
-            plan.framing.describe(card.geometry),
+            plan.scale.describe(card.kind),
             origin,
             f"Recipe {recipe.name}, for {length}, on {device}{processes}.",
         ]
@@ -86,9 +100,9 @@ class _Run:
 
     def lead(self, began: float) -> TrainResult:
         options, loop, reporter = self._plan.options, self._loop, self._reporter
-        validator = Validator(self._plan, self._team.device, reporter)
+        validator = Validator(self._plan, self._group.device, reporter)
         if validator.is_partial:
-            self._notes.insert(1, "Only a part of that ground is scored, to leave the time for training.")
+            self._notes.insert(1, "Only a part of that area is scored, to leave the time for training.")
         for note in self._notes:
             reporter.info(note)
         if options.resume:
@@ -96,12 +110,12 @@ class _Run:
         self._graph = trace_graph(self._network, self._plan.card.tile_px)
         show_inferred_ground(self._labelset, options.model_path, reporter, options.bands)
         finishing_s = float(np.clip(_FINISHING_SHARE_OF_SET_UP * (time.monotonic() - began), *_FINISHING_S))
-        old = validator.score_parent()
+        old = validator.score_old_model()
 
         length = Length(self._steps, validation_steps=validator.estimate_steps())
         if options.time_budget_s is not None:
             tile_s = validator.seconds_per_tile(self._network)
-            finishing_s += tile_s * (SURVEY_TILES + BLANK_TILES) * 1.5 * self._has_inferred_ground
+            finishing_s += tile_s * (SURVEY_TILES + BLANK_TILES) * 1.5 * self._has_inferred_area
             left_s = options.time_budget_s - loop.history.seconds - (time.monotonic() - began) - finishing_s
             length = Length(None, left_s, validator.estimate_seconds(tile_s))
             if left_s < length.validation_seconds and not options.resume:
@@ -123,7 +137,7 @@ class _Run:
         return result
 
     @property
-    def _has_inferred_ground(self) -> bool:
+    def _has_inferred_area(self) -> bool:
         return any(scene.area_is_inferred for scene in self._labelset.scenes)
 
     def _finish(self, validator: Validator, old: Scores | None) -> TrainResult:
@@ -139,24 +153,22 @@ class _Run:
             new,
             old,
             validator.held_out,
+            plan.initial_weights,
         )
         notes = [*result.warnings(), *self._notes, f"The weights are those of step {history.best_step:,}."]
-        if self._has_inferred_ground:
+        if self._has_inferred_area:
             scenes = [
                 (scene, view_for(scene.surface, plan.card, options.bands)) for scene in self._labelset.scenes
             ]
-            quietness = check_quietness(validator.detector(self._network), new.threshold, scenes)
-            (self._reporter.warn if quietness.is_noisy else self._reporter.info)(quietness.describe())
-            notes.append(quietness.describe())
-        if history.gradient_ratio is not None:
-            notes.append(
-                f"The gradient of SASAM's MLP ended at {history.gradient_ratio:.2g} times the backbone's."
-            )
+            check = check_empty_areas(validator.detector(self._network), new.threshold, scenes)
+            (self._reporter.warn if check.has_failed else self._reporter.info)(check.describe())
+            notes.append(check.describe())
         write_report(
             result.report,
             new,
             plan.card.name,
             old=old,
+            verdict=result.verdict,
             curves=_curves(history),
             notes=notes,
             bands=options.bands,
@@ -167,15 +179,15 @@ class _Run:
     def _write_model(self, scores: Scores | None, held_out: bool) -> None:
         plan, options, history = self._plan, self._plan.options, self._loop.history
         fields: dict[str, Any] = plan.card.model_dump() | dict(options.card_text)
-        fields["credit"] = f"{fields['credit']} {plan.start.credit(self._network)}".strip()
+        fields["credit"] = f"{fields['credit']} {credit_for(plan.initial_weights, self._network)}".strip()
         fields["training"] = {
-            "start": plan.start.name,
+            "start": plan.initial_weights.name,
             "recipe": plan.recipe.name,
             "seed": options.seed,
             "steps": history.step,
             "best_step": history.best_step or history.step,
-            "batch": plan.recipe.batch * self._team.size,
-            "crop_px": plan.framing.crop_px,
+            "batch": plan.recipe.batch * self._group.size,
+            "crop_px": plan.scale.crop_px,
             "labels": sum(len(source.objects) for source in plan.sources),
             "stopped_early": history.progress < 1,
             "split": plan.split.record,

@@ -1,4 +1,4 @@
-"""Starting a network from another's weights, when classes, bands, geometry or attention differ."""
+"""Copies one network's weights into another, when classes, bands, geometry or attention differ."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,6 @@ import torch
 from torch import Tensor
 
 from backend.networks.network import Network
-
-
-def match_classes(old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
-    """New class index to old class index, by name. A lone class continues a lone class, whatever its name."""
-    if len(old) == len(new) == 1:
-        return {0: 0}
-    known = {name.strip().casefold(): index for index, name in enumerate(old)}
-    return {i: known[key] for i, name in enumerate(new) if (key := name.strip().casefold()) in known}
 
 
 def _remap_bands(weight: Tensor, old: Sequence[str], new: Sequence[str]) -> Tensor:
@@ -33,10 +25,18 @@ def _remap_bands(weight: Tensor, old: Sequence[str], new: Sequence[str]) -> Tens
 
 @torch.no_grad()
 def transfer_weights(source: Network, target: Network, classes: dict[int, int], prefix: str = "") -> float:
-    """Copy what fits, of the weights whose names start with `prefix`. Returns the share of `target` filled.
+    """Copy every weight that fits from `source` into `target`.
 
-    `classes` maps the target's class indexes to the source's; other classes keep their fresh weights.
     Attention that the source lacks starts with closed gates, so that adding it changes nothing at first.
+
+    Args:
+        source: The trained network.
+        target: The network to fill.
+        classes: The source's index for each class index of the target. Other classes keep fresh weights.
+        prefix: Only the weights whose names start with this are copied.
+
+    Returns:
+        The share of the target's weights that were filled.
     """
     old, new = source.weights(), target.weights()
     old_rows, new_rows = source.head.class_rows(), target.head.class_rows()

@@ -1,4 +1,4 @@
-"""Scores networks on held-out ground, through the pipeline that users run."""
+"""Scores networks on the validation area, through the pipeline that users run."""
 
 import math
 import time
@@ -24,7 +24,7 @@ from backend.training.plan import Plan
 _PIXELS_PER_BUDGET_SECOND = 80_000
 """On a CPU this makes one validation of the default network take about a fortieth of the time budget."""
 _MIN_TILES = 16
-_MAX_TILES_OF_TRAINING_GROUND = 32
+_MAX_TILES_OF_TRAINING_AREA = 32
 _THRESHOLDS = np.arange(5, 91) / 100
 _USUAL_THRESHOLD = 0.4
 _COUNT_WEIGHT = 0.4
@@ -32,30 +32,28 @@ _COUNT_WEIGHT = 0.4
 
 
 def choose_threshold(curve: Curve) -> float:
-    """The threshold with the best F1 and count in its neighbourhood. Near ties go to a usual value.
+    """Return the threshold with the best F1 and count in its neighbourhood. Near ties go to a usual value.
 
-    With few labels the very best F1 lies just under the score of one of them, and serves other ground badly.
+    With few labels the very best F1 lies just under the score of one of them, and serves other areas badly.
     """
-    counts, places = [curve.at(threshold) for threshold in _THRESHOLDS], np.log(_THRESHOLDS)
+    counts, logs = [curve.at(threshold) for threshold in _THRESHOLDS], np.log(_THRESHOLDS)
     worth = np.array([c.f1 * (1 - _COUNT_WEIGHT * min(abs(c.count_error or 0), 1)) for c in counts])
-    nearness = np.exp(-0.5 * ((places[:, None] - places) / 0.08) ** 2)
-    merit = nearness @ worth / nearness.sum(1) - 0.01 * worth.max() * np.abs(
-        places - np.log(_USUAL_THRESHOLD)
-    )
+    nearness = np.exp(-0.5 * ((logs[:, None] - logs) / 0.08) ** 2)
+    merit = nearness @ worth / nearness.sum(1) - 0.01 * worth.max() * np.abs(logs - np.log(_USUAL_THRESHOLD))
     return float(_THRESHOLDS[merit.argmax()])
 
 
 class Validator:
-    """Called by the loop. It remembers the scores of each step."""
+    """Scores networks for the loop, on as much of the validation area as the time allows."""
 
     def __init__(self, plan: Plan, device: torch.device, reporter: Reporter) -> None:
         self._plan, self._device, self._reporter = plan, device, reporter
         self.held_out = any(scene.inside().any() for scene in plan.split.validation)
         available = plan.split.validation if self.held_out else plan.split.train
-        limit = math.inf if self.held_out else _MAX_TILES_OF_TRAINING_GROUND
+        limit = math.inf if self.held_out else _MAX_TILES_OF_TRAINING_AREA
         if (budget_s := plan.options.time_budget_s) is not None:
             pixels = budget_s * _PIXELS_PER_BUDGET_SECOND * (1 if device.type == "cpu" else 10)
-            limit = min(limit, max(pixels / plan.framing.tile_px**2, _MIN_TILES))
+            limit = min(limit, max(pixels / plan.scale.tile_px**2, _MIN_TILES))
         self.scenes, self._tiles = self._within_limit(available, limit)
         self.is_partial = self.held_out and _labels_in(self.scenes) < _labels_in(available)
         self._best: tuple[float, int, Scores] | None = None
@@ -72,43 +70,46 @@ class Validator:
         return fitness
 
     def scores_at(self, step: int) -> Scores | None:
-        """Kept only for the best step that this process validated."""
+        """Return the scores of a step, if it is the best one that this process validated."""
         return self._best[2] if self._best and self._best[1] == step else None
 
     def detector(self, network: Network) -> Detector:
-        """On the CPU, it runs in the calling thread, whose helpers torch has already started."""
+        """Wrap a network. On the CPU it runs in the calling thread, whose workers torch has already started."""
         lanes = 0 if self._device.type == "cpu" else 2
         return Detector(self._plan.card, TorchEngine(network, self._device), lanes=lanes)
 
     def score(self, network: Network) -> Scores:
-        """At the threshold that suits the network best."""
+        """Score a network, at the threshold that suits it best."""
         scores = score_model(
             self.detector(network), self.scenes, classes=self._plan.classes, bands=self._plan.options.bands
         )
         return scores.at(choose_threshold(scores.curve))
 
-    def score_parent(self) -> Scores | None:
-        """The starting model as the user has it, if it knows any of these classes."""
-        plan, model = self._plan, self._plan.start.model
-        if model is None or not plan.start.continued_classes(plan.card.classes):
+    def score_old_model(self) -> Scores | None:
+        """Score the model that `--from` names, if it knows any of these classes.
+
+        Its threshold is chosen just as the new model's is. Otherwise the new model would get the credit
+        for a better threshold, which needs no training.
+        """
+        plan, model = self._plan, self._plan.initial_weights.requested
+        if model is None or not plan.initial_weights.shared_classes(plan.card.classes):
             return None
         if plan.card.kind.has_size and not model.card.kind.has_size:
             return None
         bands = plan.options.bands if model.card.bands == plan.card.bands else None
         detector = open_detector(model, self._device.type)
         try:
-            return score_model(
+            scores = score_model(
                 detector, self.scenes, classes=plan.classes, geometry=plan.card.geometry, bands=bands
             )
         except RSDetectorError as error:
-            self._reporter.warn(
-                f"The starting model cannot be scored on this imagery, for comparison. {error}"
-            )
+            self._reporter.warn(f"The base model cannot be scored on this imagery, for comparison. {error}")
             return None
+        return scores.at(choose_threshold(scores.curve))
 
     def seconds_per_tile(self, network: Network) -> float:
-        """Timed on the second call, since the first sets the engine up."""
-        engine, side = TorchEngine(network, self._device), self._plan.framing.tile_px
+        """Time the network on its second call, since the first sets the engine up."""
+        engine, side = TorchEngine(network, self._device), self._plan.scale.tile_px
         tiles = np.zeros((engine.batch_size, side, side, len(self._plan.card.bands)), np.uint8)
         engine(tiles)
         began = time.monotonic()
@@ -116,13 +117,13 @@ class Validator:
         return (time.monotonic() - began) / len(tiles)
 
     def estimate_seconds(self, seconds_per_tile: float) -> float:
-        """Reading, merging and matching add to the network's own time."""
+        """Estimate one validation's time. Reading, merging and matching add to the network's own."""
         return self._tiles * (1.5 * seconds_per_tile + 0.02)
 
     def estimate_steps(self) -> float:
-        """A pixel costs about a quarter as much to validate as to learn from."""
-        framing = self._plan.framing
-        return self._tiles * (framing.tile_px / framing.crop_px) ** 2 / (4 * self._plan.recipe.batch)
+        """Estimate one validation's cost in steps. A pixel costs a quarter as much as in training."""
+        scale = self._plan.scale
+        return self._tiles * (scale.tile_px / scale.crop_px) ** 2 / (4 * self._plan.recipe.batch)
 
     def _count_tiles(self, scene: Scene) -> int:
         card = self._plan.card

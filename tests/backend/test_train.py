@@ -115,7 +115,7 @@ def test_torchrun_trains_one_model_in_two_processes(scene, tmp_path, length):
 @pytest.mark.slow
 def test_real_voc_plots_train_a_model_that_detects(data_dir, tmp_path):
     (tmp_path / "plots").mkdir()
-    # Plots that tree-crowns has not learnt, so that some can be held out.
+    # Plots that tree-crowns was not trained on, so that some can be held out.
     for file in (data_dir / "tree_crowns").glob("SJER_05[147].*"):
         (tmp_path / "plots" / file.name).write_bytes(file.read_bytes())
     model = tmp_path / "teak.onnx"
@@ -143,7 +143,7 @@ def test_real_voc_plots_train_a_model_that_detects(data_dir, tmp_path):
 @pytest.mark.slow
 def test_two_processes_get_the_gradient_of_both_their_batches():
     process = subprocess.run(
-        [*TORCHRUN, "-m", "tests.backend.training.two_processes"],
+        [*TORCHRUN, "-m", "tests.backend.training.optim.two_processes"],
         capture_output=True,
         text=True,
         env=ONE_THREAD,

@@ -71,6 +71,7 @@ def _commonest(scores: Scores) -> list[int]:
 
 @rc_context(_STYLE)
 def precision_recall(scores: Scores, old: Scores | None) -> bytes:
+    """Draw precision against recall, with the old model's curve if there is one."""
     axes = _axes("Precision and recall (the dot is the threshold)", "Recall", "Precision")
     _plot_curve(axes, scores.curve, scores.threshold, color=_NEW)
     if old is not None:
@@ -81,6 +82,7 @@ def precision_recall(scores: Scores, old: Scores | None) -> bytes:
 
 @rc_context(_STYLE)
 def precision_recall_by_class(scores: Scores) -> bytes:
+    """Draw precision against recall for each of the commonest classes."""
     axes = _axes("Precision and recall by class", "Recall", "Precision", (6.4, 3.6))
     shown = [index for index in _commonest(scores) if scores.class_curves[index].labels]
     for n, index in enumerate(shown):
@@ -91,6 +93,7 @@ def precision_recall_by_class(scores: Scores) -> bytes:
 
 @rc_context(_STYLE)
 def by_threshold(scores: Scores) -> bytes:
+    """Draw F1, precision and recall against the score threshold."""
     axes = _axes("The effect of the threshold", "Score threshold", "")
     thresholds = np.linspace(0, scores.curve.scores.max(initial=0), 101)
     counts = [scores.curve.at(threshold) for threshold in thresholds]
@@ -104,6 +107,7 @@ def by_threshold(scores: Scores) -> bytes:
 
 @rc_context(_STYLE)
 def training_curves(title: str, x: str, curves: Mapping[str, Series]) -> bytes:
+    """Draw named series of (x, value), where `x` names the horizontal axis."""
     axes = _axes(title, x, "")
     for series in curves.values():
         axes.plot(*np.reshape(series, (-1, 2)).T, marker="o" if len(series) < 30 else "", markersize=3)

@@ -24,14 +24,16 @@ _MIN_WINDOW_PX = 56
 
 @dataclass(frozen=True)
 class Crop:
+    """The picture of one error, with its caption."""
+
     jpeg: bytes
     title: str
     detail: str
-    place: str
+    location: str
 
 
 def worst_false_alarms(scores: Scores, bands: Sequence[int] | None) -> list[Crop]:
-    """Those with the highest scores."""
+    """Picture the false detections with the highest scores."""
     ranked = [
         (-scene.detections.scores[row], n, row)
         for n, (scene, errors) in enumerate(zip(scores.comparisons, scores.errors, strict=True))
@@ -48,7 +50,7 @@ def worst_false_alarms(scores: Scores, bands: Sequence[int] | None) -> list[Crop
 
 
 def worst_misses(scores: Scores, bands: Sequence[int] | None) -> list[Crop]:
-    """The labels that no detection came close to, whatever its score; the largest first."""
+    """Picture the labels that no detection came close to, whatever its score; the largest first."""
     ranked = []
     for n, (scene, errors) in enumerate(zip(scores.comparisons, scores.errors, strict=True)):
         pairs, nearest = scene.candidates, np.zeros(len(scene.labels))
@@ -85,10 +87,10 @@ def _crop(
         ImageDraw.Draw(picture).ellipse((low, low, high, high), outline=ERROR_COLOUR)
     buffer = io.BytesIO()
     picture.save(buffer, "JPEG", quality=85, subsampling=0)
-    place = ""
+    location = ""
     if scene.scene is not None:
-        place = "{} at {:.0f}, {:.0f} px".format(scene.name, *(centre / scene.scene.square_scale))
-    return Crop(buffer.getvalue(), scores.classes[error.classes[0]], detail, place)
+        location = "{} at {:.0f}, {:.0f} px".format(scene.name, *(centre / scene.scene.square_scale))
+    return Crop(buffer.getvalue(), scores.classes[error.classes[0]], detail, location)
 
 
 def _backdrop(scene: Comparison, origin: np.ndarray, side: float, bands: Sequence[int] | None) -> Image.Image:

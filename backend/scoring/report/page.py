@@ -14,6 +14,7 @@ from backend.labels.pictures import LABEL_COLOUR
 from backend.scoring import summary
 from backend.scoring.report import charts, error_pictures
 from backend.scoring.scores import Scores
+from backend.scoring.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,22 @@ def write_report(
     title: str,
     *,
     old: Scores | None = None,
+    verdict: Verdict | None = None,
     curves: TrainingCurves | None = None,
     notes: Sequence[str] = (),
     bands: Sequence[int] | None = None,
 ) -> None:
-    """`old` is an earlier model's scores on the same ground. `notes` are paragraphs of plain text.
+    """Write the page.
 
-    `bands` picks the bands for pictures of rasters that have no colour tags.
+    Args:
+        path: The HTML file.
+        scores: The scores to show.
+        title: The page's heading.
+        old: An earlier model's scores on the same area.
+        verdict: How `scores` compare with `old`.
+        curves: The losses and the accuracy during training.
+        notes: Paragraphs of plain text.
+        bands: The band numbers for the pictures of rasters that have no colour tags.
     """
     accuracy = {"Precision against recall": charts.precision_recall(scores, old)}
     accuracy["F1, precision and recall against the threshold"] = charts.by_threshold(scores)
@@ -45,7 +55,7 @@ def write_report(
         accuracy["Precision against recall for each class"] = charts.precision_recall_by_class(scores)
     training = {}
     if curves is not None:
-        for name, series in (("Loss", curves.losses), ("Accuracy on held-out ground", curves.accuracy)):
+        for name, series in (("Loss", curves.losses), ("Accuracy on the validation area", curves.accuracy)):
             if any(series.values()):
                 training[name] = charts.training_curves(name, curves.x_title, series)
 
@@ -62,6 +72,7 @@ def write_report(
         notes=notes,
         scores=scores,
         old=old,
+        verdict=verdict,
         rule=summary.rule(scores),
         figures=summary.headline(scores),
         old_figures=old and summary.headline(old),

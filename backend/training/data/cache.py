@@ -1,9 +1,9 @@
 """Reads windows of views through a cache of blocks, so that memory is bounded whatever the rasters' size."""
 
 import threading
-from collections import OrderedDict
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from backend.geo.view import View
 from backend.geometry.types import Pixels
@@ -16,13 +16,16 @@ class BlockCache:
     """Keeps the most recently used blocks of any number of views. Threads may share it."""
 
     def __init__(self, max_bytes: int = CACHE_BYTES) -> None:
-        self._max_bytes = max_bytes
-        self._blocks: OrderedDict[tuple[View, int, int], Pixels] = OrderedDict()
-        self._lock = threading.Lock()
-        self.held_bytes = 0
+        self._blocks = LRUCache[object, Pixels](max_bytes, getsizeof=lambda block: block.nbytes)
+        self._block = cached(self._blocks, lock=threading.Lock())(_read_block)
+
+    @property
+    def held_bytes(self) -> float:
+        """The size of the blocks in the cache."""
+        return self._blocks.currsize
 
     def read(self, view: View, x: int, y: int, width: int, height: int) -> Pixels:
-        """A window (H, W, bands + 1). The last plane is 255 where there is image; elsewhere all are 0."""
+        """Return a window (H, W, bands + 1). Its last plane is 255 on imagery. Elsewhere all are 0."""
         window = np.zeros((height, width, len(view.bands) + 1), np.uint8)
         right, bottom = min(x + width, view.width), min(y + height, view.height)
         for top in range(max(y, 0) // BLOCK_PX * BLOCK_PX, bottom, BLOCK_PX):
@@ -40,16 +43,9 @@ class BlockCache:
                     ]
         return window
 
-    def _block(self, view: View, x: int, y: int) -> Pixels:
-        key = (view, x, y)
-        with self._lock:
-            if key in self._blocks:
-                self._blocks.move_to_end(key)
-                return self._blocks[key]
-            patch = view.read(x, y, min(BLOCK_PX, view.width - x), min(BLOCK_PX, view.height - y))
-            block = self._blocks[key] = np.dstack([patch.pixels, patch.valid * np.uint8(255)])
-            block[~patch.valid] = 0
-            self.held_bytes += block.nbytes
-            while self.held_bytes > self._max_bytes:
-                self.held_bytes -= self._blocks.popitem(last=False)[1].nbytes
-            return block
+
+def _read_block(view: View, x: int, y: int) -> Pixels:
+    patch = view.read(x, y, min(BLOCK_PX, view.width - x), min(BLOCK_PX, view.height - y))
+    block = np.dstack([patch.pixels, patch.valid * np.uint8(255)])
+    block[~patch.valid] = 0
+    return block

@@ -29,6 +29,7 @@ def _mixing_matrix(bands: tuple[str, ...], limits: Augmentation, rng: np.random.
 def jitter_colour(
     image: Tensor, bands: tuple[str, ...], limits: Augmentation, rng: np.random.Generator
 ) -> Tensor:
+    """Return the image with random changes, within `limits`, to its colours, contrast and sharpness."""
     image = (_mixing_matrix(bands, limits, rng) @ image.flatten(1)).view(image.shape)
     if limits.stretch:
         black, white, gamma = rng.uniform(-1, 1, 3) * limits.stretch
@@ -42,8 +43,8 @@ def jitter_colour(
     return image.clamp_(0, 1)
 
 
-def featureless_ground(bands: int, width: int, height: int, rng: np.random.Generator) -> Tensor:
-    """One colour, with faint swells and grain."""
+def featureless_image(bands: int, width: int, height: int, rng: np.random.Generator) -> Tensor:
+    """Return an image of one colour, with faint swells and grain."""
     colour = rng.uniform(0, 1) * rng.uniform(0.5, 1, (bands, 1, 1))
     cells = rng.integers(2, 24, 2)
     swells = torch.tensor(rng.normal(0, rng.uniform(0, 0.03), (1, 1, *cells)))

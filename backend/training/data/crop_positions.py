@@ -1,4 +1,4 @@
-"""Where crops are taken: near objects of every class, on any labelled ground, or on a fixed grid."""
+"""Where crops are taken: near objects of every class, anywhere in the labelled area, or on a fixed grid."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
+from backend.geo.grid import TileGrid
 from backend.geometry.types import Floats
 from backend.training.data.sources import Source
 
@@ -32,12 +33,12 @@ class RandomPositions:
         self._sightings = np.bincount(classes, odds * crowds[cell_of.ravel()])
 
         triangles = [
-            shapely.get_parts(shapely.constrained_delaunay_triangles(_polygons(s.ground))) for s in sources
+            shapely.get_parts(shapely.constrained_delaunay_triangles(_polygons(s.area))) for s in sources
         ]
         self._triangle_owners = np.concatenate([np.full(len(t), i) for i, t in enumerate(triangles)])
         self._triangles = shapely.get_coordinates(np.concatenate(triangles)).reshape(-1, 4, 2)[:, :3]
         self._triangle_odds = np.cumsum(shapely.area(np.concatenate(triangles)))
-        self.crops_per_epoch = sum(math.ceil(s.ground.area / crop_px**2) for s in sources)
+        self.crops_per_epoch = sum(math.ceil(s.area.area / crop_px**2) for s in sources)
 
     def class_weights(self, power: float) -> Floats:
         """For each class up to the last that has objects: its rarity in the crops, to this power."""
@@ -46,7 +47,7 @@ class RandomPositions:
         return np.asarray(weights / max(weights @ shares, 1e-9))
 
     def draw(self, extent: Floats, rng: np.random.Generator) -> tuple[Source, Floats]:
-        """A source and the centre of a crop that spans `extent`, as width and height in view pixels."""
+        """Draw a source, and the centre of a crop whose width and height in view pixels are `extent`."""
         if len(self._centres) and rng.random() < _NEAR_OBJECTS:
             index = _pick(self._object_odds, rng)
             source = self._sources[self._owners[index]]
@@ -60,8 +61,8 @@ class RandomPositions:
         return source, np.clip(centre, low, high)
 
 
-def _polygons(ground: shapely.Geometry) -> shapely.MultiPolygon:
-    parts = shapely.get_parts(shapely.get_parts(ground))
+def _polygons(area: shapely.Geometry) -> shapely.MultiPolygon:
+    parts = shapely.get_parts(shapely.get_parts(area))
     return shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
 
 
@@ -70,16 +71,11 @@ def _pick(cumulative: Floats, rng: np.random.Generator) -> int:
 
 
 def grid_tiles(sources: Sequence[Source], side: int, overlap: int) -> list[tuple[Source, int, int]]:
-    """The corners of DOTA-style tiles that hold labelled ground. The last of a row ends at the edge."""
-
-    def starts(length: int) -> list[int]:
-        last = max(length - side, 0)
-        return [*range(0, last, side - overlap), last]
-
-    return [
-        (source, x, y)
-        for source in sources
-        for y in starts(source.view.height)
-        for x in starts(source.view.width)
-        if shapely.clip_by_rect(source.ground, x, y, x + side, y + side).area > 0
-    ]
+    """Return the source and the corner of each tile of a grid that meets the labelled area."""
+    tiles = []
+    for source in sources:
+        grid = TileGrid.cover((source.view.width, source.view.height), (side, side), overlap)
+        for x, y in map(grid.origin, range(len(grid))):
+            if shapely.clip_by_rect(source.area, x, y, x + side, y + side).area > 0:
+                tiles.append((source, x, y))
+    return tiles

@@ -1,4 +1,4 @@
-"""Cuts one turned and rescaled crop from a scene, with its objects and its labelled ground."""
+"""Cuts one turned and rescaled crop from a scene, with its objects and its labelled area."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.kinds import Geometry
 from backend.geometry.objects import Objects
-from backend.geometry.types import Bools, Floats, GeometryName, Shapes
+from backend.geometry.types import Bools, Floats, Shapes
 from backend.training.data.batch import LATTICE_PX
 from backend.training.data.cache import BlockCache
 from backend.training.data.sources import Source
@@ -40,13 +40,15 @@ class Placement:
         return self.zoom * np.array([[cos, -sin], [sin, cos]]).round(12) * [-1 if self.mirrored else 1, 1]
 
     def to_crop(self, view_px: Floats) -> Floats:
+        """Convert points from view pixels to crop pixels."""
         return (view_px - self.centre) @ self._matrix.T + (self.width / 2, self.height / 2)
 
     def to_view(self, crop_px: Floats) -> Floats:
+        """Convert points from crop pixels to view pixels."""
         return (crop_px - (self.width / 2, self.height / 2)) @ (self._matrix / self.zoom**2) + self.centre
 
     def move(self, objects: Objects) -> Objects:
-        """From view pixels to crop pixels. Horizontal boxes come out turned."""
+        """Convert objects from view pixels to crop pixels. Horizontal boxes come out turned."""
         angles = objects.xywha[:, 4] * (-1 if self.mirrored else 1) + self.turn
         rows = np.column_stack([self.to_crop(objects.centres), objects.xywha[:, 2:4] * self.zoom, angles])
         return replace(objects, xywha=rows)
@@ -54,6 +56,8 @@ class Placement:
 
 @dataclass(frozen=True)
 class Crop:
+    """One training image with its objects, in its own pixels."""
+
     image: Tensor
     """float (bands, H, W), from 0 to 1."""
     valid: Tensor
@@ -63,32 +67,39 @@ class Crop:
     """On the lattice of `Batch.labelled`."""
 
 
-def cut_crop(source: Source, place: Placement, geometry: GeometryName, cache: BlockCache) -> Crop:
-    """Objects that the crop's edge cuts are clipped, so that the network learns what it meets at a seam."""
-    frame = np.array([[0, 0], [place.width, 0], [place.width, place.height], [0, place.height]], float)
-    corners = place.to_view(frame)
+def cut_crop(source: Source, placement: Placement, kind: Geometry, cache: BlockCache) -> Crop:
+    """Cut one crop from a source.
+
+    Objects that cross its edge are clipped, so that the network learns what it meets at a tile's edge.
+    """
+    frame = np.array(
+        [[0, 0], [placement.width, 0], [placement.width, placement.height], [0, placement.height]], float
+    )
+    corners = placement.to_view(frame)
     reach = np.array([*corners.min(0), *corners.max(0)])
     visible = shapely.Polygon(frame)
-    if place.limits is not None:
-        visible = shapely.intersection(visible, shapely.transform(shapely.box(*place.limits), place.to_crop))
+    if placement.limits is not None:
+        visible = shapely.intersection(
+            visible, shapely.transform(shapely.box(*placement.limits), placement.to_crop)
+        )
     near = _near(source.objects, reach)
-    moved = place.move(source.objects[near])
+    moved = placement.move(source.objects[near])
     if source.outlines is None:
         outlines = shapely.polygons(moved.corners())
     else:
-        outlines = shapely.transform(source.outlines[near], place.to_crop)
-    objects, slivers = _clip(moved, outlines, visible, geometry, place)
-    image, valid = _resample(source, place, reach, cache)
+        outlines = shapely.transform(source.outlines[near], placement.to_crop)
+    objects, slivers = _clip(moved, outlines, visible, kind, placement)
+    image, valid = _resample(source, placement, reach, cache)
 
-    lattice = _lattice(place.width, place.height)
+    lattice = _lattice(placement.width, placement.height)
     labelled = np.ones(lattice.shape[:2], bool)
     if not source.is_whole:
         # Where there is no image there is nothing to find, labelled or not.
-        ground = shapely.clip_by_rect(source.ground, *(reach + np.array([-1, -1, 1, 1])))
-        shapely.prepare(ground)
-        labelled = shapely.intersects_xy(ground, *place.to_view(lattice).transpose(2, 0, 1))
+        area = shapely.clip_by_rect(source.area, *(reach + np.array([-1, -1, 1, 1])))
+        shapely.prepare(area)
+        labelled = shapely.intersects_xy(area, *placement.to_view(lattice).transpose(2, 0, 1))
         labelled |= ~valid[::LATTICE_PX, ::LATTICE_PX].numpy()
-    ignored = Objects.concatenate([slivers, place.move(source.ignored[_near(source.ignored, reach)])])
+    ignored = Objects.concatenate([slivers, placement.move(source.ignored[_near(source.ignored, reach)])])
     if len(ignored):
         doubtful = labelled & _covers(ignored, lattice, margin=1.5)
         labelled[doubtful] = _covers(objects, lattice[doubtful])
@@ -115,22 +126,21 @@ def _covers(objects: Objects, points: Floats, margin: float = 0.0) -> Bools:
 
 
 def _clip(
-    objects: Objects, outlines: Shapes, visible: shapely.Geometry, geometry: GeometryName, place: Placement
+    objects: Objects, outlines: Shapes, visible: shapely.Geometry, kind: Geometry, placement: Placement
 ) -> tuple[Objects, Objects]:
-    """The objects as far as they show, and those of which too little shows to teach anything."""
+    """The objects as far as they show, and those of which too little shows to learn from."""
     if not len(objects):
         return objects, objects
-    kind = GEOMETRIES[geometry]
     if not kind.has_size:
         # The square says nothing of the object's size, so it is neither zoomed nor turned nor clipped.
-        objects = replace(objects, xywha=objects.xywha * [1, 1, 1 / place.zoom, 1 / place.zoom, 0])
+        objects = replace(objects, xywha=objects.xywha * [1, 1, 1 / placement.zoom, 1 / placement.zoom, 0])
         kept = shapely.intersects_xy(visible, objects.centres)
         return objects[kept], objects[~kept]
     shapely.prepare(visible)
     parts, crosses = outlines.copy(), ~shapely.contains(visible, outlines)
     parts[crosses] = shapely.intersection(outlines[crosses], visible)
     shares = shapely.area(parts) / shapely.area(outlines)
-    # A large object is worth teaching even where the crop holds a small share of it.
+    # A large object is worth learning from even where the crop holds a small share of it.
     kept = (shares >= _MIN_VISIBLE_SHARE) | (shapely.area(parts) > 0.05 * visible.area)
     kept &= shares > 0
     is_cut = shares[kept] < 0.999
@@ -140,22 +150,24 @@ def _clip(
     return clipped[is_thick], Objects.concatenate([objects[~kept & (shares > 0)], clipped[~is_thick]])
 
 
-def _resample(source: Source, place: Placement, reach: Floats, cache: BlockCache) -> tuple[Tensor, Tensor]:
+def _resample(
+    source: Source, placement: Placement, reach: Floats, cache: BlockCache
+) -> tuple[Tensor, Tensor]:
     origin = np.floor(reach[:2]).astype(int) - 1
     size = np.ceil(reach[2:]).astype(int) + 1 - origin
     window = cache.read(source.view, int(origin[0]), int(origin[1]), int(size[0]), int(size[1]))
-    if place.limits is not None:
+    if placement.limits is not None:
         x, y = (np.arange(size[axis]) + origin[axis] for axis in (0, 1))
-        x1, y1, x2, y2 = place.limits
+        x1, y1, x2, y2 = placement.limits
         window[(y < y1) | (y >= y2)] = 0
         window[:, (x < x1) | (x >= x2)] = 0
 
     # grid_sample's coordinates run from -1 to 1 over the window. affine_grid would take longer than it does.
     first, right, down = (
-        place.to_view(np.array([[0.5, 0.5], [1.5, 0.5], [0.5, 1.5]])) - origin
+        placement.to_view(np.array([[0.5, 0.5], [1.5, 0.5], [0.5, 1.5]])) - origin
     ) / size * 2 - 1
-    row = (first + np.arange(place.width)[:, None] * (right - first)).astype(np.float32)
-    column = (np.arange(place.height)[:, None] * (down - first)).astype(np.float32)
+    row = (first + np.arange(placement.width)[:, None] * (right - first)).astype(np.float32)
+    column = (np.arange(placement.height)[:, None] * (down - first)).astype(np.float32)
     # As complex numbers, x and y are added in one pass.
     grid = torch.view_as_real(torch.from_numpy(row.view(np.complex64).T + column.view(np.complex64)))
     pixels = torch.from_numpy(window).permute(2, 0, 1)[None].float()

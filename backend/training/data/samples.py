@@ -13,13 +13,13 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.kinds import Geometry
 from backend.geometry.objects import Objects
-from backend.geometry.types import PAD_VALUE, GeometryName, Ints
+from backend.geometry.types import PAD_VALUE, Ints
 from backend.threads import map_ahead
 from backend.training.data.batch import LATTICE_PX, Batch
 from backend.training.data.cache import BlockCache
-from backend.training.data.colour import featureless_ground, jitter_colour
+from backend.training.data.colour import featureless_image, jitter_colour
 from backend.training.data.crop_positions import RandomPositions, grid_tiles
 from backend.training.data.crops import Crop, Placement, cut_crop
 from backend.training.data.sources import Source
@@ -35,44 +35,41 @@ def _epoch_order(seed: int, epoch: int, count: int) -> Ints:
 
 
 def _work_alone() -> None:
-    """Helpers of its own would put more threads than cores under OpenMP, which slows the whole step."""
+    """Workers of its own would put more threads than cores under OpenMP, which slows the whole step."""
     torch.get_num_threads()  # Lets torch set this thread up now, and not over the next line later.
     torch.set_num_threads(1)
 
 
 class Sampler:
+    """Makes the batches of one run: square crops of `crop_px`, augmented as the recipe says."""
+
     def __init__(
         self,
         sources: Sequence[Source],
-        geometry: GeometryName,
+        kind: Geometry,
         bands: tuple[str, ...],
         crop_px: int,
         recipe: Recipe,
         seed: int,
     ) -> None:
-        self._geometry, self._bands, self._side, self._recipe, self._seed = (
-            geometry,
-            bands,
-            crop_px,
-            recipe,
-            seed,
-        )
+        self._kind, self._bands, self._side = kind, bands, crop_px
+        self._recipe, self._seed = recipe, seed
         self._cache = BlockCache()
-        self._turns_freely = GEOMETRIES[geometry].keeps_size_when_turned or all(
+        self._turns_freely = kind.keeps_size_when_turned or all(
             s.outlines is not None for s in sources if len(s.objects)
         )
-        self._places = RandomPositions(sources, crop_px)
+        self._positions = RandomPositions(sources, crop_px)
         self._class_weights = torch.tensor(
-            self._places.class_weights(recipe.emphasis.rarity), dtype=torch.float32
+            self._positions.class_weights(recipe.emphasis.rarity), dtype=torch.float32
         )
         self._tiles = grid_tiles(sources, *recipe.grid) if recipe.grid else []
-        self.crops_per_epoch = len(self._tiles) or self._places.crops_per_epoch
-        """As many as cover the labelled ground once."""
+        self.crops_per_epoch = len(self._tiles) or self._positions.crops_per_epoch
+        """As many as cover the labelled area once."""
 
     def batches(
         self, first_step: int, rank: int = 0, processes: int = 1, threads: int = 0
     ) -> Iterator[Batch]:
-        """One process's batches, made ahead on `threads`."""
+        """Yield the endless batches of the process `rank`, made ahead on `threads`."""
         numbers = (step * processes + rank for step in itertools.count(first_step))
         usual, stream = torch.get_num_threads(), map_ahead(self.batch, numbers, threads, _work_alone)
         first = next(stream)
@@ -81,6 +78,7 @@ class Sampler:
         yield from stream
 
     def batch(self, number: int) -> Batch:
+        """Make the batch with this number."""
         crops = [self.sample(number * self._recipe.batch + i) for i in range(self._recipe.batch)]
         rows = [np.column_stack([crop.objects.xywha, crop.objects.classes]) for crop in crops]
         return Batch(
@@ -91,6 +89,7 @@ class Sampler:
         )
 
     def sample(self, number: int) -> Crop:
+        """Make the crop with this number."""
         rng = np.random.default_rng([self._seed, number])
         crop = self._compose(number, rng)
         if rng.random() >= self._recipe.augmentation.mixup:
@@ -124,17 +123,17 @@ class Sampler:
     def _piece(self, number: int | None, width: int, height: int, rng: np.random.Generator) -> Crop:
         limits = self._recipe.augmentation
         if rng.random() < limits.blank:
-            image = featureless_ground(len(self._bands), width, height, rng)
+            image = featureless_image(len(self._bands), width, height, rng)
             labelled = np.ones((height // LATTICE_PX, width // LATTICE_PX), bool)
             return Crop(image, torch.ones(height, width, dtype=torch.bool), Objects.empty(), labelled)
-        source, place = self._place(number, width, height, rng)
-        crop = cut_crop(source, place, self._geometry, self._cache)
+        source, placement = self._placement(number, width, height, rng)
+        crop = cut_crop(source, placement, self._kind, self._cache)
         image = jitter_colour(crop.image, self._bands, limits, rng)
         if not crop.valid.numpy().all():
             image.masked_fill_(~crop.valid, PAD_VALUE / 255)
         return replace(crop, image=image)
 
-    def _place(
+    def _placement(
         self, number: int | None, width: int, height: int, rng: np.random.Generator
     ) -> tuple[Source, Placement]:
         zoom = math.exp(rng.uniform(*np.log(self._recipe.augmentation.zoom)))
@@ -158,5 +157,5 @@ class Sampler:
             centre = (x, y) + size / 2 + rng.uniform(-1, 1, 2) * np.maximum((size - extent) / 2, 0.1 * size)
             limits = (x, y, x + side, y + side)
         else:
-            source, centre = self._places.draw(extent, rng)
+            source, centre = self._positions.draw(extent, rng)
         return source, Placement((centre[0], centre[1]), width, height, zoom, turn, mirrored, limits)

@@ -16,7 +16,7 @@ _LEVEL_WEIGHTS = (4.0, 1.0, 0.4)
 
 
 def anchor_loss(head: AnchorHead, maps: list[Tensor], batch: Batch) -> dict[str, Tensor]:
-    """The loss for one image, by part. Cells off the labelled ground add nothing."""
+    """The loss for one image, by part. Cells outside the labelled area add nothing."""
     found = head.predictions(maps)
     labelled = batch.labelled_at(found.centres)
     objects = torch.cat(batch.objects)
@@ -28,15 +28,15 @@ def anchor_loss(head: AnchorHead, maps: list[Tensor], batch: Batch) -> dict[str,
         rows, columns = maps[level].shape[2:]
         span = slice(start, start + rows * columns)
         owners, cells, slots = match_anchors(objects, head.anchors[level], stride, rows, columns)
-        taught = labelled[image_of[owners], start + cells]
-        owners, cells, slots = owners[taught], cells[taught], slots[taught]
-        places = (image_of[owners], start + cells, slots)
+        counted = labelled[image_of[owners], start + cells]
+        owners, cells, slots = owners[counted], cells[counted], slots[counted]
+        positives = (image_of[owners], start + cells, slots)
 
-        fits = complete_iou(found.boxes[places], objects[owners])
+        fits = complete_iou(found.boxes[positives], objects[owners])
         box = box + (1 - fits).sum() / max(len(fits), 1)
         if head.class_count > 1 and len(owners):
             true = functional.one_hot(objects[owners, 5].long(), head.class_count).float()
-            classes = classes + functional.binary_cross_entropy_with_logits(found.logits[places], true)
+            classes = classes + functional.binary_cross_entropy_with_logits(found.logits[positives], true)
 
         logits = found.objectness[:, span]
         flat = (image_of[owners] * rows * columns + cells) * ANCHORS_PER_CELL + slots

@@ -44,10 +44,10 @@ def match_anchors(
     """
     ratios = objects[:, None, 2:4] / anchors
     owners, slots = (ratios.maximum(1 / ratios).amax(2) < _MAX_RATIO).nonzero(as_tuple=True)
-    places = objects[owners, :2] / stride
-    own = places.floor()
-    toward = torch.where(places - own < 0.5, -1.0, 1.0)
-    steps = places.new_tensor([[0, 0], [1, 0], [0, 1]])[:, None]
+    positions = objects[owners, :2] / stride
+    own = positions.floor()
+    toward = torch.where(positions - own < 0.5, -1.0, 1.0)
+    steps = positions.new_tensor([[0, 0], [1, 0], [0, 1]])[:, None]
     x, y = (own + steps * toward).long().flatten(0, 1).unbind(1)
     on_grid = (x >= 0) & (x < columns) & (y >= 0) & (y < rows)
     return owners.repeat(3)[on_grid], (y * columns + x)[on_grid], slots.repeat(3)[on_grid]

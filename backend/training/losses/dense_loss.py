@@ -24,7 +24,7 @@ def distribution_focal_loss(bins: Tensor, distances: Tensor) -> Tensor:
 
 
 def dense_loss(head: DenseHead, maps: list[Tensor], batch: Batch, emphasis: Emphasis) -> dict[str, Tensor]:
-    """The loss for one image, by part. Cells off the labelled ground add nothing."""
+    """The loss for one image, by part. Cells outside the labelled area add nothing."""
     found = head.predictions(maps)
     labelled = batch.labelled_at(found.centres)
     assignments = [

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from contextlib import nullcontext
+from inspect import signature
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -29,19 +31,26 @@ def compute_loss(network: Network, maps: list[Tensor], batch: Batch, emphasis: E
     )
 
 
+def _distributed(network: Network) -> DistributedDataParallel:
+    """Each process keeps its own batch norm statistics. Newer versions of torch renamed the option."""
+    is_renamed = "forward_sync_buffers" in signature(DistributedDataParallel).parameters
+    option: dict[str, Any] = {"forward_sync_buffers" if is_renamed else "broadcast_buffers": False}
+    return DistributedDataParallel(network, **option)
+
+
 class Backpropagation:
     """Adds a batch's gradients to the network's."""
 
     def __init__(
         self,
         network: Network,
-        team: ProcessGroup,
+        group: ProcessGroup,
         dtype: torch.dtype | None,
         scaler: torch.amp.GradScaler,
         emphasis: Emphasis,
         reporter: Reporter,
     ) -> None:
-        self._network, self._team, self._dtype = network, team, dtype
+        self._network, self._group, self._dtype = network, group, dtype
         self._scaler, self._emphasis, self._reporter = scaler, emphasis, reporter
         self._runner: nn.Module = network
         self.piece_size: int | None = None
@@ -50,11 +59,11 @@ class Backpropagation:
     def __call__(self, batch: Batch) -> dict[str, float]:
         """Returns the loss for one image, by part."""
         self._network.train()
-        if self._team.size > 1 and self._runner is self._network:
+        if self._group.size > 1 and self._runner is self._network:
             # Running out of memory inside DDP would leave the others waiting, so find the size first.
             self._fit_in_memory(batch)
             self._network.zero_grad()
-            self._runner = DistributedDataParallel(self._network, broadcast_buffers=False)
+            self._runner = _distributed(self._network)
         return self._fit_in_memory(batch)
 
     def _fit_in_memory(self, batch: Batch) -> dict[str, float]:
@@ -78,7 +87,7 @@ class Backpropagation:
     def _run(self, batch: Batch, size: int) -> dict[str, float]:
         runner, losses = self._runner, Counter[str]()
         for start in range(0, len(batch), size):
-            piece = batch[start : start + size].to(self._team.device)
+            piece = batch[start : start + size].to(self._group.device)
             images = (piece.images / 255).contiguous(memory_format=torch.channels_last)
             more_to_come = start + size < len(batch)
             with (
@@ -86,11 +95,11 @@ class Backpropagation:
                 if more_to_come and isinstance(runner, DistributedDataParallel)
                 else nullcontext()
             ):
-                with autocast(self._team.device, self._dtype):
+                with autocast(self._group.device, self._dtype):
                     maps = runner(images)
                 parts = compute_loss(self._network, maps, piece, self._emphasis)
                 # The published rates expect a sum over all images, and DDP averages over the processes.
-                total = torch.stack(list(parts.values())).sum() * len(piece) * self._team.size
+                total = torch.stack(list(parts.values())).sum() * len(piece) * self._group.size
                 self._scaler.scale(total).backward()
             losses.update({name: part.item() * len(piece) / len(batch) for name, part in parts.items()})
         return dict(losses)

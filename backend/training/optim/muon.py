@@ -51,12 +51,15 @@ def _as_matrix(weight: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
+    """The optimiser for hidden weight matrices. With `bfloat16` it orthogonalises in that type."""
+
     def __init__(self, groups: Iterable[dict[str, Any]], bfloat16: bool = False) -> None:
         super().__init__(groups, {"lr": 0.0})
         self._bfloat16 = bfloat16
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
+        """Update every weight that has a gradient."""
         for group in self.param_groups:
             alike = defaultdict(list)
             for weight in group["params"]:

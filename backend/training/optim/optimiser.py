@@ -101,6 +101,7 @@ class Optimiser:
             self._inner = [torch.optim.SGD(self.groups, recipe.rate, momentum=_MOMENTUM, nesterov=True)]
 
     def set_rates(self, progress: float) -> None:
+        """Set each group's learning rate and momentum for this share of the run, from 0 to 1."""
         recipe = self._recipe
         warmth = min(progress / recipe.warmup_share, 1.0)
         for group in self.groups:
@@ -120,7 +121,8 @@ class Optimiser:
         for inner in self._inner:
             self.scaler.unscale_(inner)
         self._temper_shared_gradient()
-        norm = nn.utils.clip_grad_norm_(self._network.parameters(), _MAX_GRADIENT_NORM, foreach=True)
+        # torch takes the batched kernels by itself where the device has them, and MPS has none.
+        norm = nn.utils.clip_grad_norm_(self._network.parameters(), _MAX_GRADIENT_NORM)
         if norm.isfinite():
             for inner in self._inner:
                 inner.step()
@@ -175,6 +177,7 @@ class Optimiser:
         return saved | {"updates": torch.tensor(self.updates)}
 
     def restore(self, saved: dict[str, Tensor]) -> None:
+        """Load what `tensors` returned."""
         for prefix, network in (("live", self._network), ("average", self.average)):
             for name, tensor in network.weights().items():
                 tensor.copy_(saved[f"{prefix}/{name}"])

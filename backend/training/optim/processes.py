@@ -28,6 +28,7 @@ class ProcessGroup:
 
 @contextmanager
 def joining_group(device: torch.device) -> Iterator[ProcessGroup]:
+    """Join the processes that torchrun started, if any, for the length of the block."""
     size = int(os.environ.get("WORLD_SIZE", 1))
     if size == 1:
         yield ProcessGroup(device)

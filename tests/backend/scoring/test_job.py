@@ -106,7 +106,7 @@ def test_a_layer_is_scored_in_any_crs_with_or_without_the_image(tmp_path, image,
 
 
 @pytest.mark.parametrize("crs", [UTM, "EPSG:4326", "EPSG:3857", "+proj=utm +zone=33 +units=us-ft"])
-def test_the_match_distance_is_in_ground_metres(tmp_path, crs):
+def test_the_match_distance_is_in_true_metres(tmp_path, crs):
     labels = write_layer(tmp_path / "labels.gpkg", shapely.points([(x, 0) for x in (0, 100, 200, 300)]))
     near_and_far = shapely.points([(11.8, 0), (100, 11.8), (212.2, 0), (300, 12.2)])
     found = str(write_layer(tmp_path / "found.gpkg", near_and_far, crs))
@@ -139,7 +139,7 @@ def test_no_detections_and_detections_elsewhere(tmp_path, image, labels):
     assert "is near any label" in recorder.warnings[0]
 
 
-def test_partly_labelled_ground_is_scored_whole_with_a_warning(tmp_path, image):
+def test_a_partly_labelled_raster_is_scored_whole_with_a_warning(tmp_path, image):
     corner = boxes([(x, y, x + 5, y + 5) for x in range(0, 50, 10) for y in range(60, 100, 10)])
     labels, recorder = write_layer(tmp_path / "corner.gpkg", corner), Recorder()
     model = str(write_model(tmp_path / "m.onnx"))

@@ -10,10 +10,12 @@ import pytest
 from defusedxml import ElementTree
 from PIL import Image
 
+from backend.geometry.kinds import GEOMETRIES
 from backend.geometry.objects import Objects
 from backend.scoring.report.page import TrainingCurves, write_report
 from backend.scoring.scenes import MatchDistance, compare_scene
 from backend.scoring.scores import Scores
+from backend.scoring.verdict import compare_models
 from tests.backend.labels.label_files import boxes, make_scene, write_image
 
 CLASSES = ("<script>alert(1)</script>", "_$5 & 树 $x^")
@@ -40,21 +42,25 @@ class Page(HTMLParser):
 
 def make_scores(tmp_path, geometry, detections):
     scene = make_scene(write_image(tmp_path / "a.tif", [FOUND, MISSED]), boxes([FOUND, MISSED]), CLASSES)
-    comparison = compare_scene(scene, detections, CLASSES, geometry, MatchDistance(3, True))
-    return Scores([comparison], CLASSES, geometry, 0.5, match_distance="3 m")
+    comparison = compare_scene(scene, detections, CLASSES, GEOMETRIES[geometry], MatchDistance(3, True))
+    return Scores([comparison], CLASSES, GEOMETRIES[geometry], 0.5, match_distance="3 m")
 
 
 @pytest.mark.parametrize("geometry", ["box", "point"])
 def test_the_page_stands_alone_shows_the_errors_and_keeps_names_as_text(tmp_path, geometry):
     scores = make_scores(tmp_path, geometry, Objects.from_bounds([FOUND, FALSE], 0, [0.9, 0.7]))
     curves = TrainingCurves({"total": [(0, 3), (10, 1)]}, {"F1": [(10, 0.5)]})
-    write_report(tmp_path / "r.html", scores, "<b>Title", old=scores.at(0.8), curves=curves, notes=["<i>a"])
+    old = scores.at(0.8)
+    verdict = compare_models(old, scores)
+    write_report(
+        tmp_path / "r.html", scores, "<b>Title", old=old, verdict=verdict, curves=curves, notes=["<i>a"]
+    )
 
     page = Page(tmp_path / "r.html")
     assert not page.tags & {"script", "link"}
-    for words in (*CLASSES, "<b>Title", "<i>a", "worse than the old one", "F1 0.500 against 0.667"):
+    for words in (*CLASSES, "<b>Title", "<i>a", "too few objects to tell", "F1 0.500 against 0.667"):
         assert words in page.text
-    assert {"Loss", "Accuracy on held-out ground", "Precision against recall"} < set(page.images)
+    assert {"Loss", "Accuracy on the validation area", "Precision against recall"} < set(page.images)
     chart = ElementTree.fromstring(page.images["Precision against recall for each class"])
     assert set(CLASSES) < set(chart.itertext())
 

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial.distance import cdist
 
+from backend.geometry.kinds import BOX, GEOMETRIES
 from backend.geometry.objects import Objects
 from backend.scoring.comparison import Comparison
 from backend.scoring.scores import Scores
@@ -18,9 +19,8 @@ from tests.backend.labels.label_files import make_scene, write_blank
 
 def score(labels, detections, geometry="box", threshold=0.0, classes=("a",), difficult=False, **options):
     flags = np.full(len(labels), difficult)
-    return Scores(
-        [Comparison("", geometry, labels, flags, detections, **options)], classes, geometry, threshold
-    )
+    kind = GEOMETRIES[geometry]
+    return Scores([Comparison("", kind, labels, flags, detections, **options)], classes, kind, threshold)
 
 
 def counts(scores):
@@ -67,7 +67,7 @@ def test_map_agrees_with_the_coco_reference_on_dense_scenes(tmp_path, seed):
     comparisons, truth, found = [], [], []
     for image, count in enumerate((600, 40, 0, 5), 1):
         labels, crowd, detections = noisy_scene(rng, count)
-        comparisons.append(Comparison("", "box", labels, crowd, detections, scene=scene))
+        comparisons.append(Comparison("", BOX, labels, crowd, detections, scene=scene))
         truth += [row | {"iscrowd": int(c)} for row, c in zip(coco_rows(image, labels), crowd, strict=True)]
         found += coco_rows(image, detections)
     reference = COCO(
@@ -83,7 +83,7 @@ def test_map_agrees_with_the_coco_reference_on_dense_scenes(tmp_path, seed):
     evaluation.accumulate()
     precision = np.ma.masked_less(evaluation.eval["precision"][..., 0], 0)  # IoU, recall, class, size
 
-    figures = Scores(comparisons, ("1", "2", "3", "4"), "box", 0.5).as_json()
+    figures = Scores(comparisons, ("1", "2", "3", "4"), BOX, 0.5).as_json()
     expected = {
         "map50": precision[0, ..., 0],
         "map75": precision[5, ..., 0],

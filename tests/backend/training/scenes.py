@@ -1,4 +1,4 @@
-"""Generated scenes of bright shapes on dark ground, which a small network learns in seconds."""
+"""Generated scenes of bright shapes on a dark background, which a small network learns in seconds."""
 
 import json
 from dataclasses import dataclass

@@ -4,23 +4,22 @@ import socket
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
 from backend.errors import RSDetectorError
 from backend.inference.detector import Detector, open_detector
 from backend.inference.pipeline import view_for
-from backend.labels.names import UNNAMED
-from backend.modelfile.card import FORMAT_VERSION
+from backend.modelfile.card import CARD_KEY, FORMAT_VERSION
 from backend.modelfile.load import load_model
 from backend.modelfile.weights import read_weights
 from backend.scoring.curves import Curve
 from backend.scoring.model import score_model
 from backend.training import job, recipes
-from backend.training.base_model import DEFAULT_BACKBONE, Start
-from backend.training.false_positives import check_quietness
+from backend.training.base_model import DEFAULT_BACKBONE
+from backend.training.false_positives import check_empty_areas
 from backend.training.job import train
-from backend.training.options import TrainOptions
 from backend.training.validation import choose_threshold
 from tests.backend.training.scenes import STORED_MODEL, Recorder, draw, scatter, write_scene
 
@@ -100,7 +99,27 @@ def test_a_model_that_got_worse_is_called_worse(scene, monkeypatch):
     assert "worse than the one it started from" in result.report.read_text()
 
 
-def test_with_no_ground_to_spare_the_figures_are_marked_and_kept_off_the_card(tmp_path):
+def test_a_better_threshold_alone_does_not_make_the_new_model_better(scene, tmp_path):
+    timid, model = tmp_path / "timid.onnx", onnx.load(STORED_MODEL)
+    card = load_model(STORED_MODEL).card.model_copy(update={"threshold": 0.99})
+    onnx.helper.set_model_props(model, {CARD_KEY: card.model_dump_json()})
+    onnx.save(model, timid)
+    assert scored(timid, scene).f1 < 0.1
+
+    recorder = Recorder()
+    result = train(scene.options(start=timid), recorder)
+    (event,) = recorder.of("result")
+    assert event["old"]["f1"] > 0.9
+    assert (event["verdict"]["outcome"], event["worse"], event["barely_trained"]) == ("unclear", False, True)
+    assert event["objects"] == event["verdict"]["objects"] == event["new"]["labels"]
+    assert (event["base_model"]["used"], event["base_model"]["uses_requested"]) == (card.name, True)
+    page = result.report.read_text()
+    assert "too few objects to tell" in page
+    assert "barely been trained" in page
+    assert "gradient" not in page
+
+
+def test_with_no_area_to_spare_the_figures_are_marked_and_kept_off_the_card(tmp_path):
     recorder = Recorder()
     result = train(write_scene(tmp_path, 96, objects=scatter(96)[:1]).options(), recorder)
     assert not result.held_out
@@ -132,7 +151,7 @@ def test_points_need_no_sizes(tmp_path):
 
 
 @pytest.mark.slow
-def test_oriented_boxes_are_learnt_from_a_model_of_horizontal_ones(tmp_path):
+def test_oriented_boxes_are_learned_from_a_model_of_horizontal_ones(tmp_path):
     def turned(seed):
         return write_scene(tmp_path / str(seed), 480, objects=scatter(480, seed=seed, turned=True), seed=seed)
 
@@ -146,21 +165,23 @@ def test_a_quarter_of_a_raster_is_inferred_shown_and_checked(tmp_path):
     result = train(files.options(areas=[], steps=8), recorder)
     assert recorder.of("labels")[0]["inferred_area"]
     assert recorder.of("ground")
-    assert any(text.startswith("Empty-ground check: the model finds 0 objects") for text in recorder.texts)
+    assert any(
+        text.startswith("Check for false positives: the model finds 0 objects") for text in recorder.texts
+    )
     assert scored(result.model, write_scene(tmp_path / "whole", 576)).recall > 0.9
 
 
-def test_a_model_that_fires_everywhere_fails_the_empty_ground_check(tmp_path):
+def test_a_model_that_fires_everywhere_fails_the_check_on_empty_areas(tmp_path):
     (scene,) = write_scene(tmp_path, 576, area=(0, 0, 288, 288)).load().scenes
     card = load_model(STORED_MODEL).card
     x, y = np.mgrid[10 : card.tile_px[0] : 20, 10 : card.tile_px[1] : 20].reshape(2, -1)
     output = np.array([x, y, *np.tile([[10], [10], [0.9], [0]], len(x))], np.float32)
-    quietness = check_quietness(
+    check = check_empty_areas(
         Detector(card, lambda tiles, min_score: output[None]), 0.5, [(scene, view_for(scene.surface, card))]
     )
-    assert quietness.on_blank > 0
-    assert replace(quietness, on_blank=0).is_noisy
-    assert "fire on background" in quietness.describe()
+    assert check.on_blank > 0
+    assert replace(check, on_blank=0).has_failed
+    assert "detect background" in check.describe()
 
 
 def test_cancelling_keeps_the_best_model_so_far_and_the_state_to_go_on(scene):
@@ -177,7 +198,7 @@ def test_cancelling_keeps_the_best_model_so_far_and_the_state_to_go_on(scene):
         train(replace(options, resume=True, seed=1))
 
 
-def test_the_default_start_is_bundled_and_needs_no_network(scene, monkeypatch):
+def test_the_default_backbone_is_bundled_and_needs_no_network(scene, monkeypatch):
     def refuse(*arguments):
         pytest.fail("training opened a connection")
 
@@ -187,21 +208,6 @@ def test_the_default_start_is_bundled_and_needs_no_network(scene, monkeypatch):
     card = load_model(result.model).card
     assert (card.training["start"], card.classes, result.old) == (DEFAULT_BACKBONE, ("hut", "pool"), None)
     assert "ImageNet" in card.credit
-
-
-@pytest.mark.parametrize(
-    ("start", "classes", "expected"),
-    [
-        ("tree-crowns", ("Tree", "hut"), "tree-crowns"),
-        ("tree-crowns", (UNNAMED,), "tree-crowns"),
-        ("tree-crowns", ("hut",), DEFAULT_BACKBONE),
-        (STORED_MODEL, ("tent",), load_model(STORED_MODEL).card.name),
-    ],
-)
-def test_only_a_bundled_model_gives_way_to_the_default_start_for_other_classes(start, classes, expected):
-    chosen = Start.of(TrainOptions(start=start), classes)
-    assert chosen.name == expected
-    assert chosen.parent == load_model(start).card
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -92,12 +93,13 @@ def test_only_the_shared_mlp_has_its_gradient_halved_and_its_ratio_is_watched():
     )
 
 
-def test_an_unhealthy_gradient_ratio_is_reported_once():
+def test_an_unhealthy_gradient_ratio_is_logged_once_and_kept_from_the_user(caplog):
     network, recorder = tiny(), Recorder()
     network.get_parameter(f"{SHARED}.mlps.0.expand.weight").register_hook(lambda gradient: gradient * 1e7)
     Loop(network, FINE_TUNE, CPU, reporter=recorder).run(batches, Length(3), unscored)
-    (warning,) = recorder.warnings
-    assert "shared MLP" in warning
+    (message,) = caplog.messages
+    assert "shared MLP" in message
+    assert not recorder.warnings
 
 
 @pytest.mark.parametrize("bands", [("red", "green", "blue"), ("red", "green", "blue", "nir")])
@@ -160,6 +162,9 @@ def test_the_state_of_another_run_or_a_damaged_one_is_refused(tmp_path):
     (tmp_path / "state").write_bytes((tmp_path / "state").read_bytes()[:100])
     with pytest.raises(RSDetectorError, match="damaged"):
         Checkpoint(tmp_path / "state", {}).load()
+    np.savez(tmp_path / "earlier.npz", x=np.ones(2))
+    with pytest.raises(RSDetectorError, match=r"earlier version.*--overwrite"):
+        Checkpoint(tmp_path / "earlier.npz", {}).load()
 
 
 def test_the_schedule_is_fitted_to_the_time_and_validation_takes_a_small_share(monkeypatch):

@@ -3,7 +3,7 @@ import torch
 
 from backend.networks.architecture import Architecture
 from backend.networks.network import Network
-from backend.training.transfer import match_classes, transfer_weights
+from backend.training.transfer import transfer_weights
 
 RGB = ("red", "green", "blue")
 
@@ -23,12 +23,6 @@ def output(network, images):
 
 def assert_same(a, b):
     torch.testing.assert_close(a, b, atol=1e-2, rtol=1e-3)
-
-
-def test_classes_continue_by_name_and_a_lone_class_by_itself():
-    assert match_classes(["Ship", "car"], ["bus", " CAR ", "ship"]) == {1: 1, 2: 0}
-    assert match_classes(["tree"], ["palm"]) == {0: 0}
-    assert match_classes(["tree"], ["palm", "hut"]) == {}
 
 
 @pytest.mark.parametrize("name", ["sasam-tiny", "sasam-quick", "yolov5-n"])
@@ -65,8 +59,8 @@ def test_a_change_of_geometry_keeps_the_centres_and_the_scores():
     assert_same(output(target, images)[:, [0, 1, 4]], output(source, images)[:, [0, 1, 4]])
 
 
-@pytest.mark.parametrize(("host", "full"), [("sasam-lite-host", "sasam-lite"), ("yolov5-n", "ma-yolov5-n")])
-def test_attention_added_to_a_trained_host_changes_nothing_at_first(host, full):
-    source, target, _ = pair(Architecture(host, 2), Architecture(full, 2), {0: 0, 1: 1})
+@pytest.mark.parametrize(("plain", "full"), [("sasam-lite-host", "sasam-lite"), ("yolov5-n", "ma-yolov5-n")])
+def test_attention_added_to_a_trained_network_changes_nothing_at_first(plain, full):
+    source, target, _ = pair(Architecture(plain, 2), Architecture(full, 2), {0: 0, 1: 1})
     images = torch.rand(1, 3, 64, 64)
     assert_same(output(target, images), output(source, images))

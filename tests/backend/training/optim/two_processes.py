@@ -17,8 +17,8 @@ if __name__ == "__main__":
             Backpropagation(alone, ProcessGroup(device), None, scaler, Emphasis(), SILENT)(
                 batch(number, 4)[start : start + 2]
             )
-    with joining_group(device) as team:
-        Backpropagation(together, team, None, scaler, Emphasis(), SILENT)(batch(team.rank, 4))
+    with joining_group(device) as group:
+        Backpropagation(together, group, None, scaler, Emphasis(), SILENT)(batch(group.rank, 4))
     expected, found = ([p.grad for p in network.parameters()] for network in (alone, together))
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
     print("agrees")

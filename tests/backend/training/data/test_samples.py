@@ -8,6 +8,7 @@ import shapely
 import torch
 
 from backend.geo.view import View
+from backend.geometry.kinds import BOX, GEOMETRIES, ORIENTED
 from backend.geometry.objects import Objects
 from backend.geometry.types import PAD_VALUE
 from backend.training.data.cache import BlockCache
@@ -26,12 +27,17 @@ PLAIN = Augmentation(zoom=(0.7, 1.4), hue=0, saturation=0, brightness=0)
 def source_of(files, geometry="box", zoom=1.0):
     labelset = files.load(geometry=geometry)
     (scene,) = labelset.scenes
-    return Source.of(scene, View(scene.surface, (1, 2, 3), zoom=zoom), geometry, labelset.classes, 20)
+    return Source.of(scene, View(scene.surface, (1, 2, 3), zoom=zoom), labelset.kind, labelset.classes, 20)
 
 
 def sampler_of(source, geometry="box", seed=0, **augmentation):
     return Sampler(
-        [source], geometry, RGB, 128, replace(FINE_TUNE, augmentation=replace(PLAIN, **augmentation)), seed
+        [source],
+        GEOMETRIES[geometry],
+        RGB,
+        128,
+        replace(FINE_TUNE, augmentation=replace(PLAIN, **augmentation)),
+        seed,
     )
 
 
@@ -53,7 +59,7 @@ def test_labels_stay_on_their_objects_through_every_turn_zoom_and_mosaic(tmp_pat
     sampler = sampler_of(source_of(files, geometry, zoom=0.8), geometry, mosaic=mosaic)
     for crop in map(sampler.sample, range(12)):
         bright = is_bright(crop)
-        # Whatever teaches and is bright has a label; only the corners of cut oriented boxes may be dark.
+        # Bright pixels in the loss have a label; only the corners of cut oriented boxes may be dark.
         assert not (bright & ~covered(crop.objects, bright.shape, 1.5))[::4, ::4][crop.labelled].any()
         assert bright[covered(crop.objects, bright.shape, -1.5)].mean() > (
             0.999 if geometry == "box" else 0.85
@@ -68,7 +74,7 @@ def test_labels_stay_on_their_objects_through_every_turn_zoom_and_mosaic(tmp_pat
 def test_outlines_turn_by_any_angle_and_their_boxes_stay_tight(tmp_path):
     source = source_of(write_scene(tmp_path, objects=scatter(384, turned=True)), "box")
     for turn in (0.3, 0.8, 2.0):
-        crop = cut_crop(source, Placement((192, 192), 256, 256, 0.9, turn, True), "box", BlockCache())
+        crop = cut_crop(source, Placement((192, 192), 256, 256, 0.9, turn, True), BOX, BlockCache())
         bright, whole = is_bright(crop), 0
         for x1, y1, x2, y2 in crop.objects.bounds().round().astype(int):
             if min(x1, y1) > 0 and max(x2, y2) < 256:
@@ -98,26 +104,26 @@ def test_points_keep_their_place_and_their_square(tmp_path):
         np.testing.assert_allclose(crop.objects.xywha[:, 2:], np.tile([20, 20, 0], (len(x), 1)))
 
 
-def test_objects_outside_the_area_are_never_taught_as_background(tmp_path):
+def test_objects_outside_the_area_are_never_used_as_background(tmp_path):
     sampler = sampler_of(source_of(write_scene(tmp_path, area=(0, 0, 190, 190))), mosaic=0.5)
     crops = [sampler.sample(n) for n in range(20)]
     unlabelled = [(is_bright(c) & ~covered(c.objects, (128, 128), 1.5))[::4, ::4] for c in crops]
     assert sum(cells.sum() for cells in unlabelled) > 100
-    wrongly_taught = sum((cells & crop.labelled).sum() for cells, crop in zip(unlabelled, crops, strict=True))
+    wrongly_used = sum((cells & crop.labelled).sum() for cells, crop in zip(unlabelled, crops, strict=True))
     # An unlabelled object can itself overhang the area's edge by a little.
-    assert wrongly_taught < 0.05 * sum(cells.sum() for cells in unlabelled)
+    assert wrongly_used < 0.05 * sum(cells.sum() for cells in unlabelled)
 
 
 def test_an_oriented_box_across_the_edge_keeps_its_angle_and_a_sliver_is_not_background(tmp_path):
     objects = Objects.of([[64, 30, 60, 12, 0.5], [73, 8, 20, 10, 0], [10, 50, 10, 10, 0]])
     source = source_of(write_scene(tmp_path, 128, objects=objects, names=("hut",)), "oriented")
-    crop = cut_crop(source, Placement((33, 32), 64, 64), "oriented", BlockCache())
+    crop = cut_crop(source, Placement((33, 32), 64, 64), ORIENTED, BlockCache())
     assert len(crop.objects) == 2
     cut = crop.objects.xywha[0]
     assert math.sin(2 * (cut[4] - 0.5)) == pytest.approx(0, abs=1e-3)
     assert sorted(cut[2:4]) == pytest.approx([12, 30 + 1 / math.cos(0.5) + 6 * math.tan(0.5)], abs=0.05)
 
-    crop = cut_crop(source, Placement((97.5, 32), 32, 64), "oriented", BlockCache())
+    crop = cut_crop(source, Placement((97.5, 32), 32, 64), ORIENTED, BlockCache())
     assert not (crop.objects.centres[:, 1] < 16).any()
     assert crop.labelled[2, :3].tolist() == [False, True, True]
 
@@ -126,8 +132,8 @@ def test_difficult_objects_are_neither_found_nor_background(tmp_path):
     objects = Objects.of([[20, 20, 16, 16, 0], [48, 48, 16, 16, 0]])
     (scene,) = write_scene(tmp_path, 64, objects=objects).load().scenes
     scene = replace(scene, difficult=np.array([False, True]))
-    source = Source.of(scene, View(scene.surface, (1, 2, 3)), "box", ("hut",), 0)
-    crop = cut_crop(source, Placement((32, 32), 64, 64), "box", BlockCache())
+    source = Source.of(scene, View(scene.surface, (1, 2, 3)), BOX, ("hut",), 0)
+    crop = cut_crop(source, Placement((32, 32), 64, 64), BOX, BlockCache())
     np.testing.assert_allclose(crop.objects.centres, [[20, 20]], atol=1e-3)
     assert not crop.labelled[11:14, 11:14].any()
     assert crop.labelled[:9].all()
@@ -177,8 +183,8 @@ def test_batches_depend_only_on_the_seed_and_their_number(tmp_path):
 def test_a_rare_class_is_drawn_well_above_its_share(tmp_path):
     source = source_of(write_scene(tmp_path, 1000))
     objects = Objects.of(source.objects.xywha[:200], np.arange(200) == 0)
-    places, rng = RandomPositions([replace(source, objects=objects)], 32), np.random.default_rng(0)
-    centres = np.array([places.draw(np.array([8.0, 8.0]), rng)[1] for _ in range(1500)])
+    positions, rng = RandomPositions([replace(source, objects=objects)], 32), np.random.default_rng(0)
+    centres = np.array([positions.draw(np.array([8.0, 8.0]), rng)[1] for _ in range(1500)])
     assert (np.abs(centres - objects.centres[0]).max(1) < 8).mean() > 8 / 200
 
 
@@ -196,7 +202,7 @@ def test_the_dota_recipe_cuts_600_px_tiles_that_overlap_by_100(tmp_path):
     source, recipe = source_of(write_scene(tmp_path, 1200)), RECIPES["ma-yolov5-paper"]
     assert [x for _, x, y in grid_tiles([source], *recipe.grid) if y == 0] == [0, 500, 600]
     sampler = Sampler(
-        [source], "box", RGB, 608, replace(recipe, augmentation=replace(PLAIN, zoom=(0.8, 0.8))), 0
+        [source], BOX, RGB, 608, replace(recipe, augmentation=replace(PLAIN, zoom=(0.8, 0.8))), 0
     )
     assert sampler.crops_per_epoch == 9
     crops = [sampler.sample(n) for n in range(9)]

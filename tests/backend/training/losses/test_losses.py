@@ -68,7 +68,7 @@ def test_the_side_loss_weighs_the_two_nearest_bins():
     )
 
 
-def test_an_object_takes_its_ten_best_cells_and_the_best_is_taught_its_own_overlap():
+def test_an_object_takes_its_ten_best_cells_and_the_best_is_trained_its_own_overlap():
     true = [30, 30, 40, 40, 0, 0]
     cells, _, quality = assign([true])
     assert len(cells) == 10
@@ -112,14 +112,14 @@ def test_fitted_anchors_lie_on_the_clusters_of_sizes():
 
 
 @pytest.mark.parametrize(("name", "geometry"), HEADS)
-def test_unlabelled_ground_gives_no_loss(name, geometry):
+def test_an_unlabelled_area_gives_no_loss(name, geometry):
     labelled = torch.zeros(1, 16, 16, dtype=torch.bool)
     labelled[:, :8, :8] = True
     objects = [[16, 16, 20, 20, 0, 0], [32, 16, 24, 24, 0, 1], [50, 50, 20, 20, 0, 1]]
     for gradient in loss_and_gradients(name, geometry, objects, labelled)[1]:
-        taught, half = gradient[0].abs().sum(0) > 0, gradient.shape[2] // 2
-        assert taught[:half, :half].all()
-        assert taught.sum() == half**2
+        trained, half = gradient[0].abs().sum(0) > 0, gradient.shape[2] // 2
+        assert trained[:half, :half].all()
+        assert trained.sum() == half**2
     assert loss_and_gradients(name, geometry, objects, labelled & False)[0] == 0
 
 
