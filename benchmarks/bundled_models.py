@@ -1,4 +1,4 @@
-"""A bundled model on unseen ground, as it is and altered: python -m benchmarks.bundled_models NAME [FILE]
+"""A bundled model on unseen imagery, as it is and altered: python -m benchmarks.bundled_models NAME [FILE]
 
 Crowns match at an IoU of 0.4, as is usual for them, and points within 6 m. The threshold is the model's own
 throughout. FILE is scored in place of the bundled model.
@@ -80,7 +80,7 @@ def main(name: str = "tree-crowns", file: str | None = None) -> None:
         figures = " | ".join(f"{value:.2f}" for value in (scores.precision, scores.recall, scores.f1))
         print(f"| {title} | {scores.counts.labels} | {figures} |", flush=True)
 
-    print("| Ground | Trees | Precision | Recall | F1 |\n|---|---|---|---|---|")
+    print("| Imagery | Trees | Precision | Recall | F1 |\n|---|---|---|---|---|")
     row("All", unseen)
     for site in ("OSBS", "SJER", "YELL") if name == "tree-crowns" else ():
         row(site, [scene for scene in unseen if site in scene.name])
@@ -88,7 +88,7 @@ def main(name: str = "tree-crowns", file: str | None = None) -> None:
         for n, (title, change) in enumerate(CHANGES.items()):
             row(title, [_altered(s, change, Path(folder, f"{n}-{i}.tif")) for i, s in enumerate(unseen)])
 
-    empty = {"roofs": [roofs()[1]], "bare ground, roads and roofs": [treeless(s) for s in towns[::4]]}
+    empty = {"roofs": [roofs()[1]], "bare soil, roads and roofs": [treeless(s) for s in towns[::4]]}
     for title, scenes in empty.items():
         print(f"On {_hectares(scenes):.1f} ha of {title} it finds {_count(detector, scenes)} trees.")
     nwpu = [scene for part in ("train", "val") for scene in load_data(DATA / "nwpu" / f"{part}.json").scenes]

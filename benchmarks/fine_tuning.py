@@ -1,7 +1,7 @@
-"""Train on a task and score on ground that training never saw: python -m benchmarks.fine_tuning TASK
+"""Train on a task and score on imagery that training never saw: python -m benchmarks.fine_tuning TASK
 
 It runs the commands that users run, and further options go to `backend.train`. The trainer holds out a part
-of the training labels for its own choices, so the reported ground has no say in the step or the threshold.
+of the training labels for its own choices, so the reported labels have no say in the step or the threshold.
 """
 
 import json

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import rasterio
@@ -27,7 +27,7 @@ from backend.labels.check import check_labels
 from backend.labels.load import load_data, load_pairs
 from backend.labels.scene import LabelSet, Scene
 from backend.labels.split import split_scenes
-from backend.modelfile.load import BUNDLED_FOLDER
+from backend.modelfile.locations import BUNDLED_FOLDER
 from backend.networks.architecture import Architecture
 from backend.networks.backbones import PINNED_REVISIONS
 from backend.networks.network import Network
@@ -57,7 +57,7 @@ _HELD_OUT_PLOTS = (
     "SJER_063",
 )
 _PARTLY_LABELLED = ("HARV", "TEAK")
-"""At these sites foliage teaches only where it is under a box."""
+"""At these sites foliage is used for training only where it is under a box."""
 _FOLIAGE_CELL_PX = 4
 _PARTLY_HELD_OUT = "2019_YELL_2_541000_4977000_image_crop"
 _REPEATS = {"OSBS_022": 4, "OSBS_036": 4, "SOAP_061": 3}
@@ -65,9 +65,9 @@ _REPEATS = {"OSBS_022": 4, "OSBS_036": 4, "SOAP_061": 3}
 _CLEAR_OF_TREES_PX = 20
 """12 m in NAIP imagery."""
 _ROOF_REPEATS = {"towns": 40, "woodland": 3}
-"""Empty ground is drawn by its area, and the roofs have little beside the ground that they join."""
+"""Empty scenes are sampled by their area, and the roofs are small beside the scenes that they join."""
 _TOWN_SPACING = 25
-"""Only every so many urban tiles give empty ground, or it would outweigh the woodland's own."""
+"""Only every so many urban tiles give empty areas, or it would outweigh the woodland's own."""
 
 
 def _gather_crown_plots() -> Path:
@@ -89,7 +89,7 @@ def _gather_crown_plots() -> Path:
 
 
 def roofs() -> tuple[Scene, Scene]:
-    """Roofs as ground with no trees on it: most of the town to learn from, and a quarter to check on."""
+    """Roofs as an area with no trees: most of the town to learn from, and a quarter to check on."""
     buildings = DATA / "buildings"
     (town,) = load_pairs([buildings / "tiles"], [buildings / "buildings.geojson"], infer_area=False).scenes
     empty = town.select(np.zeros(len(town.shapes), bool)).within(
@@ -102,7 +102,7 @@ def roofs() -> tuple[Scene, Scene]:
 def _without_foliage(plot: Scene) -> shapely.Geometry:
     """Sand, rock and shadow, by their lack of green.
 
-    A site that teaches only under its boxes shows no ground, and the model takes that site's sand for trees.
+    If only the boxes of a site are used, the model sees none of its sand and takes that for trees.
     """
     picture = Image.open(plot.surface.rasters[0].files[0]).convert("RGB").reduce(_FOLIAGE_CELL_PX)
     red, green, blue = np.asarray(picture, float).transpose(2, 0, 1)
@@ -111,8 +111,8 @@ def _without_foliage(plot: Scene) -> shapely.Geometry:
     return shapely.union_all([shapely.geometry.shape(outline) for outline, _ in outlines])
 
 
-def crown_labels(with_bare_ground: bool = False) -> LabelSet:
-    taught, held = [], []
+def crown_labels(with_bare_soil: bool = False) -> LabelSet:
+    training, held = [], []
     for plot in load_data(_gather_crown_plots()).scenes:
         scene, name = replace(plot, names=("tree",) * len(plot.names)), Path(plot.name).stem
         if name in _HELD_OUT_PLOTS:
@@ -120,23 +120,23 @@ def crown_labels(with_bare_ground: bool = False) -> LabelSet:
         elif name == _PARTLY_HELD_OUT:
             west = shapely.box(0, 0, 0.45 * scene.surface.width, scene.surface.height)
             held.append(scene.within(west))
-            taught.append(scene.within(scene.frame - west))
+            training.append(scene.within(scene.frame - west))
         elif name.startswith(_PARTLY_LABELLED):
-            bare = [_without_foliage(scene)] if with_bare_ground else []
-            taught.append(scene.within(shapely.union_all([*scene.shapes, *bare])))
+            bare = [_without_foliage(scene)] if with_bare_soil else []
+            training.append(scene.within(shapely.union_all([*scene.shapes, *bare])))
         else:
-            taught += [scene] * _REPEATS.get(name, 1)
-    return LabelSet(tuple(taught), ("tree",), "box", tuple(held))
+            training += [scene] * _REPEATS.get(name, 1)
+    return LabelSet(tuple(training), ("tree",), "box", tuple(held))
 
 
 def treeless(town: Scene) -> Scene:
-    """The bare ground, roads and roofs of an urban tile: all that is far from its trees and from its edge."""
+    """The bare soil, roads and roofs of an urban tile: all that is far from its trees and from its edge."""
     near = shapely.buffer(shapely.union_all([*town.shapes, town.frame.exterior]), _CLEAR_OF_TREES_PX)
     return town.select(np.zeros(len(town.shapes), bool)).within(town.frame - near)
 
 
 def crown_and_empty_labels() -> LabelSet:
-    crowns = crown_labels(with_bare_ground=True)
+    crowns = crown_labels(with_bare_soil=True)
     towns = load_data(DATA / "urban_trees" / "train").scenes[::_TOWN_SPACING]
     empty = [*[roofs()[0]] * _ROOF_REPEATS["woodland"], *map(treeless, towns)]
     return replace(crowns, scenes=(*crowns.scenes, *empty))
@@ -159,31 +159,33 @@ def urban_tree_and_roof_labels() -> LabelSet:
 
 _LICENCE = "CC BY 4.0; the backbone's starting weights are Apache-2.0"
 _ROOFS_CREDIT = (
-    "Roofs, as ground without trees: imagery of Banepa from HOT and OpenAerialMap (CC BY 4.0), outlines by "
+    "Roofs, as areas without trees: imagery of Banepa from HOT and OpenAerialMap (CC BY 4.0), outlines by "
     "OpenStreetMap contributors (ODbL)."
 )
 _TOWNS_TEXT = {"credit": "Trees labelled by Ventura et al. 2024 (CC BY 4.0) on NAIP imagery."}
 _BASE_TEXT = {"credit": "Crowns labelled by Weinstein et al. (DeepForest, MIT) on imagery from NEON."}
-_CROWNS_TEXT = {
+_CROWNS_TEXT: dict[str, Any] = {
     "description": (
-        "Boxes around tree crowns, in RGB imagery of about 5 to 30 cm a pixel. Learnt from pine, oak, "
+        "Boxes around tree crowns, in RGB imagery of about 5 to 30 cm a pixel. Trained on pine, oak, "
         "conifer and broadleaf woodland at six NEON sites in the USA (OSBS, SJER, SOAP, YELL, HARV and TEAK)."
     ),
     "credit": _ROOFS_CREDIT,
     "licence": _LICENCE,
+    "specialised": True,
     "known_failures": (
         "It is poor on wide, leafless oaks, and misses or joins crowns that touch, so it counts too few in "
         "dense stands. It reports a few crowns on an image of sea with ships and clouds. It has seen no "
         "crowns of palms or orchards. Fine-tune it on your own imagery before you count with it."
     ),
 }
-_URBAN_TEXT = {
+_URBAN_TEXT: dict[str, Any] = {
     "description": (
-        "A point on each tree in a town, in RGB imagery of about 0.6 m a pixel. Learnt from NAIP imagery "
+        "A point on each tree in a town, in RGB imagery of about 0.6 m a pixel. Trained on NAIP imagery "
         "of Southern California in 2020."
     ),
     "credit": _ROOFS_CREDIT,
     "licence": _LICENCE,
+    "specialised": True,
     "known_failures": (
         "It has seen one region in one year, and no forest or leaf-off imagery. It counts too few at 1.2 m a "
         "pixel or coarser, and cannot separate trees that stand under 5 m apart. Its scores are low, and are "
@@ -207,11 +209,11 @@ MODELS: dict[str, tuple[Callable[[], LabelSet], TrainOptions]] = {
     ),
 }
 _STAGES = ("towns", "base")
-"""These stay in `WORK`. Neither has seen Banepa, so they can be tried as starts on its buildings."""
+"""These stay in `WORK`. Neither has seen Banepa, so they can be tried as base models on its buildings."""
 
 
 def bundle_backbone() -> None:
-    """Store the default start: the kept part of timm's weights, at their pinned revision, as float16."""
+    """Store the default backbone: the kept part of timm's weights, at their pinned revision, as float16."""
     network = Network(Architecture(DEFAULT_ARCHITECTURE, 1, backbone=DEFAULT_BACKBONE), pretrained=True)
     weights = network.get_submodule("backbone.features").state_dict()
     source = f"timm/{DEFAULT_BACKBONE}@{PINNED_REVISIONS[DEFAULT_BACKBONE]}"

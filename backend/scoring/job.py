@@ -1,21 +1,26 @@
 """The evaluate job: score a model, or a layer of detections, against labels."""
 
 import json
+import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import shapely
 
+from backend.devices import check_device
 from backend.errors import RSDetectorError
-from backend.files import check_writable, replacing
+from backend.files import replacing
 from backend.geometry.types import GeometryName
 from backend.labels.check import check_labels, dropped_lines
 from backend.labels.label_files import PIXEL_SUFFIXES, read_layer
-from backend.labels.load import load_data, load_pairs
+from backend.labels.load import load_labels
+from backend.labels.options import LabelOptions
 from backend.labels.scene import LabelSet
 from backend.reporting import SILENT, Reporter
 from backend.scoring.detection_layer import Detections, score_on_map, score_on_scenes
+from backend.scoring.output_files import check_figures_path, check_report_path
 from backend.scoring.scores import Scores
 from backend.scoring.summary import summarise
 
@@ -47,6 +52,18 @@ class EvaluateOptions:
 
 
 def evaluate(options: EvaluateOptions, reporter: Reporter = SILENT) -> Scores:
+    """Score a model, or a layer of detections, against labels, and write the files that `options` name.
+
+    Args:
+        options: What to score, the labels, and the rules for a match.
+        reporter: Receives the label check, the figures and the `result` event.
+
+    Returns:
+        The scores. `as_json()` gives the keys that `--json` writes.
+
+    Raises:
+        RSDetectorError: If an option or an input cannot be used. Nothing is written then.
+    """
     _check(options)
     if options.model is not None:
         scores = _score_model(options.model, options, reporter)
@@ -78,55 +95,46 @@ def evaluate(options: EvaluateOptions, reporter: Reporter = SILENT) -> Scores:
 
 
 def _check(options: EvaluateOptions) -> None:
-    has_model, has_data = options.model is not None, options.data is not None
-    pixel_labels = any(spec.lower().endswith(PIXEL_SUFFIXES) for spec in options.labels)
-    needs_image = has_model or pixel_labels or len(options.labels) > 1 or len(options.areas) > 1
-    faults = [
-        (has_model == (options.detections is not None), "Give either --model or --detections."),
-        (has_data == bool(options.labels), "Give the labels with either --data or --labels."),
-        (has_data and bool(options.images), "--data lists its own images. Leave out --image."),
-        (has_data and len(options.areas) > 1, "--data takes one --area. Merge the areas into one layer."),
-        (
-            needs_image and not has_data and not options.images,
-            "These labels need the raster that they were drawn on. Add --image.",
-        ),
-        (not 0 < options.iou <= 1, f"--iou {options.iou:g} is not an overlap. Give one above 0, up to 1."),
-        (
-            options.match_distance_m is not None and not 0 < options.match_distance_m <= 1000,
-            f"--match-distance {options.match_distance_m} is out of range. Give metres above 0, up to 1000.",
-        ),
-        (
-            has_model and not 0 <= (options.min_score or 0) <= 1,
-            f"--min-score {options.min_score} is not a score. Give one from 0 to 1.",
-        ),
+    has_model, labels = options.model is not None, LabelOptions.of(options)
+    if has_model == (options.detections is not None):
+        raise RSDetectorError("Give either --model or --detections.")
+    if not _is_on_map(options):
+        labels.check()
+    check_device(options.device)
+    limits = [
+        ("--iou", options.iou, 1.0, "an overlap above 0, up to 1"),
+        ("--match-distance", options.match_distance_m, 1000.0, "metres above 0, up to 1000"),
+        ("--resolution", options.resolution_m, sys.float_info.max, "a pixel size in metres, above 0"),
     ]
-    for is_fault, message in faults:
-        if is_fault:
-            raise RSDetectorError(message)
-    inputs = [
-        options.model,
-        options.detections,
-        options.data,
-        *options.images,
-        *options.labels,
-        *options.areas,
-    ]
-    taken = {Path(str(spec).partition("|")[0]).resolve() for spec in inputs if spec}
-    for output in filter(None, (options.json, options.report)):
-        check_writable(output)
-        if output.resolve() in taken:
-            raise RSDetectorError(f"{output} is also an input or another output. Choose a different name.")
-        taken.add(output.resolve())
+    for flag, value, most, wanted in limits:
+        if value is not None and not 0 < value <= most:
+            raise RSDetectorError(f"{flag} {value:g} is out of range. Give {wanted}.")
+    # Another program's scores may be on any scale.
+    score = options.min_score or 0
+    if not (0 <= score <= 1 if has_model else math.isfinite(score)):
+        raise RSDetectorError(f"--min-score {score:g} is not a score. Give one from 0 to 1.")
+
+    scored = Path(str(options.model or options.detections).partition("|")[0])
+    taken = {path.resolve() for path in (scored, *labels.paths)}
+    for output, check in ((options.json, check_figures_path), (options.report, check_report_path)):
+        if output is not None:
+            if output.resolve() in taken:
+                raise RSDetectorError(f"{output} is also an input or another output. Choose another name.")
+            check(output)
+            taken.add(output.resolve())
+
+
+def _is_on_map(options: EvaluateOptions) -> bool:
+    """Whether one layer is compared with another in map coordinates, which needs no image."""
+    if options.detections is None or options.images or options.data is not None:
+        return False
+    in_pixels = any(spec.lower().endswith(PIXEL_SUFFIXES) for spec in options.labels)
+    return len(options.labels) == 1 and len(options.areas) <= 1 and not in_pixels
 
 
 def _load(options: EvaluateOptions, reporter: Reporter) -> LabelSet:
-    if options.data is not None:
-        area = options.areas[0] if options.areas else None
-        labelset = load_data(options.data, options.class_field, options.crs, options.geometry, area)
-    else:
-        # Scoring only the area around the labels would hide most false alarms, so none is inferred.
-        pairs = (options.images, options.labels, options.areas)
-        labelset = load_pairs(*pairs, options.class_field, options.crs, options.geometry, infer_area=False)
+    # Scoring only the area around the labels would hide most false detections, so none is inferred.
+    labelset = load_labels(LabelOptions.of(options), infer_area=False)
     check_labels(labelset, reporter)
     if labelset.validation:
         reporter.info(f"Scoring the validation images only ({len(labelset.validation):,}).")
@@ -145,12 +153,13 @@ def _score_model(name: str, options: EvaluateOptions, reporter: Reporter) -> Sco
     # Scoring a layer should not wait for an inference engine to load.
     from backend.inference.detector import open_detector
     from backend.modelfile.load import load_model
-    from backend.scoring.model import score_model
+    from backend.scoring.model import count_tiles, score_model
 
     model = load_model(name)
     labelset = _load(options, reporter)
+    tiles = count_tiles(model.card, labelset.scenes_to_score, options.bands, options.resolution_m)
     return score_model(
-        open_detector(model, options.device),
+        open_detector(model, options.device, tiles),
         labelset.scenes_to_score,
         classes=labelset.classes,
         geometry=options.geometry,

@@ -15,6 +15,7 @@ from backend.inference.pipeline import FLOOR_SCORE, TiledView, detect_views, gri
 from backend.labels.inferred_area import object_size_px
 from backend.labels.names import UNNAMED, align_classes, class_indexes
 from backend.labels.scene import Scene, is_point
+from backend.modelfile.card import Card
 from backend.reporting import SILENT, Reporter
 from backend.scoring.scenes import MatchDistance, compare_scene
 from backend.scoring.scores import Scores
@@ -76,6 +77,17 @@ def score_model(
         comparisons.append(compare_scene(scene, found, scored, kind, distance))
     reporter.progress("Scoring", tiles + 1, tiles + 1)
     return Scores(comparisons, scored, kind, threshold, iou, None if distance is None else str(distance))
+
+
+def count_tiles(
+    card: Card,
+    scenes: Sequence[Scene],
+    bands: Sequence[int] | None = None,
+    resolution_m: float | None = None,
+) -> int:
+    """Return about how many tiles `score_model` runs for these scenes. Reads no pixels."""
+    views = [(view_for(scene.surface, card, bands, resolution_m), scene.area) for scene in scenes]
+    return sum(int(TiledView(view, grid_for(view, card), card, area).wanted().sum()) for view, area in views)
 
 
 def _labelled_classes(scenes: Sequence[Scene], classes: Sequence[str]) -> Sequence[str]:

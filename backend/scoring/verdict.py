@@ -70,7 +70,7 @@ def compare_models(old: Scores, new: Scores, held_out: bool = True) -> Verdict:
 
 def _units(scores: Scores) -> Floats:
     """(units, 2): the number of labels found, and of false detections. A scene with no labels is one unit."""
-    units = []
+    units: list[Any] = []
     for scene, outcome, errors in zip(scores.comparisons, scores.outcomes, scores.errors, strict=True):
         if not len(scene.labels):
             units.append([[0, errors.false.sum()]])

@@ -92,9 +92,9 @@ def choose_initial_weights(
             f"{requested} is built on {stored.backbone or 'its own backbone'}, not on {backbone}. "
             "Give either --from or --backbone."
         )
-    # A bundled model has narrowed ImageNet's features to its own objects, and learns others less well.
+    # A specialised model has narrowed ImageNet's features to its own objects, and learns others less well.
     knows_a_class = (class_indexes(classes, (*model.card.classes, UNNAMED)) >= 0).any()
-    is_used = knows_a_class or arch is not None or not model.is_bundled
+    is_used = knows_a_class or arch is not None or not model.card.specialised
     return InitialWeights(arch or stored.name, stored.backbone, model, model if is_used else None)
 
 

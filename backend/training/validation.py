@@ -11,13 +11,12 @@ import torch
 from backend.errors import RSDetectorError
 from backend.inference.detector import Detector, open_detector
 from backend.inference.engines.pytorch import TorchEngine
-from backend.inference.pipeline import TiledView, grid_for, view_for
 from backend.labels.earth_grid import digest
 from backend.labels.scene import Scene, centres_of
 from backend.networks.network import Network
 from backend.reporting import Reporter
 from backend.scoring.curves import Curve
-from backend.scoring.model import score_model
+from backend.scoring.model import count_tiles, score_model
 from backend.scoring.scores import Scores
 from backend.training.plan import Plan
 
@@ -74,7 +73,7 @@ class Validator:
         return self._best[2] if self._best and self._best[1] == step else None
 
     def detector(self, network: Network) -> Detector:
-        """Wrap a network. On the CPU it runs in the calling thread, whose workers torch has already started."""
+        """Wrap a network. On the CPU it runs in the calling thread, for which torch has workers."""
         lanes = 0 if self._device.type == "cpu" else 2
         return Detector(self._plan.card, TorchEngine(network, self._device), lanes=lanes)
 
@@ -126,9 +125,7 @@ class Validator:
         return self._tiles * (scale.tile_px / scale.crop_px) ** 2 / (4 * self._plan.recipe.batch)
 
     def _count_tiles(self, scene: Scene) -> int:
-        card = self._plan.card
-        view = view_for(scene.surface, card, self._plan.options.bands)
-        return int(TiledView(view, grid_for(view, card), card, scene.area).wanted().sum())
+        return count_tiles(self._plan.card, [scene], self._plan.options.bands)
 
     def _within_limit(self, scenes: Sequence[Scene], limit: float) -> tuple[list[Scene], int]:
         """A stable choice of scenes, starting with one that has labels, and the number of their tiles."""

@@ -7,6 +7,7 @@ from affine import Affine
 from shapely import affinity
 
 from backend.errors import RSDetectorError
+from backend.inference import detector as detector_module
 from backend.inference.detector import open_detector
 from backend.modelfile.load import load_model
 from backend.scoring.job import EvaluateOptions, evaluate
@@ -151,10 +152,15 @@ def test_a_partly_labelled_raster_is_scored_whole_with_a_warning(tmp_path, image
     ("options", "cause"),
     [
         ({"labels": ["a.gpkg"]}, "either --model or --detections"),
-        ({"model": "m"}, "either --data or --labels"),
+        ({"model": "m"}, "one of two ways"),
         ({"model": "m", "labels": ["a.gpkg"]}, "Add --image"),
         ({"detections": "d.gpkg", "labels": ["a.XML"]}, "Add --image"),
         ({"detections": "d.gpkg", "labels": ["a.gpkg"], "iou": 50}, "--iou 50"),
+        ({"model": "m", "data": "set", "resolution_m": -1}, "--resolution -1"),
+        ({"model": "m", "data": "set", "resolution_m": float("nan")}, "--resolution nan"),
+        ({"model": "m", "data": "set", "resolution_m": float("inf")}, "--resolution inf"),
+        ({"model": "m", "data": "set", "device": "tpu"}, "no device named"),
+        ({"detections": "d.gpkg", "labels": ["a.gpkg"], "min_score": float("nan")}, "--min-score nan"),
         (
             {"detections": "d.gpkg", "labels": ["a.gpkg"], "match_distance_m": float("nan")},
             "--match-distance",
@@ -169,3 +175,31 @@ def test_options_that_make_no_sense_are_refused(options, cause):
 def test_an_input_is_never_overwritten(labels):
     with pytest.raises(RSDetectorError, match="also an input"):
         counts(detections=str(labels), labels=[labels], json=labels)
+
+
+@pytest.mark.parametrize(("option", "name"), [("json", "out.json"), ("report", "out.html")])
+def test_an_output_replaces_an_earlier_one_but_no_other_file(tmp_path, labels, option, name):
+    options = {"detections": str(labels), "labels": [labels], option: tmp_path / name}
+    for text in ('{"f1": 1}', "[1]", "<html>My notes</html>"):
+        (tmp_path / name).write_text(text)
+        with pytest.raises(RSDetectorError, match=f"not written by --{option}"):
+            counts(**options)
+        assert (tmp_path / name).read_text() == text
+    (tmp_path / name).unlink()
+    counts(**options)
+    first = (tmp_path / name).read_bytes()
+    counts(**options, iou=0.3)
+    assert (tmp_path / name).read_bytes() != first
+
+
+def test_the_automatic_device_is_chosen_for_the_number_of_tiles(tmp_path, image, labels, monkeypatch):
+    asked = []
+
+    def recording(model, device, tiles):
+        asked.append((device, tiles))
+        return open_detector(model, device, tiles)
+
+    monkeypatch.setattr(detector_module, "open_detector", recording)
+    model = str(write_model(tmp_path / "m.onnx", tile_px=(128, 128), overlap_px=32))
+    counts(model=model, images=[image], labels=[labels])
+    assert asked == [("auto", 2)]

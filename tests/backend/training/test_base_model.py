@@ -20,7 +20,7 @@ from tests.backend.training.scenes import STORED_MODEL
         (STORED_MODEL, ("tent",), load_model(STORED_MODEL).card.name),
     ],
 )
-def test_only_a_bundled_model_gives_way_to_the_backbone_for_other_classes(requested, classes, expected):
+def test_only_a_specialised_model_gives_way_to_the_backbone_for_other_classes(requested, classes, expected):
     chosen = choose_initial_weights(requested, classes)
     assert chosen.requested.card == load_model(requested).card
     answer = chosen.as_json()
