@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from backend.console import EventsOption, parse_bands, reporting, run
+from backend.devices import DEVICES
 from backend.geometry.types import GeometryName
 
 
@@ -30,7 +31,10 @@ def command(
     bands: Annotated[str | None, Option(metavar="1,2,3", help="The bands to give the model.")] = None,
     resolution: Annotated[float | None, Option(metavar="METRES", help="Run at this pixel size.")] = None,
     crs: Annotated[str | None, Option(help="The rasters' CRS, where they lack the right one.")] = None,
-    device: Annotated[str, Option(help="auto, cpu, openvino, cuda or mps.")] = "auto",
+    pixel_size: Annotated[
+        float | None, Option(metavar="METRES", help="The pixel size of images that have no CRS.")
+    ] = None,
+    device: Annotated[str, Option(help=f"One of: {', '.join(DEVICES)}.")] = "auto",
     json: Annotated[Path | None, Option(metavar="FILE", help="Write the figures as JSON.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a report page.")] = None,
     events: EventsOption = False,
@@ -54,6 +58,7 @@ def command(
             bands=parse_bands(bands),
             resolution_m=resolution,
             crs=crs,
+            pixel_size=pixel_size,
             device=device,
             json=json,
             report=report,

@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import shapely
 from backend.devices import check_device
 from backend.errors import RSDetectorError
 from backend.files import replacing
+from backend.geo.checks import check_scale_options, imagery_warnings
 from backend.geometry.types import GeometryName
 from backend.labels.check import check_labels, dropped_lines
 from backend.labels.label_files import PIXEL_SUFFIXES, read_layer
@@ -49,6 +49,7 @@ class EvaluateOptions:
     device: str = "auto"
     json: Path | None = None
     report: Path | None = None
+    pixel_size: float | None = None
 
 
 def evaluate(options: EvaluateOptions, reporter: Reporter = SILENT) -> Scores:
@@ -101,10 +102,10 @@ def _check(options: EvaluateOptions) -> None:
     if not _is_on_map(options):
         labels.check()
     check_device(options.device)
+    check_scale_options(options.resolution_m, options.pixel_size)
     limits = [
         ("--iou", options.iou, 1.0, "an overlap above 0, up to 1"),
         ("--match-distance", options.match_distance_m, 1000.0, "metres above 0, up to 1000"),
-        ("--resolution", options.resolution_m, sys.float_info.max, "a pixel size in metres, above 0"),
     ]
     for flag, value, most, wanted in limits:
         if value is not None and not 0 < value <= most:
@@ -157,6 +158,9 @@ def _score_model(name: str, options: EvaluateOptions, reporter: Reporter) -> Sco
 
     model = load_model(name)
     labelset = _load(options, reporter)
+    surfaces = [scene.surface for scene in labelset.scenes_to_score]
+    for text in imagery_warnings(surfaces, options.bands, options.resolution_m, model.card.resolution_m):
+        reporter.warn(text)
     tiles = count_tiles(model.card, labelset.scenes_to_score, options.bands, options.resolution_m)
     return score_model(
         open_detector(model, options.device, tiles),

@@ -105,7 +105,7 @@ def choose_scale(
         if native_m is None:
             raise RSDetectorError(
                 f"--resolution {resolution_m:g} cannot be applied: {scenes[0].name} has no georeferencing. "
-                "Leave it out, and the scale is chosen from the objects' sizes."
+                "Give its pixel size with --pixel-size, or leave out --resolution."
             )
         zoom = native_m / resolution_m
     elif crop_px is None and base_card and _suits(_zoom_of(base_card, native_m), typical):

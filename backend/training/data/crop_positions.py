@@ -74,8 +74,7 @@ def grid_tiles(sources: Sequence[Source], side: int, overlap: int) -> list[tuple
     """Return the source and the corner of each tile of a grid that meets the labelled area."""
     tiles = []
     for source in sources:
-        grid = TileGrid.cover((source.view.width, source.view.height), (side, side), overlap)
-        for x, y in map(grid.origin, range(len(grid))):
-            if shapely.clip_by_rect(source.area, x, y, x + side, y + side).area > 0:
-                tiles.append((source, x, y))
+        size = (source.view.width, source.view.height)
+        grid = TileGrid.cover(size, (side, side), overlap)
+        tiles += [(source, x, y) for x, y in grid.origins(grid.meeting(source.area, inset_px=1))]
     return tiles

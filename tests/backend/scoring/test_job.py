@@ -23,7 +23,7 @@ from tests.backend.labels.label_files import (
     write_text,
 )
 from tests.backend.labels.recorder import Recorder
-from tests.backend.rasters import NORTH_UP, UTM
+from tests.backend.rasters import NORTH_UP, UTM, write_raster
 from tests.backend.toy_models import write_model
 
 SEEN = [(10, 10, 22, 22), (56, 40, 72, 56), (120, 70, 132, 82)]
@@ -203,3 +203,13 @@ def test_the_automatic_device_is_chosen_for_the_number_of_tiles(tmp_path, image,
     model = str(write_model(tmp_path / "m.onnx", tile_px=(128, 128), overlap_px=32))
     counts(model=model, images=[image], labels=[labels])
     assert asked == [("auto", 2)]
+
+
+def test_untagged_bands_get_the_warning_that_detection_gives(tmp_path, labels):
+    image = write_raster(
+        tmp_path / "four.tif", np.zeros((100, 200, 4), np.uint16) + 90, colours=("undefined",) * 4
+    )
+    options = {"model": str(write_model(tmp_path / "m.onnx")), "images": [image], "labels": [labels]}
+    for bands in (None, (3, 2, 1)):
+        counts(recorder := Recorder(), **options, bands=bands)
+        assert any("--bands 3,2,1" in text for text in recorder.warnings) == (bands is None)
