@@ -9,6 +9,8 @@ from backend.files import check_writable
 
 _MAX_BYTES = 50_000_000
 """Far more than any file of ours takes, so a larger one need not be read."""
+_REPORT_MARKS = (b'<meta name="generator" content="RS Detector">', b"<h2>Worst false alarms</h2>")
+"""Reports of the first release have only the second."""
 
 
 def check_figures_path(path: Path) -> None:
@@ -18,7 +20,7 @@ def check_figures_path(path: Path) -> None:
 
 def check_report_path(path: Path) -> None:
     """Raise `RSDetectorError` unless `--report` may write `path`."""
-    _check(path, "--report", lambda content: b"<h2>Worst false alarms</h2>" in content)
+    _check(path, "--report", lambda content: any(mark in content for mark in _REPORT_MARKS))
 
 
 def _are_figures(content: bytes) -> bool:
