@@ -1,14 +1,13 @@
 """The `rs-detector` program, which holds every command."""
 
 from backend import detect, evaluate, export, models, train
-from backend.console import make_app
+from backend.console import run_commands
 
 
 def main() -> None:
-    app = make_app()
-    for module in (detect, train, evaluate, export, models):
-        app.command(module.__name__.removeprefix("backend."))(module.command)
-    app()
+    """Run the command that the first argument names."""
+    modules = (detect, train, evaluate, export, models)
+    run_commands({module.__name__.removeprefix("backend."): module.command for module in modules})
 
 
 if __name__ == "__main__":

@@ -1,26 +1,28 @@
 """What all commands share: progress on a terminal or as JSON lines, cancelling, and exit statuses."""
 
-import _thread
+import glob
+import io
 import json
 import os
-import signal
-import stat
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.progress import Progress, TaskID
+from typer.core import TyperCommand
 
+from backend.cancelling import EXIT_CANCELLED, cancel_when_stdin_closes, cancellable
 from backend.errors import RSDetectorError
 from backend.reporting import Reporter
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 EXIT_BAD_INPUT = 2
-EXIT_CANCELLED = 130
+_OUTPUT_FLAGS = {"--out", "--report", "--preview", "--json"}
+_SHELL_EXPANDS = os.name != "nt"
 
 EventsOption = Annotated[
     bool, typer.Option("--events", help="Print JSON lines for a program, and stop when its pipe closes.")
@@ -31,20 +33,21 @@ class TerminalReporter(Reporter):
     """Text on standard output; warnings and, on a terminal, a progress bar on standard error."""
 
     def __init__(self) -> None:
-        console = Console(stderr=True)
-        self._bar = Progress(
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-            redirect_stdout=sys.stdout.isatty(),
-        )
-        self._task: TaskID | None = None
+        self._bar: Progress | None = None
 
     def progress(self, stage: str, done: float, total: float) -> None:
-        if self._task is None:
+        if not sys.stderr.isatty():
+            return
+        if self._bar is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            self._bar = Progress(
+                console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+            )
+            self._bar.add_task(stage)
             self._bar.start()
-            self._task = self._bar.add_task(stage)
-        self._bar.update(self._task, description=stage, completed=done, total=total)
+        self._bar.update(self._bar.task_ids[0], description=stage, completed=done, total=total)
         if done >= total:
             self.close()
 
@@ -59,11 +62,9 @@ class TerminalReporter(Reporter):
         print(f"Error: {text}", file=sys.stderr, flush=True)
 
     def close(self) -> None:
-        if self._task is not None:
-            if not self._bar.disable:
-                self._bar.stop()
-            self._bar.remove_task(self._task)
-            self._task = None
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
 
 
 class EventReporter(Reporter):
@@ -98,33 +99,15 @@ class EventReporter(Reporter):
         """Nothing is buffered."""
 
 
-def _cancel_when_stdin_closes() -> None:
-    """Tie this process to the program that holds its input pipe, so that it is never orphaned."""
-    mode = os.fstat(0).st_mode
-    if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
-        return
-    # On Windows, loading a DLL blocks while another thread reads descriptor 0, so read a copy.
-    pipe = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    def watch() -> None:
-        with suppress(OSError):
-            while os.read(pipe, 1024):
-                pass
-        _thread.interrupt_main(signal.SIGTERM)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
 @contextmanager
 def reporting(events: bool) -> Iterator[Reporter]:
     """Run a command's body with its reporter, and turn bad input and cancelling into exit statuses."""
     reporter = EventReporter() if events else TerminalReporter()
     try:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        if events:
-            _cancel_when_stdin_closes()
-        yield reporter
+        with cancellable():
+            if events:
+                cancel_when_stdin_closes()
+            yield reporter
     except RSDetectorError as error:
         reporter.fail(str(error))
         raise SystemExit(EXIT_BAD_INPUT) from None
@@ -148,13 +131,45 @@ def parse_bands(text: str | None) -> tuple[int, ...] | None:
         ) from None
 
 
-def make_app() -> typer.Typer:
-    """An application with plain help and plain tracebacks."""
-    return typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+def _expand(argument: str) -> list[str]:
+    """What a POSIX shell makes of `~`, `*` and `?`. Brackets, `%` and `$` are legal in Windows file names."""
+    if argument.startswith(("~/", "~\\")):
+        argument = os.path.expanduser(argument)  # noqa: PTH111
+    if not {"*", "?"} & set(argument) or "://" in argument or os.path.lexists(argument):
+        return [argument]
+    return sorted(glob.glob(argument.replace("[", "[[]"), recursive=True)) or [argument]  # noqa: PTH207
+
+
+class _Command(TyperCommand):
+    """On Windows, where the shell does not, expands wildcards in the arguments that name inputs."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not _SHELL_EXPANDS:
+            with_values = (param for param in self.params if not getattr(param, "is_flag", False))
+            outputs = _OUTPUT_FLAGS.intersection(flag for param in with_values for flag in param.opts)
+            args = [
+                path
+                for before, argument in zip(["", *args], args, strict=False)
+                for path in (
+                    [argument] if before in outputs and {"*", "?"} & set(argument) else _expand(argument)
+                )
+            ]
+        return super().parse_args(ctx, args)
+
+
+def run_commands(commands: Mapping[str, Callable[..., None]]) -> None:
+    """Run a program with these commands, by name. If there is only one, its name is not typed."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows gives a pipe or a file its ANSI code page, which cannot hold every class or file name.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    for name, command in commands.items():
+        app.command(name, cls=_Command)(command)
+    # Typer's own expansion would read plot[1].tif as plot1.tif, and replace %NAME% in any argument.
+    app(windows_expand_args=False)
 
 
 def run(command: Callable[..., None]) -> None:
     """Run one command as a program."""
-    app = make_app()
-    app.command()(command)
-    app()
+    run_commands({command.__name__: command})

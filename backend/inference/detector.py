@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -14,20 +15,28 @@ from backend.errors import RSDetectorError
 from backend.geometry.objects import Objects
 from backend.geometry.types import Pixels
 from backend.inference.engines.base import Engine
-from backend.inference.engines.onnx_runtime import OnnxEngine
+from backend.inference.engines.onnx_runtime import (
+    GPU_PROVIDERS,
+    OnnxEngine,
+    installed_gpu_providers,
+    open_gpu_engine,
+    seconds_per_call,
+)
 from backend.modelfile.card import Card
 from backend.modelfile.layouts import Layout, Output, decode
 from backend.modelfile.load import Model
+from backend.modelfile.recognition import contradiction
 
-_OPENVINO_PAYS_FROM_TILES = 100
+_OPENVINO_FROM_TILES = 100
 """Importing it and compiling a model take about a second."""
-_GPU_PAYS_FROM_TILES = 300
+_GPU_FROM_TILES = 300
 """Importing torch and starting a GPU take several seconds, in which a CPU does a hundred tiles or so."""
 _MAX_CPU_LANES = 2
 """Tiles side by side use cores better than threads within one tile, but each lane's buffers take 100 MB."""
 _MAX_GPU_LANES = 4
 _MAX_READERS = 8
 """One thread decodes about 150 tiles a second, which a GPU outruns."""
+_PROVIDERS = {"cuda": "CUDAExecutionProvider", "mps": "CoreMLExecutionProvider"}
 
 
 @dataclass
@@ -45,15 +54,15 @@ class Detector:
             self.layout = Layout.ORIENTED_RAW
 
     def __call__(self, tiles: Sequence[Pixels], min_score: float) -> list[Objects]:
-        """Each tile's objects, suppressed, in `tile_px`."""
+        """Each tile's objects after non-maximum suppression, in `tile_px`."""
         return [objects for objects, _ in self.with_caps(tiles, min_score)]
 
     def with_caps(self, tiles: Sequence[Pixels], min_score: float) -> list[tuple[Objects, float | None]]:
-        """Also each tile's lowest score, if an end-to-end model ran out of rows there."""
+        """Also each tile's lowest score, if a model that caps its objects ran out of rows there."""
         results = []
         for output in self.engine(np.stack(tiles), min_score):
             found = self._decode(output, min_score)
-            is_full = self.layout.is_end_to_end and 0 < len(found) == len(output)
+            is_full = self.layout.has_class_column and 0 < len(found) == len(output)
             results.append((self._suppress(found), float(found.scores.min()) if is_full else None))
         return results
 
@@ -62,6 +71,11 @@ class Detector:
             raise RSDetectorError(
                 f"The model {self.card.name} gives values that are not numbers, so its weights are damaged. "
                 "Get a fresh copy, or train it again."
+            )
+        if reason := contradiction(output, self.layout):
+            raise RSDetectorError(
+                f"The output of the model {self.card.name} is not in a known layout: {reason}. "
+                "Export it with boxes as x1, y1, x2, y2 in pixels, then the score and the class."
             )
         found = decode(output, self.layout, min_score)
         if not ((found.classes >= 0) & (found.classes < len(self.card.classes))).all():
@@ -104,20 +118,7 @@ def _openvino_uses_bfloat16() -> bool:
     return has_native_bfloat16()
 
 
-def _fastest_device(model: Model, tiles: int) -> str:
-    if model.card.architecture is None:
-        return "cpu"
-    if tiles >= _GPU_PAYS_FROM_TILES and (device := _working_gpu()) != "cpu":
-        return device
-    return "openvino" if tiles >= _OPENVINO_PAYS_FROM_TILES and _openvino_uses_bfloat16() else "cpu"
-
-
-def _require(device: str, model: Model, module: str, title: str, extra: str) -> None:
-    if model.card.architecture is None:
-        raise RSDetectorError(
-            f"{model.path} was not trained by RS Detector, so it runs on the CPU only, with onnxruntime. "
-            "Leave out --device."
-        )
+def _require(device: str, module: str, title: str, extra: str) -> None:
     if find_spec(module) is None:
         raise RSDetectorError(
             f'--device {device} needs {title}. Install it with pip install ".[{extra}]" in the source '
@@ -125,26 +126,84 @@ def _require(device: str, model: Model, module: str, title: str, extra: str) -> 
         )
 
 
-def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int | None = None) -> Detector:
-    """The device "cpu" is onnxruntime, in float32. Only CUDA and MPS import torch.
+def _on_cpu(model: Model, cores: int) -> Detector:
+    lanes = min(cores, _MAX_CPU_LANES)
+    return Detector(model.card, OnnxEngine(model, threads=cores - lanes + 1), model.layout, lanes)
 
-    "auto" takes another only where it works, and a run of this many `tiles` pays for starting it.
+
+def _on_openvino(model: Model, cores: int) -> Detector:
+    if model.card.architecture is None:
+        raise RSDetectorError(
+            f"--device openvino runs only the networks that RS Detector trains, and {model.path} is not one. "
+            "Leave out --device."
+        )
+    _require("openvino", "openvino", "OpenVINO", "openvino")
+    from backend.inference.engines.open_vino import OpenVinoEngine
+
+    lanes = min(cores, _MAX_CPU_LANES)
+    engine = OpenVinoEngine(model, lanes, cores, bfloat16=_openvino_uses_bfloat16())
+    return Detector(model.card, engine, model.layout, lanes)
+
+
+def _feeding_gpu(model: Model, engine: Engine, cores: int) -> Detector:
+    return Detector(model.card, engine, model.layout, min(cores, _MAX_GPU_LANES), min(cores, _MAX_READERS))
+
+
+def _on_named_gpu(model: Model, device: str, cores: int) -> Detector:
+    """In torch where it can rebuild the network, and otherwise through a provider of onnxruntime."""
+    provider, is_ours = _PROVIDERS[device], model.card.architecture is not None
+    has_provider = provider in installed_gpu_providers()
+    if is_ours and (find_spec("torch") or not has_provider):
+        _require(device, "torch", "PyTorch", "train")
+        from backend.inference.engines.pytorch import load_torch_engine
+
+        return _feeding_gpu(model, load_torch_engine(model.path, model.card.architecture, device), cores)
+    if not has_provider:
+        raise RSDetectorError(
+            f"{model.path} runs in onnxruntime, and the installed one has no {GPU_PROVIDERS[provider]}, so "
+            "it runs on the CPU only. Install a build of onnxruntime for the GPU, or leave out --device."
+        )
+    try:
+        engine = open_gpu_engine(model, provider, OnnxEngine(model, cores), needs_proof=False)
+    except RSDetectorError as error:
+        raise RSDetectorError(
+            f"{model.path} cannot run with {GPU_PROVIDERS[provider]} here ({error}). Use --device cpu."
+        ) from error
+    return _feeding_gpu(model, engine, cores)
+
+
+def _fastest(model: Model, tiles: int, cores: int) -> Detector:
+    is_ours, is_long = model.card.architecture is not None, tiles >= _GPU_FROM_TILES
+    if is_ours and is_long and (device := _working_gpu()) != "cpu":
+        return _on_named_gpu(model, device, cores)
+    uses_openvino = is_ours and tiles >= _OPENVINO_FROM_TILES and _openvino_uses_bfloat16()
+    on_cpu = _on_openvino(model, cores) if uses_openvino else _on_cpu(model, cores)
+    for provider in installed_gpu_providers() if is_long else ():
+        reference = OnnxEngine(model, cores) if uses_openvino else on_cpu.engine
+        with suppress(RSDetectorError):
+            engine = open_gpu_engine(model, provider, reference, needs_proof=True)
+            if seconds_per_call(engine, model) < seconds_per_call(on_cpu.engine, model) / on_cpu.lanes:
+                return _feeding_gpu(model, engine, cores)
+    return on_cpu
+
+
+def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int | None = None) -> Detector:
+    """Start an engine for `model`.
+
+    Args:
+        model: From `load_model`.
+        device: One of `backend.devices.DEVICES`. "cpu" is onnxruntime in float32. "auto" picks the fastest
+            that works for the size of the job.
+        tiles: How many tiles the job has. A short one is over before a faster engine has started.
+        cores: How many to use. The default is all that this process may use.
+
+    Raises:
+        RSDetectorError: The device is unknown, lacks its library, or does not work with this model.
     """
     check_device(device)
-    if device == "auto":
-        device = _fastest_device(model, tiles)
     cores = cores or _usable_cores()
-    lanes = min(cores, _MAX_CPU_LANES)
-    if device == "cpu":
-        return Detector(model.card, OnnxEngine(model, threads=cores - lanes + 1), model.layout, lanes)
-    if device == "openvino":
-        _require(device, model, "openvino", "OpenVINO", "openvino")
-        from backend.inference.engines.open_vino import OpenVinoEngine
-
-        on_cpu = OpenVinoEngine(model, lanes, cores, bfloat16=_openvino_uses_bfloat16())
-        return Detector(model.card, on_cpu, model.layout, lanes)
-    _require(device, model, "torch", "PyTorch", "train")
-    from backend.inference.engines.pytorch import load_torch_engine
-
-    engine = load_torch_engine(model.path, model.card.architecture, device)
-    return Detector(model.card, engine, model.layout, min(cores, _MAX_GPU_LANES), min(cores, _MAX_READERS))
+    if device == "auto":
+        return _fastest(model, tiles, cores)
+    if device in _PROVIDERS:
+        return _on_named_gpu(model, device, cores)
+    return _on_openvino(model, cores) if device == "openvino" else _on_cpu(model, cores)

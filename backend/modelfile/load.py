@@ -7,11 +7,12 @@ from pathlib import Path
 from onnxruntime import InferenceSession
 
 from backend.errors import RSDetectorError
+from backend.modelfile.arrangements import Arrangement, one_table
 from backend.modelfile.card import CARD_KEY, Card, parse_card
-from backend.modelfile.foreign import Standardisation, describe_foreign
+from backend.modelfile.foreign import describe_foreign
 from backend.modelfile.layouts import Layout
 from backend.modelfile.locations import BUNDLED_FOLDER, find_model
-from backend.modelfile.session import open_session
+from backend.modelfile.session import Standardisation, open_session
 
 MAX_MODEL_BYTES = 2**31
 """The most that one ONNX file can hold."""
@@ -19,10 +20,13 @@ MAX_MODEL_BYTES = 2**31
 
 @dataclass(frozen=True)
 class Model:
+    """A model file that can be run. `arrange` brings its network's outputs into `layout`."""
+
     path: Path
     card: Card
     layout: Layout
     standardisation: Standardisation | None = None
+    arrange: Arrangement = one_table
 
     @property
     def is_bundled(self) -> bool:
@@ -30,7 +34,11 @@ class Model:
 
 
 def load_model(name_or_path: str | PathLike[str]) -> Model:
-    """One of ours, or a foreign model in a known layout."""
+    """Load one of our models, or someone else's in a known layout, by its name or path.
+
+    Raises:
+        RSDetectorError: There is no such model, or it is damaged, or it is not a detector that we can read.
+    """
     path = find_model(name_or_path)
     if path.suffix.lower() in (".pt", ".pth"):
         raise RSDetectorError(
@@ -42,7 +50,8 @@ def load_model(name_or_path: str | PathLike[str]) -> Model:
     session = open_session(path, optimise=False)
     metadata = session.get_modelmeta().custom_metadata_map
     if CARD_KEY not in metadata:
-        return Model(path, *describe_foreign(path, session, metadata))
+        card, reading, standardisation = describe_foreign(path, session, metadata)
+        return Model(path, card, reading.layout, standardisation, reading.arrange)
     card = parse_card(metadata[CARD_KEY], str(path))
     layout = Layout.ORIENTED_RAW if card.kind.has_angle else Layout.RAW
     _check_agreement(path, session, card, layout)

@@ -1,32 +1,90 @@
-"""Loading an ONNX file into onnxruntime."""
+"""Loading an ONNX file into onnxruntime, and running tiles through it."""
 
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from backend.errors import RSDetectorError
+from backend.geometry.types import PAD_VALUE, Pixels
 
+CPU_PROVIDER = "CPUExecutionProvider"
 INPUT_TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16"}
+SIZE_INPUT = "orig_target_sizes"
+"""The second input of RT-DETR as its authors export it: the width and height that it scales its boxes to."""
+
+Standardisation = tuple[tuple[float, ...], tuple[float, ...]]
+"""A mean to subtract and a deviation to divide by, for each band, after scaling to 0..1."""
 
 
-def open_session(path: Path, threads: int = 1, optimise: bool = True) -> onnxruntime.InferenceSession:
-    """A CPU session. Optimising folds fp16 weights to fp32, and batch norm into the convolutions."""
+def open_session(
+    path: Path, threads: int = 1, optimise: bool = True, provider: str = CPU_PROVIDER
+) -> onnxruntime.InferenceSession:
+    """Load a model file. Optimising folds fp16 weights to fp32, and batch norm into the convolutions.
+
+    Raises:
+        RSDetectorError: onnxruntime cannot load the file with this `provider`.
+    """
     onnxruntime.disable_telemetry_events()  # for a caller that imported onnxruntime before us
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
+    options.enable_mem_pattern = provider != "DmlExecutionProvider"  # DirectML does not support it.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        # Its own fallback to the CPU would print to standard output, in among the events.
+        return onnxruntime.InferenceSession(path, options, providers=[provider], enable_fallback=False)
     except Exception as error:  # onnxruntime's errors share no narrower base class
         raise cannot_run(path, error) from error
 
 
+def image_inputs(session: onnxruntime.InferenceSession) -> list[Any]:
+    """The inputs that must be given pixels. A model that we can run has exactly one."""
+    return [value for value in session.get_inputs() if value.name != SIZE_INPUT]
+
+
+def make_feed(
+    session: onnxruntime.InferenceSession, tiles: Pixels, batch: int, standardisation: Standardisation | None
+) -> dict[str, Any]:
+    """The session's inputs for tiles (B, H, W, bands), with blank ones added to make up `batch`."""
+    count, height, width, bands = tiles.shape
+    images = np.zeros((batch, bands, height, width), np.float32)
+    np.divide(tiles.transpose(0, 3, 1, 2), np.float32(255), out=images[:count])
+    if standardisation:
+        mean, deviation = np.array(standardisation, np.float32)[:, :, None, None]
+        images = (images - mean) / deviation
+    feed = {}
+    for value in session.get_inputs():
+        if value.name == SIZE_INPUT:
+            feed[value.name] = np.full((batch, 2), (width, height), INPUT_TYPES.get(value.type, "int64"))
+        else:
+            pixels = images[0] if len(value.shape) == 3 else images
+            feed[value.name] = pixels.astype(INPUT_TYPES[value.type], copy=False)
+    return feed
+
+
+def trial_tile(width: int, height: int, bands: int) -> Pixels:
+    """A batch of one nearly empty tile, with a little noise and three bright rectangles."""
+    tile = np.random.default_rng(0).integers(
+        PAD_VALUE - 8, PAD_VALUE + 8, (1, height, width, bands), np.uint8
+    )
+    for x, y in ((0.3, 0.7), (0.55, 0.3), (0.8, 0.6)):
+        left, top = round(x * width), round(y * height)
+        tile[0, top : top + height // 16, left : left + width // 12] = 240
+    return tile
+
+
 def cannot_run(path: Path, error: Exception) -> RSDetectorError:
-    reason = " ".join(str(error).split())[:300].rstrip(".")
+    """The error for a file that an engine fails to load or to run."""
     return RSDetectorError(
-        f"{path} is not an ONNX model that this version can run, or is damaged ({reason}). "
+        f"{path} is not an ONNX model that this version can run, or is damaged ({brief(error)}). "
         "Get a fresh copy, export it again, or upgrade RS Detector."
     )
+
+
+def brief(error: BaseException) -> str:
+    """The start of a runtime's error text, on one line."""
+    return " ".join(str(error).split())[:300].rstrip(".")

@@ -38,10 +38,35 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cpu")
 
 
+def works_in(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether convolutions and their gradients in a 16-bit `dtype` agree with float32 on this device.
+
+    Some cards, such as the GTX 16 series, accept float16 and then give NaN.
+    """
+    generator = torch.Generator().manual_seed(0)
+    images, weights = (torch.randn(shape, generator=generator) for shape in ((2, 32, 32, 32), (32, 32, 3, 3)))
+    images = images.to(device, memory_format=torch.channels_last)
+    weights = (weights / 16).to(device).requires_grad_()
+    results = []
+    try:
+        for precision in (None, dtype):
+            with torch.enable_grad(), autocast(device, precision):
+                maps = torch.nn.functional.conv2d(images, weights, padding=1).float()
+                (gradient,) = torch.autograd.grad(maps.square().mean(), weights)
+            results.append((maps.detach(), gradient))
+        return all(bool((low - full).norm() < 0.05 * full.norm()) for full, low in zip(*results, strict=True))
+    except RuntimeError:
+        return False
+
+
 def reduced_precision(device: torch.device) -> torch.dtype | None:
-    """The 16-bit type that the device computes natively, if any. Emulated bfloat16 is slower than float32."""
+    """The 16-bit type to train in, if the device computes one natively and correctly.
+
+    Emulated bfloat16 is slower than float32.
+    """
     if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+        dtype = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+        return dtype if works_in(device, dtype) else None
     if device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)():
         # ONEDNN_MAX_CPU_ISA can withhold the instructions from torch's kernels.
         return torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else None
@@ -49,10 +74,12 @@ def reduced_precision(device: torch.device) -> torch.dtype | None:
 
 
 def autocast(device: torch.device, dtype: torch.dtype | None) -> torch.autocast:
+    """A context that computes in `dtype`, or in float32 for None."""
     return torch.autocast(device.type, dtype or torch.bfloat16, enabled=dtype is not None)
 
 
 def describe_device(device: torch.device, dtype: torch.dtype | None) -> str:
+    """The device and its precision, for people."""
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
     return f"{name}, {str(dtype or torch.float32).removeprefix('torch.')}"
 

@@ -1,16 +1,21 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from contextlib import suppress
+from typing import Annotated
 
 import pytest
 import shapely
+import typer
 
+from backend import console
 from tests.backend.commands import command_line, events_of, run_command
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene, snapshot, write_vector
 from tests.backend.rasters import NORTH_UP, UTM, write_raster
+from tests.backend.toy_models import write_model
 
 
 @pytest.fixture
@@ -105,3 +110,95 @@ def test_one_program_holds_every_command(squares_model):
 
     assert {"detect", "train", "evaluate", "export", "models"} <= set(run("--help").split())
     assert run("models", squares_model).startswith("squares")
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        (["plot[1].tif", "--out", "plot[1].tif"], (["plot[1].tif"], "plot[1].tif")),
+        (["plot[2].tif", "%HOME%", "$HOME"], (["plot[2].tif", "%HOME%", "$HOME"], "")),
+        (["--json", "plot?.tif", "--out", "plot1.*"], (["plot1.tif", "plot2.tif"], "plot1.*")),
+        (["*[1].tif", "none*.tif"], (["plot[1].tif", "none*.tif"], "")),
+    ],
+)
+def test_on_windows_only_the_wildcards_of_inputs_are_expanded(tmp_path, monkeypatch, typed, expected):
+    for name in ("plot1.tif", "plot2.tif", "plot[1].tif"):
+        (tmp_path / name).touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(console, "_SHELL_EXPANDS", False)
+    monkeypatch.setattr(sys, "argv", ["command", *typed])
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    seen = []
+
+    def command(rasters: list[str], out: str = "", as_json: Annotated[bool, typer.Option("--json")] = False):
+        seen.append((rasters, out))
+
+    with pytest.raises(SystemExit, match="0"):
+        console.run(command)
+    assert seen == [expected]
+
+
+def test_piped_output_holds_any_name_whatever_the_code_page(tmp_path):
+    model = write_model(tmp_path / "m.onnx", classes=["树木"])
+    process = run_command("models", model, env={**os.environ, "PYTHONIOENCODING": "cp1252"}, encoding="utf-8")
+    assert "树木" in process.stdout
+
+
+SABOTAGE = """
+import os, signal, sys, threading, time
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+def interrupt():
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(20)
+
+def disguised():
+    try:
+        interrupt()
+    except KeyboardInterrupt:
+        raise ImportError("initialization failed") from None
+
+def lost():
+    type("Dying", (), {"__del__": lambda self: interrupt()})()
+    time.sleep(20)
+
+def stalled():
+    import sqlite3
+    path = os.path.join(os.path.dirname(__file__), "busy.sqlite")
+    first, second = sqlite3.connect(path), sqlite3.connect(path, timeout=600)
+    first.execute("BEGIN EXCLUSIVE")
+    sys.modules["backend.cancelling"]._STALL_S = 0.5
+    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+    second.execute("BEGIN EXCLUSIVE")
+
+class Finder:
+    def find_spec(self, name, *_):
+        if name == os.environ["AT_IMPORT"]:
+            globals()[os.environ["FAULT"]]()
+
+sys.meta_path.insert(0, Finder())
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "module", "fault"),
+    [
+        *((f"backend.{name}", "typer", "interrupt") for name in ("detect", "train", "evaluate", "export")),
+        ("backend", "typer", "interrupt"),
+        *(("backend.models", "cachetools", fault) for fault in ("interrupt", "disguised", "lost", "stalled")),
+    ],
+)
+def test_ctrl_c_during_start_up_or_a_stall_exits_130_with_no_traceback(tmp_path, program, module, fault):
+    (tmp_path / "sitecustomize.py").write_text(SABOTAGE)
+    variables = {**os.environ, "PYTHONPATH": str(tmp_path), "AT_IMPORT": module, "FAULT": fault}
+    process = subprocess.run([sys.executable, "-m", program], env=variables, capture_output=True, timeout=15)
+    assert (process.returncode, process.stderr) == (130, b"")
+
+
+def test_a_program_that_imports_the_backend_keeps_its_own_handlers():
+    before = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    with console.reporting(events=False):
+        pass
+    assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == before
+    assert before[1] == signal.SIG_DFL

@@ -14,18 +14,23 @@ from backend.errors import RSDetectorError
 from backend.geometry.types import Pixels
 from backend.modelfile.weights import load_network
 from backend.networks.architecture import Architecture
-from backend.networks.devices import autocast, choose_device, describe_device, is_out_of_memory
+from backend.networks.devices import autocast, choose_device, describe_device, is_out_of_memory, works_in
 from backend.networks.network import Network
 
 _GPU_BATCH = 16
 
 
 class TorchEngine:
-    """Moves `network` to `device`. Only CUDA runs in half precision, and boxes are decoded in float32."""
+    """Moves `network` to `device`. Boxes are decoded in float32.
+
+    The network runs in float16 on a CUDA device that passes a trial of it, and until a tile overflows it.
+    """
 
     def __init__(self, network: Network, device: torch.device | str) -> None:
         self._device = torch.device(device)
-        self._dtype = torch.float16 if self._device.type == "cuda" else None
+        self._dtype = (
+            torch.float16 if self._device.type == "cuda" and works_in(self._device, torch.float16) else None
+        )
         self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.batch_size = 1 if self._device.type == "cpu" else _GPU_BATCH
         self.label = f"torch on {describe_device(self._device, self._dtype)}"
@@ -38,7 +43,11 @@ class TorchEngine:
             pixels = pixels.pin_memory()
         # Callers prepare their next batch and suppress their last while another has the device.
         with self._turn, torch.no_grad():
-            output = self._run(pixels.to(self._device, non_blocking=self._device.type == "cuda"))
+            pixels = pixels.to(self._device, non_blocking=self._device.type == "cuda")
+            output = self._run(pixels)
+            if self._dtype is not None and not output.isfinite().all():
+                self._dtype = None
+                output = self._run(pixels)
             best = output[:, 4 : 4 + self._network.architecture.classes].amax(1)
             # "Not under" keeps NaN, which the caller reports.
             count = int((~(best < min_score)).sum(1).max())

@@ -11,7 +11,7 @@ from tests.backend.detections import BOXES, Recorder, assert_boxes, detect_layer
 from tests.backend.rasters import ground, paint, write_raster
 from tests.backend.toy_models import Graph, write_foreign
 
-LAYOUTS = [layout.value for layout in Layout]
+LAYOUTS = [layout.value for layout in Layout if layout is not Layout.LISTED]
 
 
 def ultralytics(layout, count):
@@ -114,7 +114,7 @@ def constant_model(path, output, metadata=None, side=64):
     ids=["classifier", "segmenter", "odd shape", "wrong class count", "logits", "unit boxes", "transformer"],
 )
 def test_an_unknown_layout_is_refused(tmp_path, output, metadata):
-    with pytest.raises(RSDetectorError, match="not a known YOLO layout"):
+    with pytest.raises(RSDetectorError, match="not a known layout"):
         load_model(constant_model(tmp_path / "m.onnx", output, metadata))
 
 
