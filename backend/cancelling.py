@@ -16,6 +16,8 @@ from importlib.machinery import ExtensionFileLoader
 from types import FrameType
 from typing import Any
 
+from backend.errors import RSDetectorError
+
 EXIT_CANCELLED = 130
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -76,8 +78,8 @@ def cancellable() -> Iterator[None]:
         sys.unraisablehook = on_lost_error
         _handle(interrupt)
         yield
-    except Exception:
-        if signalled:
+    except Exception as error:
+        if signalled and not isinstance(error, RSDetectorError):
             raise KeyboardInterrupt from None
         raise
     finally:

@@ -6,8 +6,9 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 EXIT_BAD_INPUT = 2
 _OUTPUT_FLAGS = {"--out", "--report", "--preview", "--json"}
 _SHELL_EXPANDS = os.name != "nt"
+_CALLERS_REPORTER: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
 
 EventsOption = Annotated[
     bool, typer.Option("--events", help="Print JSON lines for a program, and stop when its pipe closes.")
@@ -102,6 +104,9 @@ class EventReporter(Reporter):
 @contextmanager
 def reporting(events: bool) -> Iterator[Reporter]:
     """Run a command's body with its reporter, and turn bad input and cancelling into exit statuses."""
+    if (callers := _CALLERS_REPORTER.get()) is not None:
+        yield callers
+        return
     reporter = EventReporter() if events else TerminalReporter()
     try:
         with cancellable():
@@ -157,19 +162,45 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
+def _make_app(commands: Mapping[str, Callable[..., None]], parser: type[TyperCommand]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    for name, command in commands.items():
+        app.command(name, cls=parser)(command)
+    return app
+
+
 def run_commands(commands: Mapping[str, Callable[..., None]]) -> None:
     """Run a program with these commands, by name. If there is only one, its name is not typed."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Windows gives a pipe or a file its ANSI code page, which cannot hold every class or file name.
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    for name, command in commands.items():
-        app.command(name, cls=_Command)(command)
     # Typer's own expansion would read plot[1].tif as plot1.tif, and replace %NAME% in any argument.
-    app(windows_expand_args=False)
+    _make_app(commands, _Command)(windows_expand_args=False)
 
 
 def run(command: Callable[..., None]) -> None:
     """Run one command as a program."""
     run_commands({command.__name__: command})
+
+
+def run_within(command: Callable[..., None], arguments: Sequence[str], reporter: Reporter) -> None:
+    """Run a command in the calling thread of a program that goes on afterwards.
+
+    `arguments` are parsed as on the command line, with no wildcards, and the command reports to `reporter`.
+    Signals and standard input are left alone, and `KeyboardInterrupt` passes through.
+
+    Raises:
+        RSDetectorError: The arguments cannot be parsed, or the command raises it.
+    """
+    parser = typer.main.get_command(_make_app({command.__name__: command}, TyperCommand))
+    try:
+        context = parser.make_context(command.__name__, list(arguments), help_option_names=[])
+    except Exception as error:  # Typer's usage errors have no public base class.
+        raise RSDetectorError(getattr(error, "format_message", error.__str__)()) from error
+    token = _CALLERS_REPORTER.set(reporter)
+    try:
+        with context:
+            parser.invoke(context)
+    finally:
+        _CALLERS_REPORTER.reset(token)

@@ -4,6 +4,7 @@ import pty
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Annotated
 
@@ -11,7 +12,8 @@ import pytest
 import shapely
 import typer
 
-from backend import console
+from backend import console, detect
+from backend.errors import RSDetectorError
 from tests.backend.commands import command_line, events_of, run_command
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene, snapshot, write_vector
 from tests.backend.rasters import NORTH_UP, UTM, write_raster
@@ -202,3 +204,21 @@ def test_a_program_that_imports_the_backend_keeps_its_own_handlers():
         pass
     assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == before
     assert before[1] == signal.SIG_DFL
+
+
+def test_a_command_runs_within_a_thread_of_another_program(tmp_path, raster, squares_model):
+    class Cancelling(console.Reporter):
+        def progress(self, *_):
+            raise KeyboardInterrupt
+
+    def run(*arguments, reporter=None):
+        arguments = list(map(str, (raster, "--model", squares_model, *arguments)))
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(console.run_within, detect.command, arguments, reporter).exception()
+
+    assert isinstance(run("--out", tmp_path / "a.gpkg", reporter=Cancelling()), KeyboardInterrupt)
+    assert run("--out", tmp_path / "b.gpkg", reporter=console.Reporter()) is None
+    assert len(Layer(tmp_path / "b.gpkg", "detections")) == len(BOXES)
+    error = run("--overlap", "wide")
+    assert isinstance(error, RSDetectorError)
+    assert "--overlap" in str(error)
