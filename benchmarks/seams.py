@@ -1,7 +1,7 @@
 """Do seams show in a real model's results? `python -m benchmarks.seams`
 
 The bundled crown model runs over labelled forest on four grids, each shifted by a quarter of a tile. It was
-trained on much of this ground, so the error rates compare seams with the rest, and say nothing of accuracy.
+trained on much of this area, so the error rates compare seams with the rest, and say nothing of accuracy.
 """
 
 from collections import Counter
@@ -12,6 +12,7 @@ import numpy as np
 import rasterio
 from scipy.optimize import linear_sum_assignment
 
+from backend.console import run
 from backend.geo.grid import TileGrid
 from backend.geo.surface import open_surface
 from backend.geo.view import View
@@ -69,7 +70,7 @@ def matched(a: Objects, b: Objects, least_iou: float) -> tuple[Bools, Bools]:
 
 
 def on_seam(objects: Objects, grid: TileGrid) -> Bools:
-    """Whether each centre lies in ground that several tiles cover."""
+    """Whether each centre lies in an area that several tiles cover."""
     covering = [
         ((spans[:, 0] <= along[:, None]) & (along[:, None] < spans[:, 1])).sum(axis=1)
         for spans, along in zip(grid.spans(), objects.centres.T, strict=True)
@@ -77,22 +78,23 @@ def on_seam(objects: Objects, grid: TileGrid) -> Bools:
     return np.maximum(*covering) > 1
 
 
-def main() -> None:
+def main(extra_px: int = 0) -> None:
+    """Each grid is shifted from the last by a quarter of a tile's step, and by `extra_px` more."""
     model = load_model("tree-crowns")
     card, detector = model.card, open_detector(model)
-    shifts = [n * (card.tile_px[0] - card.default_overlap_px) // 4 for n in range(4)]
+    shifts = [n * (card.tile_px[0] - card.default_overlap_px) // 4 + n * extra_px for n in range(4)]
     agreement, repeated = np.zeros((6, 2)), np.zeros(2)
     tally: Counter[tuple[str, bool, bool]] = Counter()
     for view, labels in scenes(card):
         runs, faint = [], []
         for shift in shifts:
-            sweep = TiledView(view, grid_for(view, card, shift_px=shift), card)
-            faint += detect_views([sweep], detector, FLOOR_SCORE)
+            tiled = TiledView(view, grid_for(view, card, shift_px=shift), card)
+            faint += detect_views([tiled], detector, FLOOR_SCORE)
             runs.append(found := faint[-1][faint[-1].scores >= card.threshold])
             for kind, objects, right in zip(
                 ("missed", "false"), (labels, found), matched(labels, found, 0.4), strict=True
             ):
-                tally.update((kind, *key) for key in zip(on_seam(objects, sweep.grid), right, strict=True))
+                tally.update((kind, *key) for key in zip(on_seam(objects, tiled.grid), right, strict=True))
         agreement += [(2 * matched(a, b, 0.5)[0].sum(), len(a) + len(b)) for a, b in combinations(runs, 2)]
         for a, b in permutations(range(len(runs)), 2):
             repeated += (matched(runs[a], faint[b], 0.5)[0].sum(), len(runs[a]))
@@ -114,4 +116,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

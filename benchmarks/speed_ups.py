@@ -72,8 +72,8 @@ def _quantised(path: Path, card: Card) -> Path:
 
 
 def _report(title: str, path: Path, device: str = "cpu", is_timed: bool = True) -> None:
-    record, ground = WORK / "changed.json", find_task("buildings").score
-    measure(backend("evaluate", "--model", path, *ground, "--device", device, "--json", record))
+    record, labels = WORK / "changed.json", find_task("buildings").score
+    measure(backend("evaluate", "--model", path, *labels, "--device", device, "--json", record))
     figures = json.loads(record.read_text())
     speed = f"{engine_speed(open_detector(load_model(path), device)):.1f}" if is_timed else ""
     print(f"| {title} | {figures['map50']:.3f} | {figures['f1']:.3f} | {speed} |", flush=True)

@@ -35,11 +35,11 @@ _POLL_S = 0.25
 class _Job(WorkerPlugin):
     """Loads the model once in every worker, including those that join later."""
 
-    def __init__(self, model: Model, device: str, sweeps: Sequence[TiledView]) -> None:
+    def __init__(self, model: Model, device: str, images: Sequence[TiledView]) -> None:
         self._file_name, self._model_bytes, self._device = model.path.name, model.path.read_bytes(), device
-        for sweep in sweeps:
-            sweep.view.stretch  # noqa: B018 (fitted here, so that every worker gets the same one)
-        self.sweeps = [(sweep.view, sweep.grid) for sweep in sweeps]
+        for image in images:
+            image.view.stretch  # noqa: B018 (fitted here, so that every worker gets the same one)
+        self.images = [(image.view, image.grid) for image in images]
 
     def setup(self, worker: Any) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -48,11 +48,11 @@ class _Job(WorkerPlugin):
             self.detector = open_detector(load_model(path), self._device, cores=1)
 
 
-def _run_block(job_name: str, sweep: int, numbers: Ints, floor: float) -> list[TileResult]:
+def _run_block(job_name: str, image: int, numbers: Ints, floor: float) -> list[TileResult]:
     job: Any = get_worker().plugins[job_name]
-    wanted = np.zeros(job.sweeps[sweep][1].shape, bool)
+    wanted = np.zeros(job.images[image][1].shape, bool)
     wanted.flat[numbers] = True
-    return list(run_tiles(job.detector, job.sweeps, {sweep: wanted}, floor))
+    return list(run_tiles(job.detector, job.images, {image: wanted}, floor))
 
 
 def _blocks(wanted: Bools, surface: Surface) -> Iterator[Ints]:
@@ -69,15 +69,17 @@ def _blocks(wanted: Bools, surface: Surface) -> Iterator[Ints]:
 
 
 class Cluster:
-    def __init__(self, client: Client, job_name: str, sweeps: Sequence[TiledView], address: str) -> None:
-        self._client, self._job_name, self._sweeps, self._address = client, job_name, sweeps, address
+    """Hands blocks of tiles to the workers that hold the job `job_name`."""
+
+    def __init__(self, client: Client, job_name: str, images: Sequence[TiledView], address: str) -> None:
+        self._client, self._job_name, self._images, self._address = client, job_name, images, address
 
     def run(self, wanted: Mapping[int, Bools], floor: float) -> Iterator[TileResult]:
         """Keep two blocks in flight for each worker thread. Dask runs a dead worker's blocks again."""
         blocks = (
-            (sweep, numbers)
-            for sweep, mask in wanted.items()
-            for numbers in _blocks(mask, self._sweeps[sweep].view.surface)
+            (image, numbers)
+            for image, mask in wanted.items()
+            for numbers in _blocks(mask, self._images[image].view.surface)
         )
         running: set[Future] = set()
         finished: SimpleQueue[Future] = SimpleQueue()
@@ -105,9 +107,13 @@ class Cluster:
 
 @contextmanager
 def cluster_runner(
-    address: str, model: Model, device: str, sweeps: Sequence[TiledView]
+    address: str, model: Model, device: str, images: Sequence[TiledView]
 ) -> Iterator[TileRunner]:
-    """A runner on the cluster whose scheduler is at `address`."""
+    """A runner on the cluster whose scheduler is at `address`.
+
+    Raises:
+        RSDetectorError: The scheduler does not answer, or the cluster fails or lacks this package.
+    """
     label = without_secrets(address)
     try:
         client = Client(address, timeout=_CONNECT_WAIT_S, set_as_default=False)
@@ -118,8 +124,8 @@ def cluster_runner(
     job_name = f"rs-detector-{uuid.uuid4().hex}"
     with client:
         try:
-            client.register_plugin(_Job(model, device, sweeps), name=job_name)
-            yield Cluster(client, job_name, sweeps, label).run
+            client.register_plugin(_Job(model, device, images), name=job_name)
+            yield Cluster(client, job_name, images, label).run
         except ImportError as error:
             raise RSDetectorError(
                 f"The cluster at {label} lacks a module ({error}). "

@@ -14,7 +14,13 @@ from backend.modelfile.load import load_model
 
 
 def export_deepness(name_or_path: str | PathLike[str], out: Path, overwrite: bool = False) -> None:
-    """Our graph already has the raw layout that they read, so the copy differs in its metadata alone."""
+    """Write a copy of one of our models to `out`, for Deepness and GeoDeep.
+
+    Our graph already has the raw layout that they read, so the copy differs in its metadata alone.
+
+    Raises:
+        RSDetectorError: They cannot run such a model, or `out` exists and `overwrite` is not set.
+    """
     model = load_model(name_or_path)
     card = model.card
     graph = onnx.load_model_from_string(model.path.read_bytes())
@@ -23,8 +29,7 @@ def export_deepness(name_or_path: str | PathLike[str], out: Path, overwrite: boo
     if card.kind is not BOX or card.bands != RGB or card.tile_px[0] != card.tile_px[1]:
         raise RSDetectorError(
             f"{card.name} finds {card.kind.plural} in {', '.join(card.bands)}, but this format holds "
-            "only "
-            "horizontal boxes in square red, green, blue tiles. Train with --geometry box on those bands."
+            "only horizontal boxes in square red, green, blue tiles. Train with --geometry box on those bands."
         )
     check_writable(out)
     if out.exists() and not overwrite:

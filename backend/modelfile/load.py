@@ -11,7 +11,7 @@ from backend.modelfile.arrangements import Arrangement, one_table
 from backend.modelfile.card import CARD_KEY, Card, parse_card
 from backend.modelfile.foreign import describe_foreign
 from backend.modelfile.layouts import Layout
-from backend.modelfile.locations import BUNDLED_FOLDER, find_model
+from backend.modelfile.locations import find_model
 from backend.modelfile.session import Standardisation, open_session
 
 MAX_MODEL_BYTES = 2**31
@@ -27,10 +27,6 @@ class Model:
     layout: Layout
     standardisation: Standardisation | None = None
     arrange: Arrangement = one_table
-
-    @property
-    def is_bundled(self) -> bool:
-        return self.path.parent == BUNDLED_FOLDER
 
 
 def load_model(name_or_path: str | PathLike[str]) -> Model:

@@ -5,7 +5,6 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from backend.devices import Device as Device
 from backend.geometry.types import Pixels
 
 
