@@ -21,10 +21,11 @@ MAX_CLASSES = 20
 _MAX_POINTS = 400
 _NEW, _OLD = "#0b5cad", "#8a8a8a"
 # The browser draws the text, in any script, and a dollar sign in a class name is not mathematics.
-_STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "svg.hashsalt": "report"}
+STYLE: Any = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "svg.hashsalt": "report"}
 
 
-def _axes(title: str, x: str, y: str, size: tuple[float, float] = (4.8, 3.6)) -> Axes:
+def new_axes(title: str, x: str, y: str, size: tuple[float, float] = (4.8, 3.6)) -> Axes:
+    """Return empty axes with a title and the names of x and y, in a figure of `size` inches."""
     axes = Figure(figsize=size, layout="constrained").subplots()
     axes.set(title=title, xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
@@ -32,7 +33,8 @@ def _axes(title: str, x: str, y: str, size: tuple[float, float] = (4.8, 3.6)) ->
     return axes
 
 
-def _svg(axes: Axes) -> bytes:
+def to_svg(axes: Axes) -> bytes:
+    """Return the figure that holds `axes`, as SVG."""
     buffer, figure = io.BytesIO(), cast(Figure, axes.figure)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -69,32 +71,32 @@ def _commonest(scores: Scores) -> list[int]:
     return sorted(sorted(range(len(curves)), key=lambda index: -curves[index].labels)[:MAX_CLASSES])
 
 
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def precision_recall(scores: Scores, old: Scores | None) -> bytes:
     """Draw precision against recall, with the old model's curve if there is one."""
-    axes = _axes("Precision and recall (the dot is the threshold)", "Recall", "Precision")
+    axes = new_axes("Precision and recall (the dot is the threshold)", "Recall", "Precision")
     _plot_curve(axes, scores.curve, scores.threshold, color=_NEW)
     if old is not None:
         _plot_curve(axes, old.curve, old.threshold, color=_OLD, linestyle="--")
         _legend(axes, ["New model", "Old model"], loc="lower left")
-    return _svg(axes)
+    return to_svg(axes)
 
 
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def precision_recall_by_class(scores: Scores) -> bytes:
     """Draw precision against recall for each of the commonest classes."""
-    axes = _axes("Precision and recall by class", "Recall", "Precision", (6.4, 3.6))
+    axes = new_axes("Precision and recall by class", "Recall", "Precision", (6.4, 3.6))
     shown = [index for index in _commonest(scores) if scores.class_curves[index].labels]
     for n, index in enumerate(shown):
         _plot_curve(axes, scores.class_curves[index], scores.threshold, linestyle="-" if n < 10 else "--")
     _legend(axes, [scores.classes[index] for index in shown], loc="upper left", bbox_to_anchor=(1.02, 1))
-    return _svg(axes)
+    return to_svg(axes)
 
 
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def by_threshold(scores: Scores) -> bytes:
     """Draw F1, precision and recall against the score threshold."""
-    axes = _axes("The effect of the threshold", "Score threshold", "")
+    axes = new_axes("The effect of the threshold", "Score threshold", "")
     thresholds = np.linspace(0, scores.curve.scores.max(initial=0), 101)
     counts = [scores.curve.at(threshold) for threshold in thresholds]
     for name in ("f1", "precision", "recall"):
@@ -102,15 +104,15 @@ def by_threshold(scores: Scores) -> bytes:
     axes.axvline(scores.threshold, color=_OLD, linestyle=":")
     axes.set(ylim=(0, 1.02), xlim=(0, max(1, thresholds[-1])))
     _legend(axes, ["F1", "Precision", "Recall", "Threshold"])
-    return _svg(axes)
+    return to_svg(axes)
 
 
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def training_curves(title: str, x: str, curves: Mapping[str, Series]) -> bytes:
     """Draw named series of (x, value), where `x` names the horizontal axis."""
-    axes = _axes(title, x, "")
+    axes = new_axes(title, x, "")
     for series in curves.values():
         axes.plot(*np.reshape(series, (-1, 2)).T, marker="o" if len(series) < 30 else "", markersize=3)
     axes.set_ylim(bottom=0)
     _legend(axes, list(curves))
-    return _svg(axes)
+    return to_svg(axes)

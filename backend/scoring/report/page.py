@@ -1,18 +1,16 @@
 """One self-contained HTML page on a set of scores."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
-from backend.files import replacing
 from backend.labels.pictures import LABEL_COLOUR
 from backend.scoring import summary
 from backend.scoring.report import charts, error_pictures
+from backend.scoring.report.html import write_page
 from backend.scoring.scores import Scores
 from backend.scoring.verdict import Verdict
 
@@ -59,15 +57,9 @@ def write_report(
             if any(series.values()):
                 training[name] = charts.training_curves(name, curves.x_title, series)
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    page = environment.get_template("page.html").render(
+    write_page(
+        path,
+        Path(__file__).with_name("page.html"),
         title=title,
         notes=notes,
         scores=scores,
@@ -88,8 +80,6 @@ def write_report(
             "Detections": error_pictures.DETECTION_COLOUR,
         },
     )
-    with replacing(path) as staged:
-        staged.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _confusion(scores: Scores) -> dict[str, Any]:
