@@ -41,6 +41,11 @@ def data_folder() -> Path:
     return Path(QgsApplication.qgisSettingsDirPath(), "rs_detector")
 
 
+def models_folder() -> Path:
+    """Holds the models that the user has trained or imported."""
+    return data_folder() / "models"
+
+
 def shipped(name: str) -> Path:
     """A file or folder that the zip holds inside the plugin's folder, and a checkout holds beside it."""
     inside = PLUGIN_FOLDER / name

@@ -30,6 +30,7 @@ from backend.results.tables import Table, add_spatial_functions, quote
 CREATION: dict[str, Any] = {"driver": "GPKG", "dataset_options": {"VERSION": "1.2"}}
 """For pyogrio. QGIS 3.22 warns about GeoPackage versions after 1.3."""
 _LOCK_WAIT_S = 20
+_READER_WAIT_MS = 200
 _CATALOGUES = ("gpkg_contents", "gpkg_geometry_columns", "gpkg_extensions", "gpkg_ogr_contents")
 _OTHER_MENTIONS = ("gpkg_data_columns", "gpkg_metadata_reference")
 _SRS_TABLE = "gpkg_spatial_ref_sys"
@@ -92,11 +93,16 @@ def open_geopackage(
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield GeoPackage(name or path, db, scratch)
                 db.execute("COMMIT")
+                if (
+                    db.total_changes
+                ):  # While QGIS holds the file open, a copy of it would lack what is in the log.
+                    db.execute(f"PRAGMA busy_timeout = {_READER_WAIT_MS}")
+                    db.execute("PRAGMA main.wal_checkpoint(FULL)")
             finally:
                 db.rollback()
                 if large and not was_logged:
                     with suppress(sqlite3.OperationalError):  # A reader has it open. Either mode is valid.
-                        db.execute("PRAGMA busy_timeout = 200")
+                        db.execute(f"PRAGMA busy_timeout = {_READER_WAIT_MS}")
                         db.execute("PRAGMA main.journal_mode = DELETE")
     except (sqlite3.OperationalError, sqlite3.IntegrityError) as error:
         raise write_failure(name or path, error) from error
@@ -115,6 +121,12 @@ class GeoPackage:
         self.path, self.db = path, db
         self._scratch = scratch
         self._attached = 0
+        self._schema_version = db.execute("PRAGMA schema_version").fetchone()
+
+    def changes(self) -> dict[str, bool]:
+        """What a program that shows the file must read again: its rows, or its layers and fields too."""
+        is_restructured = self.db.execute("PRAGMA schema_version").fetchone() != self._schema_version
+        return {"rows_changed": self.db.total_changes > 0, "fields_changed": is_restructured}
 
     def discard_changes(self) -> None:
         """Undo all that the transaction has done."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import shapely
 from rasterio.windows import Window
 
 from backend.geo.datasets import borrow, is_local_file, without_secrets
@@ -16,6 +17,7 @@ from backend.results.record import ImageRecord
 WEB_LAYER_KEY = "RS_DETECTOR_IMAGERY"
 """A VRT of pieces that the plugin copied from a layer holds that layer's digest under this metadata key."""
 _MAX_DIGESTS = 32
+_CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 _WINDOW_PX, _ACROSS = 256, 3
 _DECODED_FROM_THE_TOP = (".jpg", ".jpeg", ".png")
 """Reading a window of these costs as much as reading all, and no program edits them in place."""
@@ -46,6 +48,7 @@ def _describe(raster: Raster, result: Path, with_digest: bool) -> ImageRecord:
         source=without_secrets(raster.address),
         relative=relative,
         digest=_digest(raster) if with_digest else "",
+        bounds=shapely.multipoints(raster.georef.to_map(_CORNERS * raster.georef.size)).bounds,
     )
 
 

@@ -72,9 +72,14 @@ class ResultLayers:
         where: str = "1",
         values: Sequence[Any] = (),
         near: Floats | None = None,
+        limit: int = -1,
     ) -> Rows:
         """As `Table.read`. A layer that the file lacks has no rows."""
-        return self.table(layer).read(fields, where, values, near) if self.has(layer) else Rows.none(fields)
+        return (
+            self.table(layer).read(fields, where, values, near, limit)
+            if self.has(layer)
+            else Rows.none(fields)
+        )
 
     def area(self, layer: str, near: Floats | None = None) -> shapely.Geometry:
         """The union of the polygons of `checked` or `searched`, or of those `near` some bounds."""

@@ -7,7 +7,7 @@ import shapely
 from affine import Affine
 from pyproj import CRS
 
-from backend.geo.georef import Georef
+from backend.geo.georef import Georef, reproject
 from backend.geometry.kinds import ORIENTED, Geometry
 from backend.geometry.matching import Pairs
 from backend.geometry.objects import Objects
@@ -16,6 +16,22 @@ from backend.geometry.types import Floats, Shapes
 SAME_IOU = 0.5
 """Boxes that overlap this much are one object."""
 _METRES_A_DEGREE = 111_320
+_DEFAULT_SPACING_M = 5.0
+
+
+def default_spacing(crs: CRS | None, y: float) -> float:
+    """A spacing for points where no model gave one: a few metres, in the CRS's units along x, near `y`."""
+    if crs is None:
+        return _DEFAULT_SPACING_M
+    if crs.is_geographic:
+        return _DEFAULT_SPACING_M / _METRES_A_DEGREE / math.cos(math.radians(y))
+    return _DEFAULT_SPACING_M / crs.axis_info[0].unit_conversion_factor
+
+
+def is_same_crs(one: CRS | None, other: CRS | None, near: shapely.Geometry) -> bool:
+    """One CRS can be spelled in several ways, so this compares where the two put a point."""
+    spot = shapely.get_coordinates(near)[:1]
+    return np.allclose(reproject(spot, one, other), spot, rtol=1e-8, atol=1e-7)
 
 
 class MapFrame:

@@ -47,6 +47,8 @@ class ImageRecord(BaseModel):
     """Its path from the result file's folder, which still holds when both are moved."""
     digest: str = ""
     """Of its grid and a sample of its pixels. In a large set only some rasters have one."""
+    bounds: tuple[float, float, float, float] | None = None
+    """West, south, east and north, in the raster's own CRS."""
 
 
 class Record(BaseModel):

@@ -14,7 +14,7 @@ from backend.geometry.matching import match_best
 from backend.results.geopackage import GeoPackage, open_geopackage
 from backend.results.imagery import is_same_imagery
 from backend.results.layers import ResultLayers, has_review_layer
-from backend.results.map_frame import MapFrame
+from backend.results.map_frame import MapFrame, is_same_crs
 from backend.results.record import (
     CANDIDATES,
     CHECKED,
@@ -100,9 +100,12 @@ def _check_review_fits(earlier: ResultLayers, run: Run) -> None:
     remedy = f"{_OWN_FILE} If its review also holds for this imagery, add --keep-review."
     check_imagery(path, earlier.record, run.record.imagery, remedy)
     shapes = np.concatenate([earlier.read(layer).shapes for layer in (REVIEW, CHECKED)])
-    spot = shapely.get_coordinates(shapes[:1])
-    if not np.allclose(reproject(spot, earlier.crs, run.crs), spot, rtol=1e-9, atol=1e-6):
+    if len(shapes) and not is_same_crs(earlier.crs, run.crs, shapes[0]):
         raise RSDetectorError(f"{path} holds a review in another CRS than this imagery's. {remedy}")
+    # Format 1 does not know its imagery, but its review must at least lie on this one.
+    frames = [shapely.box(*image.bounds) for image in run.record.imagery if image.bounds]
+    if not earlier.record.imagery and frames and not shapely.STRtree(shapes).query(frames).size:
+        raise RSDetectorError(f"{path} holds a review of another place than this imagery shows. {remedy}")
 
 
 def finish_new(finished: Path, path: Path, run: Run) -> Stored:

@@ -3,6 +3,7 @@
 Where Bandit is told to pass a statement, only our own constants and quoted names are written into it.
 """
 
+import json
 import sqlite3
 import struct
 from collections.abc import Iterable, Mapping, Sequence
@@ -124,6 +125,7 @@ class Table:
         where: str = "1",
         values: Sequence[Any] = (),
         near: Floats | None = None,
+        limit: int = -1,
     ) -> Rows:
         """The rows that meet the SQL condition `where`, in the order of their ids. A missing field is NULL.
 
@@ -131,7 +133,7 @@ class Table:
         """
         columns = "".join(f", {quote(name) if self.has_field(name) else 'NULL'}" for name in fields)
         condition = f"({where}) AND {self._near(near)}"
-        query = f"SELECT rowid, {self._geom}{columns} FROM {self._sql} WHERE {condition}"  # nosec B608
+        query = f"SELECT rowid, {self._geom}{columns} FROM {self._sql} WHERE {condition} LIMIT {limit:d}"  # nosec B608
         found = self.db.execute(query, values).fetchall()
         table = np.array(found, object).reshape(len(found), len(fields) + 2)
         table = table[np.argsort(table[:, 0].astype(np.int64))]
@@ -148,13 +150,25 @@ class Table:
         ).fetchone()
         if bounds is None or not has_index or self._own_crs != self._crs:
             return "1"
-        self.db.execute("CREATE TEMP TABLE IF NOT EXISTS near (x1, y1, x2, y2)")
-        self.db.execute("DELETE FROM temp.near")
-        self.db.executemany("INSERT INTO temp.near VALUES (?, ?, ?, ?)", np.reshape(bounds, (-1, 4)).tolist())
+        boxes = json.dumps(np.reshape(bounds, (-1, 4)).tolist(), allow_nan=False)
+        x1, y1, x2, y2 = (f"json_extract(value, '$[{n}]')" for n in range(4))
         return (
-            f"rowid IN (SELECT id FROM temp.near CROSS JOIN main.{quote(index)} "  # nosec B608
-            "WHERE maxx >= x1 AND minx <= x2 AND maxy >= y1 AND miny <= y2)"
+            f"rowid IN (SELECT tree.id FROM json_each('{boxes}') CROSS JOIN main.{quote(index)} AS tree "  # nosec B608
+            f"WHERE maxx >= {x1} AND minx <= {x2} AND maxy >= {y1} AND miny <= {y2})"
         )
+
+    def centres(self, field: str, where: str) -> tuple[Floats, Floats]:
+        """The middles (N, 2) of the rows that meet a condition, in the layer's own CRS, and a number field.
+
+        This builds no shapes, so it suits a whole layer.
+        """
+        query = (
+            f"SELECT (ST_MinX({self._geom}) + ST_MaxX({self._geom})) / 2, "  # nosec B608
+            f"(ST_MinY({self._geom}) + ST_MaxY({self._geom})) / 2, ifnull({quote(field)}, 'nan') "
+            f"FROM {self._sql} WHERE ({where}) AND NOT ST_IsEmpty({self._geom})"
+        )
+        rows = np.fromiter(self.db.execute(query), np.dtype((np.float64, 3)))
+        return rows[:, :2], rows[:, 2]
 
     def _blob(self, shape: shapely.Geometry) -> bytes:
         shape = shapely.transform(shape, lambda xy: reproject(xy, self._crs, self._own_crs))

@@ -4,7 +4,6 @@ import json
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import shapely
 from pydantic import ValidationError
 
@@ -12,6 +11,7 @@ from backend.errors import RSDetectorError
 from backend.geometry.kinds import BOX, ORIENTED, POINT, Geometry
 from backend.results.geopackage import GeoPackage
 from backend.results.layers import ResultLayers, has_review_layer
+from backend.results.map_frame import default_spacing
 from backend.results.record import (
     ADDED,
     CANDIDATE,
@@ -25,8 +25,7 @@ from backend.results.record import (
     Record,
 )
 
-_MAX_SPACING_M = 5.0
-_SAMPLED = "rowid % (1 + (SELECT max(rowid) FROM {0}) / 5000) = 0"
+_ENOUGH_ROWS = 10_000
 
 
 def stored_notes(package: GeoPackage) -> dict[str, Any]:
@@ -132,26 +131,15 @@ def _geometry(package: GeoPackage, noted: Any) -> Geometry:
         return ORIENTED
     if has_detections and package.crs_of(DETECTIONS) is not None:
         return BOX
-    shapes = table.read(where=_SAMPLED.format(table.name)).shapes
+    shapes = table.read(limit=_ENOUGH_ROWS).shapes
     is_turned = (shapely.area(shapes) < 0.99 * shapely.area(shapely.envelope(shapes))).any()
     return ORIENTED if noted == ORIENTED.name or (noted is None and is_turned) else BOX
 
 
-def _default_spacing(file: ResultLayers, near: Any) -> float:
-    """A spacing for points where no model gave one: a few metres, in the CRS's units along x."""
-    if file.crs is None:
-        return _MAX_SPACING_M
-    if file.crs.is_geographic:
-        return (
-            _MAX_SPACING_M / 111_320 / np.cos(np.radians(np.median(shapely.get_y(near)) if len(near) else 0))
-        )
-    return _MAX_SPACING_M / file.crs.axis_info[0].unit_conversion_factor
-
-
 def _least_spacing(file: ResultLayers) -> float:
     """NMS left no two points of a class nearer than the model's spacing, so the nearest two bound it."""
-    rows = file.read(DETECTIONS, ["class"], "model NOT NULL AND rowid <= 20000")
-    gaps = [_default_spacing(file, rows.shapes)]
+    rows = file.read(DETECTIONS, ["class"], "model NOT NULL", limit=_ENOUGH_ROWS)
+    gaps = [default_spacing(file.crs, rows.shapes[0].y if len(rows) else 0)]
     for name in set(rows.fields["class"]):
         points = rows.shapes[rows.fields["class"] == name]
         gaps += (

@@ -26,7 +26,7 @@ from backend.results.runs import Run, Stored, check_run, finish_new, store_run
 from backend.results.spreadsheet import write_csv
 
 _BATCH = 10_000
-_PROBE_BYTES = 2**16
+_PROBE_BYTES = 2**13
 _STATUSES = {DETECTIONS: DETECTED, CANDIDATES: CANDIDATE}
 # Nine decimals of a degree are 0.1 mm; the usual seven would move a corner by a drone image's whole pixel.
 _GEOJSON: dict[str, Any] = {
@@ -113,6 +113,10 @@ class VectorFile:
                 self._convert(staged, layer, finished, schema, counts[layer])
             return self._publish(finished)
         except (OSError, DataSourceError, DataLayerError) as error:
+            try:
+                _check_room(scratch)
+            except OSError as cause:  # The system knows the cause, which GDAL's message leaves out.
+                raise write_failure(self.path, cause) from error
             raise write_failure(self.path, error) from error
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
@@ -198,11 +202,18 @@ def _type_of(layer: str, schema: Schema) -> str:
     return "Polygon" if layer == SEARCHED else schema.geometry_type
 
 
+def _check_room(folder: Path) -> None:
+    """Raise `OSError` unless each file in a scratch folder can still grow."""
+    for path in filter(Path.is_file, list(folder.rglob("*"))):
+        size = path.stat().st_size
+        with path.open("ab") as file:
+            file.write(bytes(_PROBE_BYTES))
+        os.truncate(path, size)
+
+
 def _check_complete(finished: Path, layer: str, count: int) -> None:
     """Some of GDAL's writers do not report a disk that fills up while the file is being closed."""
-    probe = finished.with_name("probe")
-    probe.write_bytes(bytes(_PROBE_BYTES))
-    probe.unlink()
+    _check_room(finished.parent)
     if count:
         last = pyogrio.raw.read(pyogrio_path(finished), layer=layer, skip_features=count - 1)[2]
         if len(last) != 1 or last[0] is None:

@@ -17,10 +17,10 @@ from qgis.gui import QgsMapCanvas
 from qgis.PyQt.QtCore import pyqtSignal
 from qgis.PyQt.QtWidgets import QVBoxLayout, QWidget
 
+from rs_detector_plugin.client.models import Card
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.gui import widgets
-from rs_detector_plugin.layers.ground import metres_per_unit, pixel_size
-from rs_detector_plugin.runtime.models import Card
+from rs_detector_plugin.layers.measuring import metres_per_unit, pixel_size
 from rs_detector_plugin.translation import tr
 
 _PREVIEW_PX = 1024

@@ -6,14 +6,15 @@ import math
 from pathlib import Path
 
 from qgis.gui import QgsMessageBar
-from qgis.PyQt.QtCore import Qt, QTimer
+from qgis.PyQt.QtCore import Qt, QTimer, pyqtSlot
 from qgis.PyQt.QtWidgets import QGroupBox, QLabel, QSlider, QVBoxLayout
 
+from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.gui import messages, widgets
 from rs_detector_plugin.gui.job import Job
-from rs_detector_plugin.layers import geopackage, results
-from rs_detector_plugin.layers.results import CANDIDATES, DETECTIONS, Tally
+from rs_detector_plugin.layers import results
+from rs_detector_plugin.layers.results import Summary
 from rs_detector_plugin.translation import tr
 
 _SETTLE_MS = 120
@@ -26,7 +27,7 @@ class ConfidenceBox(QGroupBox):
     def __init__(self, bar: QgsMessageBar) -> None:
         super().__init__(tr("Result"))
         self.path: Path | None = None
-        self.tally: Tally | None = None
+        self.summary: Summary | None = None
         self._bar = bar
         self._job: Job | None = None
         self._wanted: float | None = None
@@ -36,6 +37,7 @@ class ConfidenceBox(QGroupBox):
         self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._timer.timeout.connect(self._sync)
         self.slider.valueChanged.connect(self._on_slide)
+        results.signals.changed.connect(self._on_change)
         layout = QVBoxLayout(self)
         layout.addWidget(widgets.row(QLabel(tr("Confidence")), self.slider, self._value))
         layout.addWidget(self.counts)
@@ -46,9 +48,15 @@ class ConfidenceBox(QGroupBox):
         return self._job is not None or self._timer.isActive()
 
     def follow(self, path: Path | None) -> None:
-        self.path, self.tally, self._wanted = path, None, None
+        """Show this result, or none."""
+        self.path, self.summary, self._wanted = path, None, None
         self.hide()
         self._timer.start()
+
+    @pyqtSlot(object)
+    def _on_change(self, path: Path) -> None:
+        if path == self.path and not self._timer.isActive():
+            self._timer.start()
 
     def _on_slide(self, percent: int) -> None:
         self._wanted = percent / 100
@@ -65,41 +73,39 @@ class ConfidenceBox(QGroupBox):
         self._wanted = None
         try:
             if wanted is not None:
-                geopackage.refuse_if_edited(path, DETECTIONS, CANDIDATES)
+                results.refuse_if_edited(path)
         except PluginError as error:
             messages.warn(self._bar, str(error))
             wanted = None
-
-        def work(_: object) -> Tally:
-            if wanted is not None:
-                results.set_threshold(path, wanted)
-            return results.tally(path)
-
         self._job = job = Job(quiet=True)
         job.ended.connect(lambda: setattr(self, "_job", None))
-        job.succeeded.connect(lambda tally: self._show(path, tally, wanted is not None))
+        job.succeeded.connect(lambda summary: self._take(path, summary))
         job.failed.connect(self._on_failure)
-        job.run_function(tr("Confidence"), work)
+        job.run_function(
+            tr("Confidence"), lambda feedback: ask("result.describe", feedback, path=path, threshold=wanted)
+        )
 
     def _on_failure(self, text: str) -> None:
         messages.warn(self._bar, text)
-        if self.path is not None and self.tally is not None:
-            self._show(self.path, self.tally, False)
+        if self.summary is not None:
+            self._show(self.summary)
 
-    def _show(self, path: Path, tally: Tally, was_rewritten: bool) -> None:
-        if was_rewritten:
-            geopackage.refresh(path, DETECTIONS, CANDIDATES)
-        if path != self.path:
-            return
-        self.tally = tally
+    def _take(self, path: Path, summary: Summary) -> None:
+        results.take_changes(path, summary)
+        if path == self.path:
+            self.summary = summary
+            self._show(summary)
+
+    def _show(self, summary: Summary) -> None:
+        threshold, floor, counts = summary["threshold"], summary["floor"], summary["counts"]
         if self._wanted is None:
             self.slider.blockSignals(True)
-            self.slider.setMinimum(math.ceil(round(100 * (tally.floor or 0), 6)))
-            self.slider.setValue(round(100 * tally.threshold))
+            self.slider.setMinimum(math.ceil(round(100 * (threshold if floor is None else floor), 6)))
+            self.slider.setValue(round(100 * threshold))
             self.slider.blockSignals(False)
-            self._value.setText(f"{tally.threshold:.2f}")
-        self.slider.setEnabled(tally.floor is not None)
-        lines = [f"{name}: {count:,}" for name, count in tally.counts.items()]
-        total = tr("All classes: {0:,}").format(sum(tally.counts.values())) if len(lines) > 1 else ""
+            self._value.setText(f"{threshold:.2f}")
+        self.slider.setEnabled(summary["model"] is not None)
+        lines = [f"{name}: {count:,}" for name, count in counts.items()]
+        total = tr("All classes: {0:,}").format(sum(counts.values())) if len(lines) > 1 else ""
         widgets.say(self.counts, *(lines[:_CLASSES_SHOWN] or [tr("No objects at this confidence.")]), total)
         self.show()

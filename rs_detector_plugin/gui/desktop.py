@@ -15,10 +15,11 @@ from qgis.PyQt.QtWidgets import QAction, QFrame, QWidget
 from rs_detector_plugin.gui import job, messages
 from rs_detector_plugin.gui.detect_panel import DetectPanel
 from rs_detector_plugin.gui.finetune_dialog import FinetuneDialog
+from rs_detector_plugin.gui.hand_edits import HandEdits
 from rs_detector_plugin.gui.model_picker import Catalogue
 from rs_detector_plugin.gui.review_panel import ReviewPanel
 from rs_detector_plugin.gui.setup_dialog import SetupDialog
-from rs_detector_plugin.layers import geopackage, results, style
+from rs_detector_plugin.layers import results, style
 from rs_detector_plugin.layers.results import DETECTIONS, REVIEW
 from rs_detector_plugin.settings import PLUGIN_FOLDER
 from rs_detector_plugin.translation import tr
@@ -31,6 +32,7 @@ class Desktop:
     def __init__(self, iface: QgisInterface) -> None:
         self._iface = iface
         self._catalogue = Catalogue(iface.messageBar())
+        self._hand_edits = HandEdits()
         self._docks: dict[QWidget, QgsDockWidget] = {}
         self._toolbar = iface.addToolBar(_NAME)
         self._toolbar.setObjectName("RSDetectorToolbar")
@@ -87,13 +89,17 @@ class Desktop:
         self.setup.require(False, self._catalogue.refresh)
 
     def open_review(self) -> None:
-        self.review.suggest(self._result_layer())
         self._show(self.review, tr("Review"))
+        self.setup.require(False, lambda: self.review.suggest(self._result_layer()))
 
     def open_finetune(self) -> None:
         self.review.finish()
-        self.finetune.present(self._iface.activeLayer())
-        self.setup.require(False, self._catalogue.refresh)
+
+        def present() -> None:
+            self._catalogue.refresh()
+            self.finetune.present(self._iface.activeLayer())
+
+        self.setup.require(False, present)
 
     def open_count(self) -> None:
         import processing
@@ -114,15 +120,16 @@ class Desktop:
         if results.package_of(self._iface.activeLayer(), DETECTIONS, REVIEW):
             return self._iface.activeLayer()
         path = self.detect.result.path
-        return next(iter(geopackage.project_layers(path, DETECTIONS)), None) if path else None
+        return next(iter(results.project_layers(path, DETECTIONS)), None) if path else None
 
     def _detect_with(self, model: str) -> None:
         self.finetune.hide()
         labels = self.finetune.labels.currentLayer()
-        if results.package_of(labels, REVIEW):
+        reviewed = results.package_of(labels, REVIEW)
+        if reviewed:
             style.set_visible(labels, False)  # It would hide what the new model finds.
         self._show(self.detect, tr("Detect objects"))
-        self.detect.run_with(self.finetune.image.currentLayer(), Path(model))
+        self.detect.run_with(self.finetune.image.currentLayer(), Path(model), reviewed)
 
     def _show(self, panel: QWidget, title: str) -> None:
         if panel not in self._docks:
@@ -150,5 +157,5 @@ class Desktop:
             self._iface.removePluginRasterMenu(_NAME, action)
         # At once and not later, so that no timer or layer signal reaches a plugin that is gone.
         panels = [built[name] for name in ("detect", "review", "finetune", "setup") if name in built]
-        for thing in [*panels, *self._docks.values(), *self._actions, self._toolbar]:
+        for thing in [*panels, *self._docks.values(), *self._actions, self._toolbar, self._hand_edits]:
             sip.delete(thing)

@@ -12,6 +12,8 @@ from qgis.gui import QgsMapCanvas, QgsMessageBar
 from qgis.PyQt.QtWidgets import QLineEdit, QMessageBox, QVBoxLayout, QWidget
 
 from rs_detector_plugin import settings
+from rs_detector_plugin.client import models
+from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.gui import messages, widgets
 from rs_detector_plugin.gui.area_picker import AreaPicker
@@ -19,11 +21,12 @@ from rs_detector_plugin.gui.confidence import ConfidenceBox
 from rs_detector_plugin.gui.job_bar import JobBar
 from rs_detector_plugin.gui.lookahead import Lookahead
 from rs_detector_plugin.gui.model_picker import Catalogue, ModelPicker
-from rs_detector_plugin.gui.output_path import chosen_output, default_output
-from rs_detector_plugin.layers import geopackage, results, style
-from rs_detector_plugin.layers.ground import pixel_size
+from rs_detector_plugin.gui.output_path import OutputField
+from rs_detector_plugin.layers import results, style
+from rs_detector_plugin.layers.measuring import pixel_size
 from rs_detector_plugin.layers.results import DETECTIONS
-from rs_detector_plugin.processing.parameters import GPU_DEVICES
+from rs_detector_plugin.options import GPU_DEVICES
+from rs_detector_plugin.runtime.feedback import JobFeedback
 from rs_detector_plugin.translation import tr
 
 Require = Callable[[bool, Callable[[], None]], None]
@@ -42,7 +45,7 @@ class DetectPanel(QWidget):
         self.image = widgets.layers(widgets.Filter.RasterLayer)
         self.model = ModelPicker(catalogue, settings.LAST_MODEL.get())
         self.area = AreaPicker(canvas)
-        self.output = widgets.file_to_write("GeoPackage (*.gpkg)")
+        self.output = OutputField()
         self.resolution = widgets.optional_number(1000, 3, " m")
         self.bands = QLineEdit(placeholderText=tr("Automatic"), toolTip=tr("Bands, as in 3,2,1"))
         self.device = widgets.devices()
@@ -98,7 +101,7 @@ class DetectPanel(QWidget):
 
     def _on_image(self) -> None:
         image = self.image.currentLayer()
-        self.output.setFilePath(str(default_output(image)) if image else "")
+        self.output.follow(image)
         if image is not None and self.area.mode.currentData() in ("image", "view"):
             self.area.choose("image" if pixel_size(image) else "view")
         self._on_change()
@@ -117,7 +120,7 @@ class DetectPanel(QWidget):
             self.result.follow(path)
 
     def _on_layers_removed(self) -> None:
-        if self.result.path is not None and not geopackage.project_layers(self.result.path, DETECTIONS):
+        if self.result.path is not None and not results.project_layers(self.result.path, DETECTIONS):
             self.result.follow(None)
 
     def _parameters(self) -> dict[str, Any]:
@@ -131,7 +134,8 @@ class DetectPanel(QWidget):
         }
 
     def _output(self) -> Path:
-        return chosen_output(self.output.filePath(), self.image.currentLayer())
+        card = self.model.card()
+        return self.output.chosen(card["geometry"] if card else None)
 
     def _estimate_parameters(self) -> dict[str, Any] | None:
         if not self.isVisible() or self.job_bar.job or not self.image.currentLayer() or not self.model.card():
@@ -164,13 +168,20 @@ class DetectPanel(QWidget):
         self._require(self.device.currentData() in GPU_DEVICES, act)
 
     def run(self) -> None:
-        self._when_ready(self._run)
+        self._when_ready(lambda image: self._run(image, self._output()))
 
-    def run_with(self, image: QgsRasterLayer, model: Path) -> None:
-        """Detect with a model that has just been trained, and may not be in the list yet."""
+    def run_with(self, image: QgsRasterLayer, model: Path, reviewed: Path | None) -> None:
+        """Detect with a model that has just been trained, into the result whose review it was trained on."""
+
+        def run(image: QgsRasterLayer) -> None:
+            out = self.output.chosen(models.card_of(str(model), JobFeedback())["geometry"], reviewed)
+            if out == reviewed:
+                self._replaceable.add(out)
+            self._run(image, out, str(model))
+
         self.image.setLayer(image)
-        self.model.select(model.stem)
-        self._when_ready(lambda image: self._run(image, str(model)))
+        self.model.select(model.stem)  # It may not be in the list yet.
+        self._when_ready(run)
 
     def preview(self) -> None:
         self._when_ready(self._preview)
@@ -178,13 +189,13 @@ class DetectPanel(QWidget):
     def copy_command(self) -> None:
         self._when_ready(self._copy_command)
 
-    def _run(self, image: QgsRasterLayer, model: str = "") -> None:
-        out = self._output()
+    def _run(self, image: QgsRasterLayer, out: Path, model: str = "") -> None:
+        image_id = image.id()
         parameters = {**self._parameters(), **self.area.parameters(), "OUTPUT": str(out), "OVERWRITE": True}
         if self._may_write(out):
             parameters["MODEL"] = model or parameters["MODEL"]
             settings.LAST_MODEL.set(Path(parameters["MODEL"]).stem)
-            self.job_bar.new_job(lambda outputs: self._on_detected(out, outputs)).run_algorithm(
+            self.job_bar.new_job(lambda outputs: self._on_detected(image_id, out, outputs)).run_algorithm(
                 "detect", parameters
             )
 
@@ -193,7 +204,7 @@ class DetectPanel(QWidget):
             return True
         question = tr("Replace {0}?")
         if out.suffix.lower() == ".gpkg":
-            if not results.has_layer(out, DETECTIONS):
+            if not ask("result.holds_run", path=out):
                 return True
             question = tr("Replace the detections in {0}? Your review and its other layers are kept.")
         return (
@@ -201,8 +212,10 @@ class DetectPanel(QWidget):
             == QMessageBox.StandardButton.Yes
         )
 
-    def _on_detected(self, out: Path, outputs: dict[str, Any]) -> None:
+    def _on_detected(self, image_id: str, out: Path, outputs: dict[str, Any]) -> None:
         self._remove_preview()
+        if image := QgsProject.instance().mapLayer(image_id):
+            self.output.remember(image, out)
         if out.suffix.lower() == ".gpkg":
             layer = style.show(out, DETECTIONS, out.stem)
             layer.editingStarted.connect(lambda: self._replaceable.discard(out))
@@ -227,14 +240,16 @@ class DetectPanel(QWidget):
             self._preview_id = style.show(out, DETECTIONS, tr("Preview (not saved)")).id()
             self.result.follow(out)
 
-        self.job_bar.new_job(show).run_algorithm("detect", {**parameters, "OUTPUT": str(out)})
+        self.job_bar.new_job(show).run_algorithm(
+            "detect", {**parameters, "OUTPUT": str(out), "PREVIEW": True}
+        )
 
     def _remove_preview(self) -> None:
         QgsProject.instance().removeMapLayer(self._preview_id)
 
     def _copy_command(self, image: QgsRasterLayer) -> None:
-        out, tally = self._output(), self.result.tally
+        out, summary = self._output(), self.result.summary
         parameters = {**self._parameters(), **self.area.parameters(), "OUTPUT": str(out)}
-        if tally is not None and self.result.path == out:
-            parameters["MIN_SCORE"] = tally.threshold
+        if summary is not None and self.result.path == out:
+            parameters["MIN_SCORE"] = summary["threshold"]
         self.job_bar.copy_command("detect", parameters, str(out.parent))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from qgis.core import QgsMapLayer, QgsProject
 from qgis.gui import QgsDoubleSpinBox, QgsFieldComboBox, QgsMessageBar
+from qgis.PyQt.QtCore import pyqtSlot
 from qgis.PyQt.QtWidgets import QComboBox, QDialog, QGroupBox, QLineEdit, QVBoxLayout, QWidget
 
 from rs_detector_plugin import settings
+from rs_detector_plugin.client import models
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.gui import messages, widgets
 from rs_detector_plugin.gui.detect_panel import Require
@@ -17,11 +20,13 @@ from rs_detector_plugin.gui.lookahead import Lookahead
 from rs_detector_plugin.gui.model_picker import Catalogue, ModelPicker
 from rs_detector_plugin.gui.output_path import default_folder
 from rs_detector_plugin.gui.training_view import TrainingView, label_check
-from rs_detector_plugin.layers import geopackage, results, style
+from rs_detector_plugin.layers import results, style
 from rs_detector_plugin.layers.results import CHECKED, DETECTIONS, REVIEW
-from rs_detector_plugin.runtime import models
+from rs_detector_plugin.setup import interpreter
+from rs_detector_plugin.setup.installation import Status
 from rs_detector_plugin.translation import tr
 
+_DEFAULT_NAME = "my-model"
 _BACKBONES = ("convnext_atto.d2_in1k", "mobilenetv4_conv_small.e2400_r224_in1k", "resnet18.a1_in1k")
 
 
@@ -34,14 +39,14 @@ class FinetuneDialog(QDialog):
         self.labels = widgets.layers(widgets.Filter.PointLayer, widgets.Filter.PolygonLayer)
         self.class_field = widgets.narrow(QgsFieldComboBox(allowEmptyFieldName=True))
         self.checked = widgets.layers(
-            widgets.Filter.PolygonLayer, empty=tr("None: the ground around the labels")
+            widgets.Filter.PolygonLayer, empty=tr("None: the area around the labels")
         )
         self.start = ModelPicker(catalogue, settings.LAST_MODEL.get())
-        self.name = QLineEdit("my-model")
+        self.name = QLineEdit(_DEFAULT_NAME)
         self.minutes = QgsDoubleSpinBox(decimals=1, minimum=0.5, maximum=10_000, value=5, suffix=tr(" min"))
         self.minutes.setClearValue(5)
         self.architecture = widgets.choices(
-            (tr("That of the starting model"), "auto"),
+            (tr("That of the base model"), "auto"),
             (tr("New C2PSA-SASAM"), "sasam"),
             *((tr("New MA-YOLOv5 ({0})").format(size), f"ma-yolov5-{size}") for size in "nsl"),
         )
@@ -107,6 +112,7 @@ class FinetuneDialog(QDialog):
 
     def _connect(self) -> None:
         self.labels.layerChanged.connect(self._on_labels)
+        QgsProject.instance().cleared.connect(self._forget_project)
         for signal in (
             self.image.layerChanged,
             self.class_field.fieldChanged,
@@ -128,32 +134,49 @@ class FinetuneDialog(QDialog):
     def present(self, active: QgsMapLayer | None) -> None:
         """Show the dialog, filled in from the active layer's review, or else from any in the project."""
         if self.job_bar.job is None:
-            layers = [active, self.labels.currentLayer(), *QgsProject.instance().mapLayers().values()]
-            paths = filter(None, (results.package_of(layer, DETECTIONS, REVIEW, CHECKED) for layer in layers))
-            try:
-                path = next((path for path in paths if results.has_layer(path, REVIEW)), None)
-                if path is not None:
-                    self.labels.setLayer(style.show_review(path, REVIEW))
-                self._on_labels()
-            except PluginError as error:
-                messages.warn(self.bar, str(error))
+            first = (
+                results.package_of(x, DETECTIONS, REVIEW, CHECKED)
+                for x in (active, self.labels.currentLayer())
+            )
+            paths = dict.fromkeys(filter(None, [*first, *results.project_results()]))
+            path = next((path for path in paths if self._describe(path).get("is_reviewed")), None)
+            if path is not None:
+                self.labels.setLayer(style.show_review(path, REVIEW))
+            self._on_labels()
         self.show()
         self.raise_()
+
+    def _describe(self, path: Path) -> results.Summary:
+        """Empty until the backend is set up, and for a file that cannot be read."""
+        try:
+            return results.describe(path) if interpreter.status() is Status.READY else {}
+        except PluginError as error:
+            messages.warn(self.bar, str(error))
+            return {}
+
+    @pyqtSlot()
+    def _forget_project(self) -> None:
+        """The scores and the name were those of another project's labels. A training in progress goes on."""
+        if self.job_bar.job is None:
+            self.view.clear()
+            self.bar.clearWidgets()
+            self.name.setText(_DEFAULT_NAME)
+            self.shape.setCurrentIndex(0)
 
     def _on_labels(self) -> None:
         layer = self.labels.currentLayer()
         self.class_field.setLayer(layer)
         self.class_field.setField("class")
         path = results.package_of(layer, REVIEW)
-        if path is not None:
-            with geopackage.reading(path) as package:
-                facts = package.facts()
+        summary = self._describe(path) if path else {}
+        if path is not None and summary:
             self.checked.setLayer(style.show_review(path, CHECKED))
-            if image := results.image_of(path):
-                self.image.setLayer(image)
-            self.shape.setCurrentIndex(max(0, self.shape.findData(facts.get("geometry"))))
-            if "model" in facts:
-                self.start.select(facts["model"])
+            images = results.images_of(summary)
+            if images and self.image.currentLayer() not in images:
+                self.image.setLayer(images[0])
+            self.shape.setCurrentIndex(max(0, self.shape.findData(summary["geometry"])))
+            if summary["model"]:
+                self.start.select(summary["model"])
             if not self.name.isModified():
                 self.name.setText(path.stem.removesuffix("_detections") + "-tuned")
         elif results.package_of(self.checked.currentLayer(), CHECKED):

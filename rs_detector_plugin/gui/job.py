@@ -18,7 +18,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
 from rs_detector_plugin.errors import Cancelled, PluginError
-from rs_detector_plugin.runtime.backend import LOG_TAG
+from rs_detector_plugin.runtime.events import LOG_TAG
 from rs_detector_plugin.runtime.feedback import JobFeedback
 from rs_detector_plugin.translation import tr
 

@@ -9,10 +9,12 @@ from qgis.gui import QgsMessageBar
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QToolButton
 
+from rs_detector_plugin.client import models
+from rs_detector_plugin.client.models import Card
 from rs_detector_plugin.gui import messages, widgets
 from rs_detector_plugin.gui.job import Job
-from rs_detector_plugin.runtime import interpreter, models
-from rs_detector_plugin.runtime.models import Card
+from rs_detector_plugin.options import geometries
+from rs_detector_plugin.setup import interpreter
 from rs_detector_plugin.setup.installation import Status
 from rs_detector_plugin.translation import tr
 
@@ -54,15 +56,17 @@ def title(card: Card) -> str:
 def summary(card: Card) -> str:
     """Classes, resolution and accuracy."""
     classes = ", ".join(card["classes"][:_CLASSES_SHOWN]) + ("…" if card["classes"][_CLASSES_SHOWN:] else "")
-    shape = {"box": tr("boxes"), "oriented": tr("oriented boxes"), "point": tr("points")}[card["geometry"]]
-    metres, f1 = card["resolution_m"], card["validation"].get("f1")
+    metres, accuracy = card["resolution_m"], card["accuracy"]
     parts = [
-        f"{classes} ({shape})",
+        f"{classes} ({geometries()[card['geometry']].title.lower()})",
         tr("{0:.2g} m per pixel").format(metres) if metres else tr("no set resolution"),
-        tr("F1 {0:.2f} on held-out data").format(f1)
-        if isinstance(f1, (int, float))
-        else tr("accuracy unknown"),
     ]
+    if accuracy is None:
+        parts.append(tr("accuracy unknown"))
+    elif accuracy["match_distance"]:
+        parts.append(tr("F1 {0:.2f} within {1}").format(accuracy["f1"], accuracy["match_distance"]))
+    else:
+        parts.append(tr("F1 {0:.2f} at IoU {1}").format(accuracy["f1"], accuracy["iou"]))
     return " · ".join(parts)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from qgis.core import (
-    QgsCoordinateReferenceSystem,
     QgsGeometry,
     QgsMapLayer,
     QgsPointXY,
@@ -21,14 +20,14 @@ from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.gui import messages, widgets
 from rs_detector_plugin.gui.area_picker import view_in
 from rs_detector_plugin.gui.job_bar import JobBar
-from rs_detector_plugin.gui.output_path import chosen_output, default_output
+from rs_detector_plugin.gui.output_path import OutputField
 from rs_detector_plugin.gui.review_tool import ReviewTool
-from rs_detector_plugin.layers import geopackage, results, style
+from rs_detector_plugin.layers import results, style
 from rs_detector_plugin.layers.image import Image
 from rs_detector_plugin.layers.results import CHECKED, DETECTIONS, REVIEW
+from rs_detector_plugin.options import geometries
 from rs_detector_plugin.review.opening import Opened, open_review
-from rs_detector_plugin.review.reviewer import Reviewer
-from rs_detector_plugin.review.store import REJECTED
+from rs_detector_plugin.review.reviewer import REJECTED, Reviewer
 from rs_detector_plugin.translation import tr
 
 
@@ -38,11 +37,11 @@ class ReviewPanel(QWidget):
         self._canvas, self._bar = canvas, bar
         self.reviewer: Reviewer | None = None
         self._tool: ReviewTool | None = None
-        self._shape = "box"
+        self._has_size = True
         self.image = widgets.layers(widgets.Filter.RasterLayer)
         self.objects = widgets.layers(widgets.Filter.HasGeometry, empty=tr("None: label from nothing"))
         self.shape = widgets.shapes()
-        self.output = widgets.file_to_write("GeoPackage (*.gpkg)")
+        self.output = OutputField()
         self.cell_size = widgets.optional_number(100_000, 0, " m")
         self.start_button = widgets.button(tr("Start"), self.start, "/mActionStart.svg")
         self.job_bar = JobBar(bar)
@@ -101,8 +100,13 @@ class ReviewPanel(QWidget):
         path = results.package_of(layer, DETECTIONS, REVIEW)
         if path is not None:
             self.objects.setLayer(layer)
-            if image := results.image_of(path):
-                self.image.setLayer(image)
+            try:
+                images = results.images_of(results.describe(path))
+            except PluginError as error:
+                messages.warn(self._bar, str(error))
+                return
+            if images and self.image.currentLayer() not in images:
+                self.image.setLayer(images[0])
 
     def _offer_results(self) -> None:
         layers = QgsProject.instance().mapLayers().values()
@@ -111,8 +115,7 @@ class ReviewPanel(QWidget):
         )
 
     def _on_image(self) -> None:
-        image = self.image.currentLayer()
-        self.output.setFilePath(str(default_output(image)) if image else "")
+        self.output.follow(self.image.currentLayer())
         self._on_change()
 
     def _on_change(self) -> None:
@@ -123,7 +126,11 @@ class ReviewPanel(QWidget):
     def start(self) -> None:
         layer = self.image.currentLayer()
         path = results.package_of(self.objects.currentLayer(), DETECTIONS, REVIEW)
-        path = path or chosen_output(self.output.filePath(), layer).with_suffix(".gpkg")
+        try:
+            path = path or self.output.chosen(self.shape.currentData()).with_suffix(".gpkg")
+        except PluginError as error:
+            messages.warn(self._bar, str(error))
+            return
         if path.is_relative_to(QgsProcessingUtils.tempFolder()):
             messages.warn(
                 self._bar,
@@ -132,29 +139,29 @@ class ReviewPanel(QWidget):
             return
         image, near = Image(layer), view_in(self._canvas, layer).center()
         shape, cell_m = self.shape.currentData(), self.cell_size.value()
-        job = self.job_bar.new_job(lambda opened: self._begin(path, opened, image.crs))
-        job.run_function(tr("Review"), lambda _: open_review(path, image, shape, cell_m, near))
-
-    def _begin(self, path: Path, opened: Opened, crs: QgsCoordinateReferenceSystem) -> None:
-        if opened.is_new:
-            geopackage.refresh(path, DETECTIONS)
-            style.save_review_styles(path)
-            geopackage.refresh(path, *results.TABLES)
-        for table in (CHECKED, REVIEW):
-            style.set_visible(style.show_review(path, table), True)
-        self.reviewer, self._shape = opened.reviewer, opened.shape
-        self.class_name.clear()
-        self.class_name.addItems(opened.classes or ["object"])
-        drawing = {
-            "box": tr("Drag to add a missed object."),
-            "oriented": tr("To add a missed object, drag along its length, then click at its side."),
-            "point": tr("Click empty ground to add a missed object."),
-        }
-        rest = tr(
-            "Click an object to take it in hand. Cell done accepts the rest. Every edit is saved at once."
+        job = self.job_bar.new_job(lambda opened: self._begin(path, opened, image))
+        job.run_function(
+            tr("Review"), lambda feedback: open_review(path, image, shape, cell_m, near, feedback)
         )
-        self._hint.setText(f"{drawing[opened.shape]} {rest}")
-        self._tool = ReviewTool(self._canvas, crs, opened.shape)
+
+    def _begin(self, path: Path, opened: Opened, image: Image) -> None:
+        results.take_changes(path, opened.summary)
+        if layer := QgsProject.instance().mapLayer(image.id):
+            self.output.remember(layer, path)
+        try:
+            for table in (CHECKED, REVIEW):
+                style.set_visible(style.show_review(path, table), True)
+            self.reviewer = Reviewer(path, opened.grid, opened.order)
+        except PluginError as error:
+            messages.warn(self._bar, str(error))
+            return
+        geometry = geometries()[opened.summary["geometry"]]
+        self._has_size = geometry.has_size
+        self.class_name.clear()
+        self.class_name.addItems(opened.summary["classes"] or ["object"])
+        rest = tr("Click an object to select it. Cell done accepts the rest. Every edit is saved at once.")
+        self._hint.setText(f"{geometry.how_to_draw} {rest}")
+        self._tool = ReviewTool(self._canvas, image.crs, geometry)
         self._tool.keys.pressed.connect(self.do)
         self._tool.clicked.connect(self._on_click)
         self._tool.drawn.connect(self._add)
@@ -208,7 +215,7 @@ class ReviewPanel(QWidget):
             )
 
     def _on_click(self, point: QgsPointXY, reach: float) -> None:
-        if self.reviewer is not None and not self.reviewer.pick(point, reach) and self._shape == "point":
+        if self.reviewer is not None and not self.reviewer.pick(point, reach) and not self._has_size:
             self._add(QgsGeometry.fromPointXY(point))
         self._show(moved=False)
 
@@ -224,11 +231,9 @@ class ReviewPanel(QWidget):
             return
         cell = reviewer.cell
         try:
-            geopackage.refuse_if_edited(reviewer.path, REVIEW, CHECKED)
             action(reviewer)
         except PluginError as error:
             messages.warn(self._bar, str(error))
-        geopackage.refresh(reviewer.path, REVIEW, CHECKED)
         self._show(moved=reviewer.cell != cell)
 
     def _show(self, moved: bool) -> None:
@@ -253,5 +258,5 @@ class ReviewPanel(QWidget):
         widgets.say(
             self.status,
             tr("Objects: {0}. Undecided: {1}.").format(kept, undecided),
-            tr("In hand: {0}").format(item.class_name + score) if item else tr("Nothing in hand."),
+            tr("Selected: {0}").format(item.class_name + score) if item else tr("Nothing is selected."),
         )

@@ -1,4 +1,4 @@
-"""The map tool of a review: keys, clicks and drags, and the outlines of the cell and the object in hand."""
+"""The map tool of a review: keys, clicks and drags, and the outlines of the cell and the selected object."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from qgis.core import (
 from qgis.gui import QgsMapCanvas, QgsMapMouseEvent, QgsMapTool, QgsRubberBand
 from qgis.PyQt.QtCore import QEvent, QObject, Qt, pyqtSignal
 from qgis.PyQt.QtGui import QColor, QKeyEvent
+
+from rs_detector_plugin.options import Geometry
 
 _CLICK_PX = 4
 _REACH_PX = 7
@@ -64,19 +66,19 @@ class ReviewTool(QgsMapTool):
     """A point, and the distance within which it touches an object."""
     drawn = pyqtSignal(QgsGeometry)
 
-    def __init__(self, canvas: QgsMapCanvas, crs: QgsCoordinateReferenceSystem, shape: str) -> None:
+    def __init__(self, canvas: QgsMapCanvas, crs: QgsCoordinateReferenceSystem, shape: Geometry) -> None:
         super().__init__(canvas)
         self.keys = _Keys(self)
         self._crs, self._shape = crs, shape
         self._press: Any = None
         self._axis: tuple[QgsPointXY, QgsPointXY] | None = None
-        self._cell, self._in_hand, self._sketch = (
+        self._cell, self._selected, self._sketch = (
             self._band(colour, 2) for colour in ("white", "white", "cyan")
         )
         self._cell.setLineStyle(Qt.PenStyle.DashLine)
-        self._in_hand.setWidth(3)
-        self._in_hand.setFillColor(QColor(255, 255, 255, 60))
-        self._in_hand.setIconSize(18)
+        self._selected.setWidth(3)
+        self._selected.setFillColor(QColor(255, 255, 255, 60))
+        self._selected.setIconSize(18)
         self.setCursor(Qt.CursorShape.CrossCursor)
 
     def _band(self, colour: str, width: int) -> QgsRubberBand:
@@ -98,13 +100,13 @@ class ReviewTool(QgsMapTool):
 
     def dispose(self) -> None:
         self.canvas().unsetMapTool(self)
-        for band in (self._cell, self._in_hand, self._sketch):
+        for band in (self._cell, self._selected, self._sketch):
             self.canvas().scene().removeItem(band)
         self.deleteLater()
 
-    def outline(self, cell: QgsRectangle | None, in_hand: QgsGeometry | None) -> None:
+    def outline(self, cell: QgsRectangle | None, selected: QgsGeometry | None) -> None:
         self._cell.setToGeometry(QgsGeometry() if cell is None else QgsGeometry.fromRect(cell), self._crs)
-        self._in_hand.setToGeometry(QgsGeometry() if in_hand is None else in_hand, self._crs)
+        self._selected.setToGeometry(QgsGeometry() if selected is None else selected, self._crs)
 
     def zoom_to(self, cell: QgsRectangle) -> None:
         box = self._transform().transformBoundingBox(cell)
@@ -135,13 +137,13 @@ class ReviewTool(QgsMapTool):
         point = event.mapPoint()
         if self._press is not None:
             drag = event.pos() - self._press
-            extent = (max if self._shape == "oriented" else min)(abs(drag.x()), abs(drag.y()))
-            if self._shape == "point" or extent < _CLICK_PX:
+            extent = (max if self._shape.has_angle else min)(abs(drag.x()), abs(drag.y()))
+            if not self._shape.has_size or extent < _CLICK_PX:
                 self._drop_sketch()
                 aside = QgsPointXY(point.x() + _REACH_PX * self.canvas().mapUnitsPerPixel(), point.y())
                 self.clicked.emit(self._to_file(point), self._to_file(point).distance(self._to_file(aside)))
                 return
-            if self._shape == "oriented":
+            if self._shape.has_angle:
                 self._axis, self._press = (self.toMapCoordinates(self._press), point), None
                 return
         elif self._axis is None:
@@ -159,10 +161,10 @@ class ReviewTool(QgsMapTool):
         self._sketch.reset(QgsWkbTypes.GeometryType.PolygonGeometry)
 
     def _geometry(self, cursor: QgsPointXY) -> QgsGeometry:
-        if self._shape == "point":
+        if not self._shape.has_size:
             return QgsGeometry()
         start, end = self._axis or (self.toMapCoordinates(self._press), cursor)
-        if self._shape == "box":
+        if not self._shape.has_angle:
             return QgsGeometry.fromRect(QgsRectangle(self._to_file(start), self._to_file(end)))
         along = end - start
         across = along.rotateBy(math.pi / 2).normalized() if along.length() else along

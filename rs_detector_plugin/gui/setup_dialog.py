@@ -14,9 +14,8 @@ from rs_detector_plugin import settings
 from rs_detector_plugin.gui import messages, widgets
 from rs_detector_plugin.gui.job import Job
 from rs_detector_plugin.gui.job_bar import JobBar
-from rs_detector_plugin.runtime import interpreter
 from rs_detector_plugin.runtime.feedback import JobFeedback
-from rs_detector_plugin.setup import installer, torch_build
+from rs_detector_plugin.setup import installer, interpreter, torch_build
 from rs_detector_plugin.setup.diagnostics import diagnostics
 from rs_detector_plugin.setup.installation import Installation, Status
 from rs_detector_plugin.setup.trial import try_backend

@@ -25,7 +25,7 @@ def label_check(event: dict[str, Any]) -> list[str]:
         tr("Left out: {0:,}, {1}").format(entry["count"], entry["reason"]) for entry in event["dropped"]
     ]
     if event["inferred_area"]:
-        lines.append(tr("With no checked areas, only the ground around the labels teaches."))
+        lines.append(tr("With no checked areas, only the area around the labels is used for training."))
     return lines
 
 
@@ -59,13 +59,18 @@ class TrainingView(QGroupBox):
         for widget in (widgets.row(self.loss, self.accuracy), self._scores, self.verdict, self._buttons):
             layout.addWidget(widget)
 
-    def begin(self) -> None:
+    def clear(self) -> None:
+        """Forget the last training."""
         self.result = None
         self.loss.clear()
         self.accuracy.clear()
         widgets.say(self.verdict)
         self._scores.hide()
         self._buttons.hide()
+        self.hide()
+
+    def begin(self) -> None:
+        self.clear()
         self.show()
 
     def take(self, event: dict[str, Any]) -> None:
@@ -91,9 +96,11 @@ class TrainingView(QGroupBox):
             tr("⚠ The new model is worse. Review more cells, or train for longer.")
             if result["worse"]
             else "",
-            tr("These counts are on checked ground that the new model did not learn from.")
+            tr("These counts are from a validation area, which the new model was not trained on.")
             if result["held_out"]
-            else tr("⚠ Too little is checked to hold any out, so these counts flatter the new model."),
+            else tr(
+                "⚠ Too little is checked to spare a validation area, so these counts flatter the new model."
+            ),
         )
         self.report_button.setEnabled(bool(result["report"]))
         self._scores.show()

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from qgis.core import Qgis, QgsApplication, QgsMapLayerProxyModel
-from qgis.gui import QgsCollapsibleGroupBoxBasic, QgsDoubleSpinBox, QgsFileWidget, QgsMapLayerComboBox
+from qgis.gui import QgsCollapsibleGroupBoxBasic, QgsDoubleSpinBox, QgsMapLayerComboBox
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QPushButton, QSizePolicy, QWidget
 
+from rs_detector_plugin import options
 from rs_detector_plugin.translation import tr
 
 Filter = Qgis.LayerFilter if hasattr(Qgis, "LayerFilter") else QgsMapLayerProxyModel.Filter
@@ -31,7 +32,7 @@ def note(text: str = "") -> QLabel:
 def say(label: QLabel, *lines: str) -> None:
     """Set a note's lines. With none it takes no room."""
     label.setText("\n".join(filter(None, lines)))
-    label.setVisible(any(lines))
+    label.setVisible(any(lines) and label.parent() is not None)  # With no parent it would be a window.
 
 
 def button(text: str, action: Callable[[], Any], icon: str = "") -> QPushButton:
@@ -79,11 +80,12 @@ def choices(*entries: tuple[str, Any]) -> QComboBox:
 
 
 def shapes(*first: tuple[str, Any]) -> QComboBox:
-    return choices(*first, (tr("Boxes"), "box"), (tr("Oriented boxes"), "oriented"), (tr("Points"), "point"))
+    """A choice of geometry, after any `first` entries."""
+    return choices(*first, *((geometry.title, name) for name, geometry in options.geometries().items()))
 
 
 def devices() -> QComboBox:
-    return choices((tr("Automatic"), "auto"), ("CPU", "cpu"), ("NVIDIA GPU", "cuda"), ("Apple GPU", "mps"))
+    return choices(*((title, name) for name, title in options.devices().items()))
 
 
 def layers(*kinds: Any, empty: str = "") -> QgsMapLayerComboBox:
@@ -104,14 +106,6 @@ def optional_number(highest: float, decimals: int, suffix: str) -> QgsDoubleSpin
     box.setSuffix(suffix)
     box.setClearValue(0, tr("Automatic"))
     return box
-
-
-def file_to_write(kinds: str) -> QgsFileWidget:
-    widget = QgsFileWidget()
-    widget.setStorageMode(QgsFileWidget.StorageMode.SaveFile)
-    widget.setFilter(kinds)
-    widget.setConfirmOverwrite(False)
-    return widget
 
 
 def folded(title: str) -> tuple[QgsCollapsibleGroupBoxBasic, QFormLayout]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from qgis.core import (
     QgsSingleBandGrayRenderer,
 )
 
-from rs_detector_plugin.layers.ground import pixel_size
+from rs_detector_plugin.layers.measuring import pixel_size
 from rs_detector_plugin.runtime.secrets import redact
 
 # Drivers that rasterio's wheels have on every platform. QGIS reads the rest, such as ECW and MrSID.
@@ -21,6 +23,7 @@ _BACKEND_DRIVERS = frozenset({"BMP", "EHdr", "ENVI", "GIF", "GPKG", "GTiff", "HF
 _RGB = ["red", "green", "blue"]
 _MAX_UNTAGGED_BANDS = 4
 _MAX_VRT_DEPTH = 4
+_DIGESTED_BYTES = 2**20
 
 
 class Image:
@@ -38,6 +41,7 @@ class Image:
         """GDAL's colour tag of each band."""
         self._source = layer.source() if layer.providerType() == "gdal" else ""
         self._own_crs = provider.crs()
+        self._layer_source = layer.source()
 
     def source(self) -> str | None:
         """What the backend can open itself, or None if only QGIS can read the pixels."""
@@ -46,9 +50,23 @@ class Image:
             return None
         return str(Path(source).absolute()) if Path(source).exists() else source
 
+    def digest(self) -> str:
+        """What a result file knows this imagery by, where only QGIS can read it."""
+        return digest_of(self._layer_source)
+
+    def value(self) -> dict[str, str | None]:
+        """The image as the backend's requests take it."""
+        source = self.source()
+        known = {"source": source} if source else {"digest": self.digest()}
+        return {"name": self.name, "crs": self.assigned_crs(), "layer_id": self.id, **known}
+
     def assigned_crs(self) -> str:
         """The CRS that the user gave the layer in QGIS, or "" if it has the file's own."""
-        if not self.crs.isValid() or self.crs == self._own_crs:
+        return "" if self.crs == self._own_crs else self.crs_text()
+
+    def crs_text(self) -> str:
+        """The layer's CRS as the backend takes it, or "" if it has none."""
+        if not self.crs.isValid():
             return ""
         is_public = self.crs.authid().startswith("EPSG:")
         return (
@@ -71,6 +89,17 @@ class Image:
             return shown if set(shown) == tagged and shown != [1, 2, 3] else []
         is_plain = shown == [1, 2, 3] or len(set(shown)) == 1
         return [] if is_plain and count <= _MAX_UNTAGGED_BANDS else shown
+
+
+def digest_of(source: str) -> str:
+    """A file is known by its size and its middle bytes, wherever it lies, and a service by its address."""
+    content = source.encode(errors="replace")
+    if os.path.isfile(source):  # noqa: PTH113 (`Path.is_file` raises for a long address)
+        with Path(source).open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(size - _DIGESTED_BYTES, 0) // 2)
+            content = str(size).encode() + file.read(_DIGESTED_BYTES)
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def _shown_bands(layer: QgsRasterLayer) -> list[int]:

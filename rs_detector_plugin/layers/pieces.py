@@ -21,8 +21,8 @@ from qgis.core import (
 from qgis.PyQt.QtCore import Qt
 
 from rs_detector_plugin.errors import Cancelled, PluginError
-from rs_detector_plugin.layers.ground import metres_per_unit
 from rs_detector_plugin.layers.image import Image
+from rs_detector_plugin.layers.measuring import metres_per_unit
 from rs_detector_plugin.runtime.secrets import redact
 from rs_detector_plugin.translation import tr
 
@@ -146,6 +146,9 @@ class Pieces:
         mosaic = gdal.BuildVRT(str(path), [str(piece) for piece in pieces])
         if mosaic is None or len(mosaic.GetFileList()) < len(pieces):
             raise PluginError(tr("Cannot write {0}: {1}.").format(path, gdal.GetLastErrorMsg()))
+        # The pieces differ with the area, so the result file knows the imagery by its layer.
+        mosaic.SetMetadataItem("RS_DETECTOR_IMAGERY", self._image.digest())
+        mosaic.SetMetadataItem("RS_DETECTOR_IMAGERY_NAME", self._image.name)
         mosaic.FlushCache()
 
     def _pixel_count(self) -> int:

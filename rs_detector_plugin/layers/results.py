@@ -1,89 +1,100 @@
-"""A GeoPackage of results: `detections` holds what the map shows, and `candidates` the rest."""
+"""The project's layers that show a result file. The backend alone reads and writes the file's rows."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from qgis.core import QgsMapLayer, QgsProject, QgsVectorLayer
+from qgis.core import QgsDataProvider, QgsMapLayer, QgsProject, QgsRasterLayer, QgsVectorLayer
+from qgis.PyQt.QtCore import QObject, pyqtSignal
 
-from rs_detector_plugin.layers import geopackage
+from rs_detector_plugin.client.requests import ask
+from rs_detector_plugin.errors import PluginError
+from rs_detector_plugin.layers.image import digest_of
 from rs_detector_plugin.layers.vectors import file_and_layer
+from rs_detector_plugin.translation import tr
 
 DETECTIONS, CANDIDATES, REVIEW, CHECKED = "detections", "candidates", "review", "checked"
-TABLES = (DETECTIONS, CANDIDATES, REVIEW, CHECKED)
+EDITED = (DETECTIONS, CANDIDATES, REVIEW, CHECKED)
+"""The layers that an edit, a move of the slider or a rerun may write."""
+
+Summary = dict[str, Any]
+"""The reply of the request `result.describe`: the file's record, its `counts` and its imagery's `sources`."""
 
 
-@dataclass(frozen=True)
-class Tally:
-    """The state of the confidence slider. It has no `floor` where the file keeps no candidates."""
+class _Signals(QObject):
+    changed = pyqtSignal(object)
+    """The path of a result whose rows have changed."""
 
-    counts: dict[str, int]
-    threshold: float
-    floor: float | None
+
+signals = _Signals()
 
 
 def package_of(layer: QgsMapLayer | None, *names: str) -> Path | None:
-    """The GeoPackage behind a layer, if the layer is one of these tables."""
+    """The GeoPackage behind a layer, if the layer is one of these tables or, with none named, any table."""
     source = file_and_layer(layer) if isinstance(layer, QgsVectorLayer) else None
-    return source[0] if source and source[1] in names and source[0].suffix.lower() == ".gpkg" else None
+    is_wanted = source and (not names or source[1] in names) and source[0].suffix.lower() == ".gpkg"
+    return source[0] if source and is_wanted else None
 
 
 def uri(path: Path, name: str) -> str:
+    """A table as QGIS and the backend name it."""
     return f"{path}|layername={name}"
 
 
-def has_layer(path: Path, name: str) -> bool:
-    with geopackage.reading(path) as package:
-        return package.layer(name) is not None
+def project_results() -> list[Path]:
+    """The result files that the project shows, those with a review on show first."""
+    layers = QgsProject.instance().mapLayers().values()
+    paths = (package_of(layer, name) for name in (REVIEW, DETECTIONS) for layer in layers)
+    return list(dict.fromkeys(filter(None, paths)))
 
 
-def image_of(path: Path) -> QgsMapLayer | None:
-    """The project's layer for the image that a file was made from."""
-    with geopackage.reading(path) as package:
-        return QgsProject.instance().mapLayer(package.facts().get("image", ""))
+def project_layers(path: Path, *names: str) -> list[QgsVectorLayer]:
+    """The open project's layers that show these tables of the file or, with none named, any."""
+    layers = QgsProject.instance().mapLayers().values() if path.exists() else ()
+    return [layer for layer in layers if (source := package_of(layer, *names)) and source.samefile(path)]
 
 
-def tally(path: Path) -> Tally:
-    with geopackage.reading(path) as package:
-        rows = package.query(
-            'SELECT "class", COUNT(*), MIN(score) FROM detections GROUP BY 1 ORDER BY 2 DESC, 1'
-        )
-        counts = {str(name): count for name, count, _ in rows}
-        lowest = min((score for _, _, score in rows if score is not None), default=1.0)
-        if package.layer(CANDIDATES) is None:
-            return Tally(counts, lowest, None)
-        facts = package.facts()
-        [[floor, highest]] = package.query("SELECT MIN(score), MAX(score) FROM candidates")
-    # A run from a terminal may have replaced the layers since the threshold was noted.
-    noted = facts.get("threshold", lowest)
-    threshold = noted if (highest or 0) <= noted <= lowest else lowest
-    return Tally(counts, threshold, min(facts.get("floor", threshold), floor or threshold, threshold))
+def refresh(path: Path, fields_changed: bool = False) -> None:
+    """Show in QGIS what the backend has written. Main thread only."""
+    for layer in project_layers(path):
+        if fields_changed and not layer.isEditable():  # A reload keeps the fields, geometry type and CRS.
+            layer.setDataSource(layer.source(), layer.name(), "ogr", QgsDataProvider.ProviderOptions())
+        layer.reload()
+        layer.updateExtents()
+        layer.triggerRepaint()
+    signals.changed.emit(path)
 
 
-def set_threshold(path: Path, threshold: float) -> None:
-    """Move objects between the two layers, in one transaction."""
-    with geopackage.writing(path) as package:
-        for source, target, test in ((CANDIDATES, DETECTIONS, ">="), (DETECTIONS, CANDIDATES, "<")):
-            columns = ", ".join(_quoted(name) for name in ["geom", *_share_fields(package, source, target)])
-            rows = f"FROM {source} WHERE score {test} {float(threshold)!r}"
-            # The names are constants or quoted, and the one value is a number.
-            package.query(f"INSERT INTO {target} ({columns}) SELECT {columns} {rows}")  # nosec B608
-            package.query(f"DELETE {rows}")
-        package.note(threshold=threshold)
-    with geopackage.writing(path) as package:
-        package.query(f"RECOMPUTE EXTENT ON {DETECTIONS}")
+def take_changes(path: Path, reply: dict[str, Any]) -> None:
+    """`refresh`, if a reply says that its request changed the file."""
+    if reply["rows_changed"] or reply["fields_changed"]:
+        refresh(path, reply["fields_changed"])
 
 
-def _share_fields(package: geopackage.GeoPackage, source: str, target: str) -> list[str]:
-    """Give `target` any field that the user has added to `source`, so that no value is lost on the way."""
-    receiver = package.layer(target)
-    fields = package.layer(source).schema
-    for field in fields:
-        if receiver.GetLayerDefn().GetFieldIndex(field.GetName()) < 0:
-            package.call(receiver.CreateField, field)
-    return [field.GetName() for field in fields]
+def describe(path: Path) -> Summary:
+    """Bring a result up to date, and say what it holds. Main thread only."""
+    summary = ask("result.describe", path=path)
+    take_changes(path, summary)
+    return summary
 
 
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+def refuse_if_edited(path: Path) -> None:
+    """QGIS's unsaved edits would be lost, or saved over the wrong rows."""
+    for layer in project_layers(path, *EDITED):
+        if layer.isEditable():
+            text = tr("The layer {0} is being edited. Save or discard the edits, and turn editing off.")
+            raise PluginError(text.format(layer.name()))
+
+
+def images_of(summary: Summary) -> list[QgsRasterLayer]:
+    """The project's layers for the imagery that a result was made on."""
+    project, sources = QgsProject.instance(), {Path(source).resolve() for source in summary["sources"]}
+    rasters = [layer for layer in project.mapLayers().values() if isinstance(layer, QgsRasterLayer)]
+    return [
+        layer
+        for layer in rasters
+        if layer.id() == summary["layer_id"]
+        or (layer.providerType() == "gdal" and Path(layer.source()).resolve() in sources)
+        or (summary["digests"] and digest_of(layer.source()) in summary["digests"])
+    ]

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from qgis.core import (
     QgsCategorizedSymbolRenderer,
-    QgsDataProvider,
     QgsFillSymbol,
     QgsMarkerSymbol,
     QgsProject,
@@ -17,10 +16,11 @@ from qgis.core import (
     QgsWkbTypes,
 )
 
-from rs_detector_plugin.layers import geopackage
-from rs_detector_plugin.layers.results import CHECKED, DETECTIONS, REVIEW, uri
+from rs_detector_plugin.client.requests import ask
+from rs_detector_plugin.layers.results import DETECTIONS, REVIEW, project_layers, refresh, uri
 from rs_detector_plugin.translation import tr
 
+_STYLE_NAME = "RS Detector"
 # Bright, and far from the greens and browns of the ground.
 _COLOURS = ("#ffe119", "#f032e6", "#42d4f4", "#ff8c1a", "#ffffff", "#7c9cff", "#fabed4", "#aaffc3", "#b56cff")
 
@@ -47,11 +47,6 @@ def outline_by_class(layer: QgsVectorLayer, classes: Sequence[str]) -> None:
     layer.setRenderer(QgsCategorizedSymbolRenderer("class", categories))
 
 
-def reopen(layer: QgsVectorLayer) -> None:
-    """Read again what a reload leaves as it was: the geometry type, fields and CRS."""
-    layer.setDataSource(layer.source(), layer.name(), "ogr", QgsDataProvider.ProviderOptions())
-
-
 def save_class_style(path: Path, classes: Sequence[str]) -> None:
     """Store the default style of `detections` in the file, so that it travels with it."""
     layer = QgsVectorLayer(uri(path, DETECTIONS), DETECTIONS, "ogr")
@@ -59,8 +54,7 @@ def save_class_style(path: Path, classes: Sequence[str]) -> None:
     _save(layer, path, DETECTIONS)
 
 
-def save_review_styles(path: Path) -> None:
-    review = QgsVectorLayer(uri(path, REVIEW), REVIEW, "ogr")
+def _style_review(review: QgsVectorLayer) -> None:
     looks = (
         ("accepted", _outline(review, "#2bff5b", 0.6), tr("accepted")),
         ("added", _outline(review, "#00e5ff", 0.6), tr("added")),
@@ -69,25 +63,18 @@ def save_review_styles(path: Path) -> None:
     review.setRenderer(
         QgsCategorizedSymbolRenderer("decision", [QgsRendererCategory(*look) for look in looks])
     )
-    _save(review, path, REVIEW)
-    checked = QgsVectorLayer(uri(path, CHECKED), CHECKED, "ogr")
-    checked.renderer().setSymbol(_outline(checked, "#2bff5b", 0.4, "dash"))
-    _save(checked, path, CHECKED)
 
 
 def _save(layer: QgsVectorLayer, path: Path, table: str) -> None:
-    with geopackage.writing(path) as package:
-        if package.layer("layer_styles") is not None:  # QGIS 3.22 would ask before replacing a style.
-            ours = f"f_table_name = '{table}' AND styleName = 'RS Detector'"
-            package.query(f"DELETE FROM layer_styles WHERE {ours}")  # nosec B608
+    ask("result.forget_style", path=path, layer=table, name=_STYLE_NAME)  # QGIS 3.22 would ask first.
     save = getattr(layer, "saveStyleToDatabaseV2", layer.saveStyleToDatabase)  # New in QGIS 3.44.
-    save("RS Detector", "", True, "")
+    save(_STYLE_NAME, "", True, "")
 
 
 def show(path: Path, table: str, name: str) -> QgsVectorLayer:
     """The project's layer for a table, which is added on top if it is not there yet."""
     project = QgsProject.instance()
-    for layer in geopackage.project_layers(path, table):
+    for layer in project_layers(path, table):
         return layer
     layer = project.addMapLayer(QgsVectorLayer(uri(path, table), name, "ogr"), False)
     project.layerTreeRoot().insertLayer(0, layer)
@@ -95,9 +82,18 @@ def show(path: Path, table: str, name: str) -> QgsVectorLayer:
 
 
 def show_review(path: Path, table: str) -> QgsVectorLayer:
-    """`show`, for `review` or `checked`."""
+    """`show`, for `review` or `checked`. The first time, this also stores the layer's style in the file."""
     name = tr("{0}: review") if table == REVIEW else tr("{0}: checked")
-    return show(path, table, name.format(path.stem.removesuffix("_detections")))
+    is_new = not project_layers(path, table)
+    layer = show(path, table, name.format(path.stem.removesuffix("_detections")))
+    if is_new and not layer.loadDefaultStyle()[1]:
+        if table == REVIEW:
+            _style_review(layer)
+        else:
+            layer.renderer().setSymbol(_outline(layer, "#2bff5b", 0.4, "dash"))
+        _save(layer, path, table)
+        refresh(path)  # Saving a style can change the journal mode under QGIS's lock-free readers.
+    return layer
 
 
 def set_visible(layer: QgsVectorLayer, visible: bool) -> None:

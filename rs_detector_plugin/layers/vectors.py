@@ -12,7 +12,9 @@ from qgis.core import (
     QgsFeedback,
     QgsField,
     QgsFields,
+    QgsGeometry,
     QgsProviderRegistry,
+    QgsRectangle,
     QgsVectorFileWriter,
     QgsVectorLayer,
     QgsWkbTypes,
@@ -22,6 +24,23 @@ from rs_detector_plugin.errors import Cancelled, PluginError
 from rs_detector_plugin.translation import tr
 
 _PLAIN_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb")
+
+
+def bounds_of(box: QgsRectangle) -> list[float]:
+    """A rectangle as the backend takes it."""
+    return [box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()]
+
+
+def to_wkb(geometry: QgsGeometry) -> str:
+    """A shape as the backend takes it: WKB in hexadecimal."""
+    return bytes(geometry.asWkb()).hex()
+
+
+def from_wkb(text: str) -> QgsGeometry:
+    """A shape that the backend sent."""
+    geometry = QgsGeometry()
+    geometry.fromWkb(bytes.fromhex(text))
+    return geometry
 
 
 def file_and_layer(layer: QgsVectorLayer) -> tuple[Path, str] | None:

@@ -7,12 +7,13 @@ from typing import Any
 
 from qgis.core import QgsProcessingContext, QgsProcessingFeedback, QgsProcessingOutputString
 
+from rs_detector_plugin.client.requests import run_command
 from rs_detector_plugin.processing import parameters as shared
 from rs_detector_plugin.processing.algorithm import Algorithm, processing_errors
 from rs_detector_plugin.processing.request import Request
-from rs_detector_plugin.runtime import backend
-from rs_detector_plugin.runtime.backend import Event
-from rs_detector_plugin.runtime.interpreter import backend_python
+from rs_detector_plugin.runtime import commands
+from rs_detector_plugin.runtime.events import Event
+from rs_detector_plugin.setup.interpreter import backend_python
 from rs_detector_plugin.translation import tr
 
 
@@ -28,6 +29,10 @@ class BackendAlgorithm(Algorithm):
         raise NotImplementedError
 
     def needs_torch(self, request: Request) -> bool:
+        return False
+
+    def is_short(self, request: Request) -> bool:
+        """Whether the long-lived process runs it, so that there is no process to start."""
         return False
 
     def private_options(self) -> list[str]:
@@ -72,5 +77,8 @@ class BackendAlgorithm(Algorithm):
         python = backend_python(request.feedback, self.needs_torch(request))
         arguments = self.arguments(request)
         request.feedback.pushCommandInfo(shlex.join(["rs-detector", self.name(), *arguments]))
-        events = backend.run(python, self.name(), [*arguments, *self.private_options()], request.feedback)
+        arguments += self.private_options()
+        if self.is_short(request):
+            return self.outputs(request, run_command(self.name(), arguments, request.feedback))
+        events = commands.run(python, self.name(), arguments, request.feedback)
         return self.outputs(request, events)

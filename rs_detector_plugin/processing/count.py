@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 from qgis.core import (
@@ -30,12 +29,9 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QMetaType, QVariant
 
 from rs_detector_plugin.errors import Cancelled, PluginError
-from rs_detector_plugin.layers import results
-from rs_detector_plugin.layers.ground import measurer
+from rs_detector_plugin.layers.measuring import measurer
 from rs_detector_plugin.processing import parameters as shared
 from rs_detector_plugin.processing.algorithm import Algorithm, processing_errors
-from rs_detector_plugin.processing.request import whole_layer
-from rs_detector_plugin.review.corrections import apply_review
 from rs_detector_plugin.translation import tr
 
 MAX_CLASSES = 200
@@ -73,21 +69,6 @@ class Count(Algorithm):
             self.addParameter(parameter)
         self.addOutput(QgsProcessingOutputNumber("TOTAL", tr("Sum of the zones' counts")))
 
-    def prepareAlgorithm(
-        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> bool:
-        self._reviewed: Path | None = None
-        layer = self.parameterAsVectorLayer(parameters, "INPUT", context)
-        path = results.package_of(layer, results.DETECTIONS, results.REVIEW)
-        with processing_errors():
-            wanted = self.parameterAsBoolean(parameters, "USE_REVIEW", context)
-            if path and wanted and results.has_layer(path, results.REVIEW):
-                if whole_layer(self, parameters, "INPUT", context) is None or layer.subsetString():
-                    feedback.pushWarning(tr("The review is not applied to a selection or a filtered layer."))
-                else:
-                    self._reviewed = path
-        return True
-
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict[str, Any]:
@@ -99,9 +80,6 @@ class Count(Algorithm):
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict[str, Any]:
         objects, zones = (self._copy(parameters, name, feedback) for name in ("INPUT", "ZONES"))
-        if self._reviewed is not None:
-            removed, added = apply_review(objects, self._reviewed)
-            feedback.pushInfo(tr("The review replaces {0} objects with {1}.").format(removed, added))
         centres = self._native("centroids", INPUT=objects, ALL_PARTS=False)
         groups = self._groups(centres, self.parameterAsString(parameters, "CLASS_FIELD", context))
         self._steps = QgsProcessingMultiStepFeedback(len(groups), feedback)

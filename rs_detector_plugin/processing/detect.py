@@ -18,16 +18,17 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QThread
 
+from rs_detector_plugin.client import models
+from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.errors import PluginError
-from rs_detector_plugin.layers import geopackage, results, style, vectors
-from rs_detector_plugin.layers.ground import metres_per_unit
-from rs_detector_plugin.layers.results import CANDIDATES, DETECTIONS, TABLES
+from rs_detector_plugin.layers import results, style, vectors
+from rs_detector_plugin.layers.results import DETECTIONS
+from rs_detector_plugin.options import GPU_DEVICES
 from rs_detector_plugin.processing import parameters as shared
 from rs_detector_plugin.processing.algorithm import processing_errors
 from rs_detector_plugin.processing.backend_algorithm import BackendAlgorithm
 from rs_detector_plugin.processing.request import Request
-from rs_detector_plugin.runtime import models
-from rs_detector_plugin.runtime.backend import Event
+from rs_detector_plugin.runtime.events import Event
 from rs_detector_plugin.translation import tr
 
 
@@ -47,7 +48,7 @@ class Detect(BackendAlgorithm):
             "Finds objects in an image and writes them as the layer 'detections', with a class, a score and "
             "sizes in metres.\n\nThe model is an ONNX file, or the name of a bundled or trained model. Give "
             "polygons or an extent to search only part of the image; a web layer needs one of them.\n\n"
-            "In a GeoPackage, less confident objects go to the layer 'candidates', and other layers are kept."
+            "In a GeoPackage, less confident objects go to the layer 'candidates', and a review is applied."
         )
 
     def inputs(self) -> list[shared.Parameter]:
@@ -58,10 +59,14 @@ class Detect(BackendAlgorithm):
             QgsProcessingParameterExtent("EXTENT", tr("Extent"), optional=True),
             shared.number("MIN_SCORE", tr("Least confidence (default: the model's own)"), 0, 1),
             shared.flag("OVERWRITE", tr("Replace the output if it exists")),
+            shared.advanced(
+                shared.flag("KEEP_REVIEW", tr("Keep the review, even if it is of other imagery"))
+            ),
             *shared.pixels(),
             shared.advanced(shared.number("OVERLAP", tr("Tile overlap in pixels"), 0, 4096, whole=True)),
             shared.device(),
             shared.advanced(shared.flag("DRY_RUN", tr("Only estimate the time"))),
+            shared.hidden(shared.flag("PREVIEW", "A few tiles, for the panel")),
             QgsProcessingParameterVectorDestination("OUTPUT", tr("Detections")),
         ]
 
@@ -80,11 +85,14 @@ class Detect(BackendAlgorithm):
         self._writes = not self._request.flag("DRY_RUN") and not self._request.command_folder
         with processing_errors():
             if self._writes and _on_main_thread():
-                geopackage.refuse_if_edited(self._out, DETECTIONS, CANDIDATES)
+                results.refuse_if_edited(self._out)
         return True
 
     def needs_torch(self, request: Request) -> bool:
-        return request.text("DEVICE") in shared.GPU_DEVICES
+        return request.text("DEVICE") in GPU_DEVICES
+
+    def is_short(self, request: Request) -> bool:
+        return not self.needs_torch(request) and (request.flag("DRY_RUN") or request.flag("PREVIEW"))
 
     def private_options(self) -> list[str]:
         return ["--no-checkpoint"]
@@ -92,24 +100,26 @@ class Detect(BackendAlgorithm):
     def arguments(self, request: Request) -> list[str]:
         if self._writes and not request.flag("OVERWRITE") and self._out.is_file():
             self._refuse_to_replace()  # The backend would too, but only after a web layer's download.
-        model = models.resolve(request.text("MODEL"))
-        self._card = models.card_of(model, request.feedback)
+        self._card = models.card_of(request.text("MODEL"), request.feedback)
+        model = models.argument(self._card)
         shapes, area = self._area(request)
-        self._centre = shapes[0].boundingBox().center()
         raster = request.raster(self._card, shapes, outline_only=request.flag("DRY_RUN"))
         options = request.options("MIN_SCORE", "RESOLUTION", "OVERLAP", "DEVICE")
         if request.flag("DRY_RUN"):
             return [*raster, "--model", model, *area, *options, "--dry-run"]
-        options += [*request.options("OVERWRITE"), *(["--candidates"] if self._is_package else [])]
+        options += [
+            *request.options("OVERWRITE", "KEEP_REVIEW"),
+            *(["--candidates"] if self._is_package else []),
+        ]
         return [*raster, "--model", model, *area, *options, "--out", str(self._out)]
 
     def _refuse_to_replace(self) -> None:
-        if self._out.stat().st_size and (not self._is_package or results.has_layer(self._out, DETECTIONS)):
+        if self._out.stat().st_size and (not self._is_package or ask("result.holds_run", path=self._out)):
             text = tr('{0} already holds a result. Choose another output, or tick "Replace the output".')
             raise PluginError(text.format(self._out))
 
     def _area(self, request: Request) -> tuple[list[QgsGeometry], list[str]]:
-        """The ground to search, in the image's CRS, and the option that says so."""
+        """The area to search, in the image's CRS, and the option that says so."""
         image, extent = request.image, request.extent()
         if extent is None and not request.has("AREA"):
             return [QgsGeometry.fromRect(image.extent)], []
@@ -134,23 +144,7 @@ class Detect(BackendAlgorithm):
             return {"SECONDS": events["plan"]["seconds"]}
         self._result = result = events["result"]
         layer = results.uri(self._out, DETECTIONS) if self._is_package else str(self._out)
-        if self._is_package:
-            with geopackage.writing(self._out) as package:
-                package.note(
-                    image=request.image.id,
-                    classes=self._card["classes"],
-                    geometry=self._card["geometry"],
-                    model=self._card["name"] if self._card["bundled"] else Path(self._card["path"]).stem,
-                    threshold=result["min_score"],
-                    floor=result["floor_score"],
-                    spacing=self._spacing(request, events["plan"]),
-                )
         return {"OUTPUT": layer, "COUNT": result["count"], "SECONDS": result["seconds"]}
-
-    def _spacing(self, request: Request, plan: Event) -> float:
-        """How near, in map units, two of a point model's objects are when they are one."""
-        pixel = (plan["resolution_m"] or 1) / metres_per_unit(request.image.crs, self._centre)[0]
-        return (self._card["point_spacing_px"] or 0) * pixel
 
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -168,11 +162,8 @@ class Detect(BackendAlgorithm):
 
     def _restyle(self) -> None:
         classes = self._card["classes"]
-        if _on_main_thread():
-            geopackage.refresh(self._out, *TABLES)
-            for layer in geopackage.project_layers(self._out, DETECTIONS):
-                style.reopen(layer)
-                style.outline_by_class(layer, classes)
         style.save_class_style(self._out, classes)
-        if _on_main_thread():  # Saving a style can change the journal mode under QGIS's lock-free readers.
-            geopackage.refresh(self._out, *TABLES)
+        if _on_main_thread():
+            results.refresh(self._out, fields_changed=True)
+            for layer in results.project_layers(self._out, DETECTIONS):
+                style.outline_by_class(layer, classes)

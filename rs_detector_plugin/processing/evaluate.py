@@ -10,12 +10,12 @@ from qgis.core import (
     QgsProcessingParameterFileDestination,
 )
 
+from rs_detector_plugin.client import models
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.processing import parameters as shared
 from rs_detector_plugin.processing.backend_algorithm import BackendAlgorithm
 from rs_detector_plugin.processing.request import Request
-from rs_detector_plugin.runtime import models
-from rs_detector_plugin.runtime.backend import Event
+from rs_detector_plugin.runtime.events import Event
 from rs_detector_plugin.translation import tr
 
 _SCORES = ("precision", "recall", "f1", "map50", "map50_95")
@@ -28,7 +28,7 @@ class Evaluate(BackendAlgorithm):
     def shortHelpString(self) -> str:
         return tr(
             "Scores a layer of detections, or a model on an image, against true labels: precision, recall, "
-            "F1 and, for boxes, mAP.\n\nGive checked areas where only part of the ground is labelled, or "
+            "F1 and, for boxes, mAP.\n\nGive checked areas where only part of the image is labelled, or "
             "objects elsewhere count as false. The report shows the worst misses and false alarms."
         )
 
@@ -60,8 +60,8 @@ class Evaluate(BackendAlgorithm):
             fields = [name for name in request.field_names("DETECTIONS") if name in ("class", "score")]
             subject = ["--detections", request.vector("DETECTIONS", fields), *request.labels()]
         else:
-            model = models.resolve(request.text("MODEL"))
-            subject = ["--model", model, *request.labelled_image(models.card_of(model, request.feedback))]
+            card = models.card_of(request.text("MODEL"), request.feedback)
+            subject = ["--model", models.argument(card), *request.labelled_image(card)]
         report = request.destination("REPORT")
         return [
             *subject,

@@ -7,12 +7,12 @@ from typing import Any
 
 from qgis.core import QgsProcessingParameterFolderDestination
 
+from rs_detector_plugin.client import models
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.processing import parameters as shared
 from rs_detector_plugin.processing.backend_algorithm import BackendAlgorithm
 from rs_detector_plugin.processing.request import Request
-from rs_detector_plugin.runtime import models
-from rs_detector_plugin.runtime.backend import Event
+from rs_detector_plugin.runtime.events import Event
 from rs_detector_plugin.translation import tr
 
 
@@ -51,7 +51,7 @@ class Export(BackendAlgorithm):
             ]
         if not request.text("MODEL"):
             raise PluginError(tr("Choose a model."))
-        model = models.resolve(request.text("MODEL"))
+        model = models.argument(models.card_of(request.text("MODEL"), request.feedback))
         return [
             "--model",
             model,

@@ -15,16 +15,20 @@ from qgis.core import (
 )
 from qgis.core import QgsProcessingParameterDefinition as Parameter
 
+from rs_detector_plugin import options
 from rs_detector_plugin.translation import tr
 
-DEVICES = ("auto", "cpu", "cuda", "mps")
-GPU_DEVICES = ("cuda", "mps")
 POLYGONS = [QgsProcessing.SourceType.TypeVectorPolygon]
 POINTS_OR_POLYGONS = [QgsProcessing.SourceType.TypeVectorPoint, *POLYGONS]
 
 
 def advanced(parameter: Parameter) -> Parameter:
     parameter.setFlags(parameter.flags() | Parameter.Flag.FlagAdvanced)
+    return parameter
+
+
+def hidden(parameter: Parameter) -> Parameter:
+    parameter.setFlags(parameter.flags() | Parameter.Flag.FlagHidden)
     return parameter
 
 
@@ -58,10 +62,10 @@ def text(name: str, description: str) -> Parameter:
     return QgsProcessingParameterString(name, description, optional=True)
 
 
-def choice(name: str, description: str, options: tuple[str, ...]) -> Parameter:
+def choice(name: str, description: str, values: tuple[str, ...]) -> Parameter:
     """Its value is the option's own text, which is not translated."""
     return QgsProcessingParameterEnum(
-        name, description, list(options), False, options[0], usesStaticStrings=True
+        name, description, list(values), False, values[0], usesStaticStrings=True
     )
 
 
@@ -77,7 +81,7 @@ def pixels() -> list[Parameter]:
 
 
 def device() -> Parameter:
-    return advanced(choice("DEVICE", tr("Device"), DEVICES))
+    return advanced(choice("DEVICE", tr("Device"), tuple(options.devices())))
 
 
 def command_folder() -> Parameter:

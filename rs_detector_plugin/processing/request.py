@@ -21,13 +21,14 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
+from rs_detector_plugin.client.models import Card
 from rs_detector_plugin.errors import PluginError
-from rs_detector_plugin.layers import results, vectors
+from rs_detector_plugin.layers import vectors
 from rs_detector_plugin.layers.image import Image
 from rs_detector_plugin.layers.pieces import Pieces
-from rs_detector_plugin.review.store import REJECTED
-from rs_detector_plugin.runtime.models import Card
 from rs_detector_plugin.translation import tr
+
+_VERDICTS = ("decision", "status")
 
 
 def whole_layer(
@@ -64,8 +65,7 @@ class Request:
                 if self._sources[name] is None:
                     raise PluginError(algorithm.invalidSourceError(parameters, name))
                 whole = whole_layer(algorithm, parameters, name, context)
-                is_plain = whole is not None and not results.package_of(whole, results.REVIEW)
-                self._files[name] = vectors.plain_file(whole) if is_plain else None
+                self._files[name] = None if whole is None else vectors.plain_file(whole)
 
     def _is_given(self, name: str) -> bool:
         value = self._parameters.get(name)
@@ -126,12 +126,9 @@ class Request:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def _features(self, name: str, request: QgsFeatureRequest) -> Iterator[QgsFeature]:
-        """Invalid shapes go through, for the backend repairs or reports them. A review's rejects do not."""
+        """Invalid shapes go through, for the backend repairs or reports them."""
         source = self._sources[name]
-        is_review = source.fields().indexOf("decision") >= 0
-        for feature in source.getFeatures(request, source.Flag.FlagSkipGeometryValidityChecks):
-            if not (is_review and feature["decision"] == REJECTED):
-                yield feature
+        return source.getFeatures(request, source.Flag.FlagSkipGeometryValidityChecks)
 
     def vector(self, name: str, fields: Sequence[str] = ()) -> str:
         """The source's own file where that holds the same features, and else an export of these fields."""
@@ -139,6 +136,11 @@ class Request:
         for field in fields:
             if source.fields().indexOf(field) < 0:
                 raise PluginError(tr("{0} has no field named {1}.").format(source.sourceName(), field))
+        # The backend must see which rows were rejected.
+        fields = [
+            *fields,
+            *(f for f in source.fields().names() if f.lower() in _VERDICTS and f not in fields),
+        ]
         return self._files[name] or vectors.write_features(
             self.new_file(f"{name.lower()}.gpkg"),
             self._features(name, QgsFeatureRequest()),
@@ -166,7 +168,7 @@ class Request:
     def raster(
         self, card: Card | None, shapes: Sequence[QgsGeometry], outline_only: bool = False
     ) -> list[str]:
-        """The raster, and then the options that say how to read it. `shapes` cover the ground needed."""
+        """The raster, and then the options that say how to read it. `shapes` cover the area needed."""
         image = self.image
         roles = card["bands"] if card else ("red", "green", "blue")
         bands = self.text("BANDS").replace(" ", "") or ",".join(map(str, image.bands_for(roles)))
@@ -193,8 +195,8 @@ class Request:
         area = ["--area", self.vector("AREA")] if self.has("AREA") else []
         return ["--labels", self.vector("LABELS", fields), *self.options("CLASS_FIELD"), *area]
 
-    def labelled_image(self, card: Card | None, outline_only: bool = False) -> list[str]:
+    def labelled_image(self, card: Card | None) -> list[str]:
         """`--image` with its options, and the labels."""
         labels = self.labels()
         shapes = [] if self.image.source() else self.shapes("AREA" if self.has("AREA") else "LABELS")
-        return ["--image", *self.raster(card, shapes, outline_only), *labels]
+        return ["--image", *self.raster(card, shapes), *labels]

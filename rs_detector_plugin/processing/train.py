@@ -7,16 +7,14 @@ from typing import Any
 
 from qgis.core import QgsProcessingOutputNumber, QgsProcessingParameterFileDestination
 
+from rs_detector_plugin import options
+from rs_detector_plugin.client import models
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.processing import parameters as shared
 from rs_detector_plugin.processing.backend_algorithm import BackendAlgorithm
 from rs_detector_plugin.processing.request import Request
-from rs_detector_plugin.runtime import models
-from rs_detector_plugin.runtime.backend import Event
+from rs_detector_plugin.runtime.events import Event
 from rs_detector_plugin.translation import tr
-
-ARCHITECTURES = ("auto", "sasam", "sasam-lite", "ma-yolov5-n", "ma-yolov5-s", "ma-yolov5-l", "sasam-quick")
-GEOMETRIES = ("auto", "box", "oriented", "point")
 
 
 class Train(BackendAlgorithm):
@@ -26,18 +24,17 @@ class Train(BackendAlgorithm):
     def shortHelpString(self) -> str:
         return tr(
             "Fine-tunes a model on an image and a layer of boxes, polygons or points, and scores the old and "
-            "the new model on held-out ground.\n\nChecked areas are the ground on which every object is "
-            "labelled; only that ground teaches. Objects rejected in a review are left out.\n\n"
-            "With no output file "
-            "the model is kept in your profile, and appears in the model list. To start from a new "
-            "network, choose an architecture and no starting model."
+            "the new model on a validation area.\n\nChecked areas are those in which every object is "
+            "labelled, and only they are used for training. Objects rejected in a review are left out.\n\n"
+            "With no output file the model is kept in your profile, and appears in the model list. To train "
+            "a new network, choose an architecture and no model to start from."
         )
 
     def inputs(self) -> list[shared.Parameter]:
         tuning = [
-            shared.choice("ARCH", tr("Architecture"), ARCHITECTURES),
+            shared.choice("ARCH", tr("Architecture"), ("auto", *options.ARCHITECTURES)),
             shared.text("BACKBONE", tr("Pretrained backbone (a timm name)")),
-            shared.choice("GEOMETRY", tr("Shape"), GEOMETRIES),
+            shared.choice("GEOMETRY", tr("Shape"), ("auto", *options.geometries())),
             shared.number("STEPS", tr("Steps, in place of a time budget"), 1, 10**7, whole=True),
             shared.number("SEED", tr("Random seed"), 0, 2**31 - 1, whole=True),
             shared.flag("CHECK", tr("Only check the labels")),
@@ -64,17 +61,19 @@ class Train(BackendAlgorithm):
     def needs_torch(self, request: Request) -> bool:
         return not request.flag("CHECK")
 
+    def is_short(self, request: Request) -> bool:
+        return request.flag("CHECK")
+
     def arguments(self, request: Request) -> list[str]:
         if request.text("MINUTES") and request.text("STEPS"):
             raise PluginError(tr("Give a time budget or a number of steps, not both."))
-        start = models.resolve(request.text("START")) if request.text("START") else ""
-        card = models.card_of(start, request.feedback) if start else None
+        card = models.card_of(request.text("START"), request.feedback) if request.text("START") else None
         out = request.destination("OUTPUT") or str(models.free_path(request.text("NAME")))
         report = request.destination("REPORT")
         files = ["--out", out, *(["--report", report] if report else [])]
         return [
-            *request.labelled_image(card, outline_only=request.flag("CHECK")),
-            *(["--from", start] if start else []),
+            *request.labelled_image(card),
+            *(["--from", models.argument(card)] if card else []),
             *request.options("NAME", "MINUTES", "STEPS", "ARCH", "BACKBONE", "GEOMETRY", "RESOLUTION"),
             *request.options("SEED", "DEVICE", "CHECK", "OVERWRITE"),
             *([] if request.flag("CHECK") else files),

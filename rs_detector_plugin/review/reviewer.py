@@ -1,35 +1,53 @@
-"""A review in progress: the cell on show, the object in hand, and what can be undone."""
+"""A review in progress: the cell on show, the selected object, and what can be undone.
+
+The backend makes every edit, and decides what it means for the result.
+"""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from qgis.core import QgsGeometry, QgsPointXY, QgsRectangle
 
-from rs_detector_plugin.layers.results import CHECKED, DETECTIONS, REVIEW
-from rs_detector_plugin.review import store
+from rs_detector_plugin.client.requests import ask
+from rs_detector_plugin.layers import results
+from rs_detector_plugin.layers.vectors import bounds_of, from_wkb, to_wkb
 from rs_detector_plugin.review.cells import Cell, Grid
-from rs_detector_plugin.review.settled import Settled
-from rs_detector_plugin.review.store import ACCEPTED, ADDED, REJECTED, Item, Rows
 
-_COVERED = 0.999
+REJECTED = "rejected"
+
+
+@dataclass(frozen=True)
+class Item:
+    """An object in the cell. A detection that nobody has judged has no `decision`."""
+
+    geometry: QgsGeometry
+    class_name: str
+    score: float | None
+    decision: str
+    value: dict[str, Any]
+    """As the backend sent it, and takes it back."""
+
+    @classmethod
+    def of(cls, value: dict[str, Any]) -> Item:
+        return cls(from_wkb(value["wkb"]), value["name"], value["score"], value["decision"], value)
 
 
 @dataclass(frozen=True)
 class _Edit:
     cell: Cell
-    in_hand: Item | None
-    added: Rows
-    removed: Rows
+    selected: Item | None
+    undo: Any
 
 
 class Reviewer:
     """Every edit is on the disk before its method returns. Coordinates are those of the file."""
 
-    def __init__(self, path: Path, grid: Grid, order: Iterable[Cell], spacing: float) -> None:
+    def __init__(self, path: Path, grid: Grid, order: Iterable[Cell]) -> None:
         self.path = path
         self.cell: Cell | None = None
         """None once every cell has been shown."""
@@ -39,7 +57,6 @@ class Reviewer:
         self._grid = grid
         self._order = iter(order)
         self._seen: set[Cell] = set()
-        self._spacing = spacing
         self._history: list[_Edit] = []
         self.next_cell()
 
@@ -51,27 +68,25 @@ class Reviewer:
         return None if self.cell is None else self._grid.rectangle(self.cell)
 
     def next_cell(self) -> None:
-        self.cell = next(
-            (cell for cell in self._order if cell not in self._seen and self._is_open(cell)), None
-        )
-        if self.cell is not None:
-            self._seen.add(self.cell)
-        self.reload()
-
-    def reload(self, keep: Item | None = None) -> None:
-        """Read the cell again, and take in hand `keep`, or else the first undecided object."""
-        box = self.rectangle()
-        self.items = [] if box is None else self._read(box)
-        kept = (item for item in self.items if keep and item.geometry.equals(keep.geometry))
-        self.current = next(itertools.chain(kept, (item for item in self.items if not item.decision)), None)
+        """Show the next cell that is not checked yet."""
+        for cell in self._order:
+            if cell not in self._seen:
+                reply = ask("review.cell", path=self.path, bounds=bounds_of(self._grid.rectangle(cell)))
+                if not reply["is_checked"]:
+                    self.cell = cell
+                    self._seen.add(cell)
+                    self._take(reply, None)
+                    return
+        self.cell, self.items, self.current = None, [], None
 
     def step(self, offset: int) -> None:
+        """Select the next or the previous object."""
         if self.items:
             index = next((n for n, item in enumerate(self.items) if item is self.current), -1)
             self.current = self.items[(index + offset) % len(self.items)]
 
     def pick(self, point: QgsPointXY, tolerance: float) -> bool:
-        """Take in hand the object at a point; of several, the one whose centre is nearest."""
+        """Select the object at a point; of several, the one whose centre is nearest."""
         spot = QgsGeometry.fromPointXY(point)
         near = [item for item in self.items if item.geometry.distance(spot) <= tolerance]
         if near:
@@ -80,75 +95,51 @@ class Reviewer:
 
     def accept(self) -> None:
         if self.current is not None:
-            self._decide(self.current, self.current.class_name, advance=True)
+            self._edit({"action": "accept", "item": self.current.value})
 
     def set_class(self, name: str) -> None:
         if self.current is not None:
-            self._decide(self.current, name, advance=False)
+            self._edit({"action": "accept", "item": self.current.value, "name": name}, self.current.geometry)
 
     def reject(self) -> None:
-        """An object that the user drew is simply taken away."""
-        item = self.current
-        if item is not None:
-            rejected = (
-                [] if item.decision == ADDED else [(REVIEW, replace(item, decision=REJECTED, fid=None))]
-            )
-            self._edit(rejected, self._stored(item))
-            self.reload()
+        if self.current is not None:
+            self._edit({"action": "reject", "item": self.current.value})
 
     def add(self, geometry: QgsGeometry, class_name: str) -> None:
-        if self.cell is not None:
-            item = Item(geometry, class_name, decision=ADDED)
-            self._edit([(REVIEW, item)], [])
-            self.reload(item)
+        self._edit({"action": "add", "wkb": to_wkb(geometry), "name": class_name}, geometry)
 
     def finish_cell(self) -> None:
-        """Accept what is undecided, record the ground as fully checked, and go on."""
+        """Accept what is undecided, record the cell as checked, and go on."""
         box = self.rectangle()
         if box is not None:
-            undecided = [item for item in self._read(box) if not item.decision]
-            accepted = [(REVIEW, replace(item, decision=ACCEPTED, fid=None)) for item in undecided]
-            self._edit([*accepted, (CHECKED, Item(QgsGeometry.fromRect(box)))], [])
+            self._edit({"action": "check", "bounds": bounds_of(box)})
             self.next_cell()
 
     def undo(self) -> None:
         if not self._history:
             return
         edit = self._history[-1]
-        store.change(self.path, edit.removed, edit.added)
+        reply = self._send({"action": "restore", "undo": edit.undo}, edit.cell)
         self._history.pop()
         if self.cell is not None and self.cell != edit.cell:
             self._seen.discard(self.cell)
             self._order = itertools.chain([self.cell], self._order)
         self.cell = edit.cell
-        self.reload(edit.in_hand)
+        self._take(reply, edit.selected.geometry if edit.selected else None)
 
-    def _decide(self, item: Item, class_name: str, advance: bool) -> None:
-        decision = ADDED if item.decision == ADDED else ACCEPTED
-        decided = replace(item, class_name=class_name, decision=decision, fid=None)
-        self._edit([(REVIEW, decided)], self._stored(item))
-        self.reload(None if advance else item)
-
-    def _edit(self, add: Rows, remove: Rows) -> None:
+    def _edit(self, step: dict[str, Any], keep: QgsGeometry | None = None) -> None:
         if self.cell is not None:
-            self._history.append(_Edit(self.cell, self.current, store.change(self.path, add, remove), remove))
+            reply = self._send(step, self.cell)
+            self._history.append(_Edit(self.cell, self.current, reply["undo"]))
+            self._take(reply, keep)
 
-    @staticmethod
-    def _stored(item: Item) -> Rows:
-        return [(REVIEW, item)] if item.decision else []
+    def _send(self, step: dict[str, Any], cell: Cell) -> dict[str, Any]:
+        results.refuse_if_edited(self.path)
+        return ask("review.edit", path=self.path, steps=[step], bounds=bounds_of(self._grid.rectangle(cell)))
 
-    def _read(self, box: QgsRectangle) -> list[Item]:
-        """All that touches the cell: an object left unlabelled in checked ground would teach "background"."""
-        around = box.buffered(box.width() / 2)
-        decided = store.read(self.path, REVIEW, around)
-        settled = Settled(decided, store.read(self.path, CHECKED, around), self._spacing)
-        fresh = [item for item in store.read(self.path, DETECTIONS, box) if not settled.covers(item.geometry)]
-        items = [item for item in [*fresh, *decided] if item.geometry.intersects(box)]
-        return sorted(items, key=lambda item: 2.0 if item.score is None else item.score)
-
-    def _is_open(self, cell: Cell) -> bool:
-        box = self._grid.rectangle(cell)
-        checked = QgsGeometry.unaryUnion([item.geometry for item in store.read(self.path, CHECKED, box)])
-        return (
-            checked.isNull() or checked.intersection(QgsGeometry.fromRect(box)).area() < _COVERED * box.area()
-        )
+    def _take(self, reply: dict[str, Any], keep: QgsGeometry | None) -> None:
+        """Show the cell as it now is, and select the object shaped as `keep`, or the first undecided one."""
+        self.items = [Item.of(value) for value in reply["items"]]
+        kept = (item for item in self.items if keep is not None and item.geometry.equals(keep))
+        self.current = next(itertools.chain(kept, (item for item in self.items if not item.decision)), None)
+        results.take_changes(self.path, reply)

@@ -35,11 +35,12 @@ def child_environment() -> dict[str, str]:
         for name, value in os.environ.items()
         if name.upper() not in _DROPPED and not name.upper().startswith(_DROPPED_PREFIXES)
     }
-    proxy = _proxy_variables()
+    proxy = proxy_variables()
     return {**{name: value for name, value in kept.items() if name.lower() not in proxy}, **proxy}
 
 
-def _proxy_variables() -> dict[str, str]:
+def proxy_variables() -> dict[str, str]:
+    """The proxy that is set in QGIS's options, if any."""
     manager = QgsNetworkAccessManager.instance()
     proxy = manager.fallbackProxy()
     if not proxy.hostName() or proxy.type() == QNetworkProxy.ProxyType.DefaultProxy:
@@ -60,3 +61,8 @@ def certificate_variables() -> dict[str, str]:
     bundle.parent.mkdir(parents=True, exist_ok=True)
     bundle.write_bytes(bytes(manager.trustedCaCertsPemText()))
     return {"SSL_CERT_FILE": str(bundle)}
+
+
+def backend_variables() -> dict[str, str]:
+    """What the backend gets beyond `child_environment`."""
+    return {**certificate_variables(), "RS_DETECTOR_MODELS": str(settings.models_folder())}

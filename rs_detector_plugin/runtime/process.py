@@ -48,6 +48,7 @@ class Child:
         except OSError as error:
             raise PluginError(tr("Cannot start {0}: {1}.").format(command[0], error.strerror)) from error
         _running.add(self)
+        self._writing = threading.Lock()
         self._lines: queue.SimpleQueue[tuple[bool, str] | None] = queue.SimpleQueue()
         for stream, is_stderr in ((self._process.stdout, False), (self._process.stderr, True)):
             threading.Thread(target=self._read, args=(stream, is_stderr), daemon=True).start()
@@ -80,6 +81,13 @@ class Child:
     @property
     def status(self) -> int | None:
         return self._process.poll()
+
+    def send(self, line: str) -> None:
+        """Write a line to the program's input. If it has ended, `lines` will tell."""
+        with self._writing, suppress(OSError, ValueError):
+            if self._process.stdin is not None:
+                self._process.stdin.write(f"{line}\n".encode())
+                self._process.stdin.flush()
 
     def ask_to_stop(self) -> None:
         if self._process.stdin is not None:

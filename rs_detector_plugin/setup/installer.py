@@ -13,6 +13,7 @@ from qgis.PyQt.QtCore import QLockFile
 
 from rs_detector_plugin import settings
 from rs_detector_plugin.errors import Cancelled, PluginError
+from rs_detector_plugin.runtime import server
 from rs_detector_plugin.runtime.process import output_of
 from rs_detector_plugin.setup import pythons, torch_build
 from rs_detector_plugin.setup.installation import Installation
@@ -58,6 +59,7 @@ def _acquire(lock: QLockFile, folder: Path, feedback: QgsProcessingFeedback) -> 
 
 
 def _update(installation: Installation, training: bool, feedback: QgsProcessingFeedback, afresh: bool) -> str:
+    server.stop()  # It would go on with the old code, and on Windows it locks its files.
     if afresh or not installation.record().get("detect") or not installation.can_start():
         _build_environment(installation, feedback)
     elif not installation.is_current("detect"):

@@ -8,7 +8,7 @@ from pathlib import Path
 from osgeo import gdal
 from qgis.core import QgsCoordinateReferenceSystem, QgsProcessingFeedback
 
-from rs_detector_plugin.runtime import backend
+from rs_detector_plugin.runtime import commands
 from rs_detector_plugin.runtime.process import output_of
 from rs_detector_plugin.translation import tr
 
@@ -27,7 +27,7 @@ def try_backend(python: Path, training: bool, feedback: QgsProcessingFeedback) -
     with tempfile.TemporaryDirectory() as folder:
         image, out = Path(folder, "trial.tif"), Path(folder, "trial.gpkg")
         _write_scene(image)
-        events = backend.run(
+        events = commands.run(
             python, "detect", [str(image), "--model", "tree-crowns", "--out", str(out)], feedback
         )
     outcome = tr("Ready. A test detection ran on {0}.").format(events["plan"]["device"])

@@ -13,7 +13,7 @@ from qgis.PyQt.QtCore import QCoreApplication, QEvent, QSettings, QThreadPool
 
 from rs_detector_plugin import classFactory, settings
 from rs_detector_plugin.gui import job
-from rs_detector_plugin.runtime.process import end_all
+from rs_detector_plugin.runtime import process, server
 from scripts.build_plugin import build
 from tests.plugin.scenes import ROOT, deepforest_folder, write_models, write_scene
 from tests.plugin.waiting import wait_until
@@ -70,7 +70,10 @@ def clean_slate(monkeypatch):
     yield
     job.abandon_all()
     wait_until(lambda: not QgsApplication.taskManager().countActiveTasks())
-    end_all()
+    for child in process._running - {
+        server._server and server._server.child
+    }:  # That one serves the next too.
+        child.end(3)
     QgsProject.instance().clear()
     QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     QgsSettings().remove("rs_detector")

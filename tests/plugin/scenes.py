@@ -21,6 +21,9 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
+from rs_detector_plugin.client.requests import ask
+from rs_detector_plugin.layers.image import Image
+from rs_detector_plugin.layers.vectors import bounds_of, to_wkb
 from rs_detector_plugin.runtime.environment import child_environment
 from rs_detector_plugin.runtime.feedback import JobFeedback
 
@@ -41,9 +44,10 @@ CONFIDENT = [square for square in SQUARES if square[2] / 255 >= 0.75]
 _MODELS = """
 import sys
 from tests.backend.toy_models import write_model
-card = dict(classes=("red", "blue"), threshold=0.75, resolution_m=0.5, validation={"f1": 0.9})
+card = dict(classes=("red", "blue"), threshold=0.75, resolution_m=0.5, validation={"f1": 0.9, "iou": 0.5})
 write_model(sys.argv[1] + "/squares.onnx", **card)
 write_model(sys.argv[1] + "/points.onnx", geometry="point", **card)
+write_model(sys.argv[1] + "/oriented.onnx", geometry="oriented", angle=0.4, **card)
 write_model(sys.argv[1] + "/fine.onnx", **{**card, "resolution_m": 0.1})
 write_model(sys.argv[1] + "/markup.onnx", **{**card, "classes": ("<b>it's</b>", 'a"; DROP TABLE x')})
 """
@@ -157,6 +161,34 @@ def run(name, feedback=None, context=None, **parameters):
     if not succeeded:
         raise QgsProcessingException("\n".join(feedback.errors))
     return outputs
+
+
+def rows(path, table):
+    """The features of one layer of a GeoPackage, read afresh."""
+    return list(QgsVectorLayer(f"{path}|layername={table}").getFeatures())
+
+
+def review(path, image, added=(), rejected=(), checked=None, geometry="box"):
+    """Start a review through the backend, and make decisions: (name, rectangle) pairs and a checked one."""
+    where = {"crs": Image(image).crs_text(), "extent": bounds_of(image.extent())}
+    ask("review.start", path=path, images=[Image(image).value()], geometry=geometry, **where)
+    steps = [{"action": "add", "wkb": to_wkb(QgsGeometry.fromRect(r)), "name": name} for name, r in added]
+    for name, rectangle in rejected:
+        steps.append(
+            {"action": "reject", "item": {"wkb": to_wkb(QgsGeometry.fromRect(rectangle)), "name": name}}
+        )
+    steps += [{"action": "check", "bounds": bounds_of(checked)}] if checked else []
+    ask("review.edit", path=path, steps=steps, bounds=where["extent"])
+
+
+def server_process():
+    """The id of this QGIS's long-lived backend process, or None."""
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            is_ours = f"PPid:\t{os.getpid()}\n" in (path / "status").read_text()
+            if is_ours and b"backend.serve" in (path / "cmdline").read_bytes():
+                return int(path.name)
+    return None
 
 
 def texts(bar):

@@ -35,6 +35,7 @@ from tests.plugin.scenes import (
     found,
     places,
     polygons,
+    rows,
     run,
     saved,
     scene_pixels,
@@ -96,7 +97,7 @@ def test_processing_loads_the_detections_and_not_the_first_layer(image, model, o
     run("detect", context=context, IMAGE=image, MODEL=model, OUTPUT=destination)
 
     assert [found(source) for source in context.layersToLoadOnCompletion()] == [places(CONFIDENT)]
-    assert results.has_layer(Path(out), "out")
+    assert len(rows(out, "out")) == 1
 
 
 @pytest.mark.parametrize("state", ["file", "memory", "selected", "filtered", "unsaved"])

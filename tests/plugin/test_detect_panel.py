@@ -9,17 +9,32 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.PyQt.QtWidgets import QApplication, QMessageBox
 
+from rs_detector_plugin import settings
+from rs_detector_plugin.client import models
 from rs_detector_plugin.gui.detect_panel import DetectPanel
 from rs_detector_plugin.gui.model_picker import Catalogue
 from rs_detector_plugin.layers import results
-from rs_detector_plugin.runtime import models
-from tests.plugin.scenes import CONFIDENT, SQUARES, box, found, places, polygons, run, texts
+from tests.plugin.scenes import (
+    CONFIDENT,
+    ROOT,
+    SQUARES,
+    box,
+    found,
+    places,
+    polygons,
+    review,
+    rows,
+    run,
+    scene_pixels,
+    texts,
+    write_scene,
+)
 from tests.plugin.waiting import wait_until
 
 
 @pytest.fixture
 def panel(image, canvas, bar, toys):
-    shutil.copytree(toys, models.folder())
+    shutil.copytree(toys, settings.models_folder())
     canvas.setDestinationCrs(image.crs())
     canvas.setExtent(image.extent())
     catalogue = Catalogue(bar)
@@ -47,7 +62,7 @@ def layer_named(name):
 
 
 def test_one_press_gives_a_layer_and_the_slider_decides_what_it_holds(panel, tmp_path):
-    assert panel.model.description.text() == "red, blue (boxes) · 0.5 m per pixel · F1 0.90 on held-out data"
+    assert panel.model.description.text() == "red, blue (boxes) · 0.5 m per pixel · F1 0.90 at IoU 0.5"
     press(panel, panel.run_button)
     layer, path = layer_named("scene_detections"), tmp_path / "scene_detections.gpkg"
     assert found(layer) == places(CONFIDENT)
@@ -121,5 +136,60 @@ def test_models_are_imported_and_names_stay_text(panel, bar, toys, tmp_path):
     assert models.free_path("../tree crowns").name == "tree-crowns-2.onnx"
     press(panel, panel.run_button)
     slide(panel, 95)
-    assert panel.result.tally.counts == {"<b>it's</b>": 1, 'a"; DROP TABLE x': 1}
+    assert panel.result.summary["counts"] == {"<b>it's</b>": 1, 'a"; DROP TABLE x': 1}
     assert panel.result.counts.textFormat() == panel.model.description.textFormat() == Qt.TextFormat.PlainText
+
+
+def test_other_imagery_of_the_same_name_gets_a_file_of_its_own(panel, tmp_path):
+    assert QgsProject.instance().write(str(tmp_path / "survey.qgs"))
+    images = []
+    for year, pixels in (("2020", scene_pixels()), ("2022", scene_pixels()[:, :, ::-1].copy())):
+        (tmp_path / year).mkdir()
+        images.append(write_scene(tmp_path / year / "ortho.tif", pixels))
+    first, second = tmp_path / "ortho_detections.gpkg", tmp_path / "ortho_detections_2.gpkg"
+    panel.image.setLayer(images[0])
+    press(panel, panel.run_button)
+    review(first, images[0], added=[("red", box(100, 100))])
+
+    panel.image.setLayer(images[1])
+    wait_until(lambda: panel.output.filePath() == str(second))
+    press(panel, panel.run_button)
+    assert [len(rows(path, "detections")) for path in (first, second)] == [5, 4]
+    panel.image.setLayer(images[0])
+    assert panel.output.filePath() == str(first)
+
+
+def test_a_typed_output_and_its_review_outlive_a_restart_and_a_move_of_the_project(
+    panel, image, toys, tmp_path
+):
+    out, project = tmp_path / "typed.gpkg", QgsProject.instance()
+    panel.output.setFilePath(str(out))
+    press(panel, panel.run_button)
+    review(out, image, rejected=[("red", box(20, 20))])
+    (tmp_path / "elsewhere").mkdir()
+    assert project.write(str(tmp_path / "elsewhere" / "p.qgs"))
+    project.clear()
+    assert project.read(str(tmp_path / "elsewhere" / "p.qgs"))
+
+    image = layer_named("scene")
+    assert (panel.image.currentLayer(), panel.output.filePath()) == (image, str(out))
+    panel.run_with(image, toys / "squares.onnx", out)
+    wait_until(lambda: panel.job_bar.job is None and not panel.result.is_busy)
+    assert list(tmp_path.rglob("*.gpkg")) == [out]
+    assert found(layer_named("typed")) == places(CONFIDENT[1:])
+    assert panel.result.counts.text().endswith("All classes: 3")
+
+
+def test_a_project_of_version_0_1_opens_whole(panel, canvas, tmp_path):
+    shutil.copytree(ROOT / "tests" / "stored_results" / "format-1", tmp_path / "stored")
+    assert QgsProject.instance().read(str(tmp_path / "stored" / "project.qgs"))
+    layer = layer_named("box")
+    canvas.setCurrentLayer(layer)
+    wait_until(lambda: panel.result.summary and not panel.result.is_busy)
+    assert panel.result.counts.text() == "blue: 4\nred: 1\nAll classes: 5"
+    assert sorted(row["status"] for row in layer.getFeatures()) == ["accepted"] * 2 + ["added"] * 2 + [
+        "detected"
+    ]
+    assert layer_named("box: review").featureCount() == 5
+    assert results.images_of(panel.result.summary) == [layer_named("scene")]
+    assert panel.output.chosen("box") == tmp_path / "stored" / "box.gpkg"

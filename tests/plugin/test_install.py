@@ -17,10 +17,9 @@ from qgis.PyQt.QtWidgets import QApplication
 from rs_detector_plugin import settings
 from rs_detector_plugin.errors import Cancelled, PluginError
 from rs_detector_plugin.gui.setup_dialog import SetupDialog
-from rs_detector_plugin.runtime import interpreter
 from rs_detector_plugin.runtime.feedback import JobFeedback
 from rs_detector_plugin.runtime.process import output_of
-from rs_detector_plugin.setup import installer, pythons, torch_build
+from rs_detector_plugin.setup import installer, interpreter, pythons, torch_build
 from rs_detector_plugin.setup.diagnostics import diagnostics
 from rs_detector_plugin.setup.installation import Installation, Status
 from rs_detector_plugin.setup.torch_build import Gpu

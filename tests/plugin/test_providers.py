@@ -23,7 +23,7 @@ from qgis.PyQt.QtGui import QColor, QImage, QPainter
 from rs_detector_plugin.gui.job import Job
 from rs_detector_plugin.layers.image import Image
 from rs_detector_plugin.runtime.feedback import JobFeedback
-from tests.plugin.scenes import CONFIDENT, add, found, places, run, scene_pixels, write_scene
+from tests.plugin.scenes import CONFIDENT, add, found, places, polygons, run, scene_pixels, write_scene
 from tests.plugin.servers import serving
 from tests.plugin.waiting import wait_until
 
@@ -151,6 +151,18 @@ def test_the_whole_world_is_refused_and_an_estimate_downloads_nothing(model, tmp
             run("detect", **{**parameters, "EXTENT": None})
         assert run("detect", **parameters, DRY_RUN=True)["SECONDS"] > 0
     assert not asked
+
+
+def test_the_label_check_reads_a_web_layers_pixels(model):
+    labels = polygons(
+        [(name, QgsRectangle(x - 8, y - 8, x + 8, y + 8)) for x, y, name in CENTRES], "EPSG:3857"
+    )
+    feedback, events = JobFeedback(), []
+    feedback.received.connect(events.append)
+    with serving(tile) as url:
+        run("train", feedback, IMAGE=xyz(url), LABELS=labels, RESOLUTION=0.5, CHECK=True)
+    (check,) = (event for event in events if event["event"] == "labels")
+    assert ([entry["count"] for entry in check["classes"]], check["dropped"]) == ([1, 2], [])
 
 
 def test_missing_and_coarse_tiles_are_reported(model, tmp_path):

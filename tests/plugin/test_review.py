@@ -1,21 +1,39 @@
 """Reviewing and labelling with keys and the mouse, and what that leaves on the disk."""
 
+import os
+import shutil
+import signal
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from qgis.core import QgsCoordinateReferenceSystem, QgsCoordinateTransform, QgsProject, QgsVectorLayer
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QKeySequence
-from qgis.PyQt.QtWidgets import QShortcut
+from qgis.PyQt.QtWidgets import QLabel, QShortcut
 
+from rs_detector_plugin.gui.confidence import ConfidenceBox
+from rs_detector_plugin.gui.hand_edits import HandEdits
 from rs_detector_plugin.gui.review_panel import ReviewPanel
 from rs_detector_plugin.layers import results
-from rs_detector_plugin.review import store
+from rs_detector_plugin.runtime import process
 from tests.plugin import hands
-from tests.plugin.scenes import CRS, add, box, found, polygons, run, texts, write_scene
+from tests.plugin.scenes import (
+    CRS,
+    add,
+    backend_python,
+    box,
+    feature,
+    found,
+    polygons,
+    rows,
+    run,
+    scene_pixels,
+    server_process,
+    texts,
+    write_scene,
+)
 from tests.plugin.waiting import wait_until
 
 NORTH_EAST, NORTH_WEST = box(100, 0, 100, 100), box(0, 0, 100, 100)
@@ -110,12 +128,11 @@ def test_edits_survive_a_rerun_and_reach_the_count(panel, canvas, detections, im
     assert len(cells) == 3
     assert (NORTH_WEST, ["", "rejected"]) in cells
 
-    # The rerun found (160, 70) too, but that ground is checked, and the user saw nothing there.
+    # The rerun found (160, 70) too, but that area is checked, and the user saw nothing there.
     zones = polygons([("west", NORTH_WEST), ("east", NORTH_EAST)], field="name")
-    for use_review, expected in ((True, [(1, 1), (2, 1)]), (False, [(2, 2), (2, 1)])):
-        out = str(reviewer.path.with_name(f"{use_review}.gpkg"))
-        run("count", INPUT=detections, ZONES=zones, USE_REVIEW=use_review, OUTPUT=out)
-        assert [(zone["n_all"], zone["n_red"]) for zone in QgsVectorLayer(out).getFeatures()] == expected
+    out = str(reviewer.path.with_name("counts.gpkg"))
+    run("count", INPUT=detections, ZONES=zones, OUTPUT=out)
+    assert [(zone["n_all"], zone["n_red"]) for zone in QgsVectorLayer(out).getFeatures()] == [(1, 1), (2, 1)]
 
 
 def test_labels_boxes_from_nothing_on_a_map_in_another_crs(panel, canvas, image, tmp_path):
@@ -138,11 +155,11 @@ def test_labels_oriented_boxes(panel, canvas):
     assert not reviewer.items
     hands.click_map(canvas, box(43, 49, 0, 0).center())
 
-    (item,) = store.read(reviewer.path, "review")
-    _, area, angle, *sides = item.geometry.orientedMinimumBoundingBox()
+    (item,) = rows(reviewer.path, "review")
+    _, area, angle, *sides = item.geometry().orientedMinimumBoundingBox()
     assert sorted(sides) == pytest.approx([5, 25], abs=0.4)
     assert angle % 90 == pytest.approx(53.1, abs=1)
-    assert item.geometry.area() == pytest.approx(area)
+    assert item.geometry().area() == pytest.approx(area)
 
 
 def test_labels_points_on_an_image_with_no_georeferencing(panel, canvas, tmp_path):
@@ -153,10 +170,10 @@ def test_labels_points_on_an_image_with_no_georeferencing(panel, canvas, tmp_pat
     reviewer = start(panel)
     centre = reviewer.rectangle().center()
     hands.click_map(canvas, centre)
-    hands.click_map(canvas, centre)  # This takes the first in hand.
+    hands.click_map(canvas, centre)  # This takes the first selected.
 
-    (item,) = store.read(reviewer.path, "review")
-    assert item.geometry.asPoint().distance(centre) < 0.3
+    (item,) = rows(reviewer.path, "review")
+    assert item.geometry().asPoint().distance(centre) < 0.3
     panel.finish()
     assert len(start(panel, QgsProject.instance().mapLayersByName("photo: review")[0]).items) == 1
 
@@ -170,4 +187,52 @@ def test_refuses_a_review_that_would_be_lost_or_misplaced(panel, bar, detections
     panel.image.setLayer(write_scene(tmp_path / "elsewhere.tif", crs="EPSG:32633"))
     assert start(panel) is None
     assert "another CRS" in texts(bar)[0]
-    assert not results.has_layer(Path(tmp_path / "out.gpkg"), "review")
+
+    panel.image.setLayer(write_scene(tmp_path / "later.tif", scene_pixels()[:, ::-1].copy()))
+    assert start(panel) is None
+    assert "later.tif is other imagery" in texts(bar)[0]
+
+
+def test_the_layer_the_panel_and_a_copy_of_the_file_agree_after_each_edit(
+    panel, canvas, bar, detections, tmp_path
+):
+    result = ConfidenceBox(bar)
+    reviewer = start(panel, detections)
+    result.follow(reviewer.path)
+    for edit, count in ((lambda: keys(canvas, "R"), 3), (lambda: hands.drag_box(canvas, box(110, 80)), 4)):
+        edit()
+        copy = shutil.copy(reviewer.path, tmp_path / f"copy{count}.gpkg")
+        assert len(found(detections)) == detections.featureCount() == len(rows(copy, "detections")) == count
+        wait_until(lambda: not result.is_busy)
+        assert sum(result.summary["counts"].values()) == count
+    sip.delete(result)
+
+
+def test_a_killed_backend_loses_no_edit_and_no_undo(panel, canvas, detections):
+    reviewer = start(panel, detections)
+    keys(canvas, "R")
+    os.kill(server_process(), signal.SIGKILL)
+    wait_until(lambda: not process._running)
+    assert on_disk(reviewer) == ([("blue", "rejected")], 0)
+    keys(canvas, "ZA")
+    assert on_disk(reviewer) == ([("blue", "accepted")], 0)
+
+
+def test_an_object_drawn_in_the_review_layer_with_qgis_reaches_the_detections(panel, detections):
+    start(panel, detections)
+    panel.finish()
+    watcher = HandEdits()
+    (layer,) = QgsProject.instance().mapLayersByName("out: review")
+    layer.startEditing()
+    row = feature(layer, None, box(100, 100))
+    row["class"] = "red"
+    assert layer.addFeature(row) and layer.commitChanges()
+    wait_until(lambda: (100, 100, "red") in found(detections))
+    sip.delete(watcher)
+
+
+def test_a_result_from_the_terminal_says_how_to_draw(panel, image, toys, tmp_path):
+    out = tmp_path / "terminal.gpkg"
+    backend_python("-m", "backend.detect", image.source(), "--model", toys / "oriented.onnx", "--out", out)
+    start(panel, add(QgsVectorLayer(results.uri(out, "detections"))))
+    assert any("along its length" in label.text() for label in panel.findChildren(QLabel))

@@ -11,12 +11,23 @@ import pytest
 from qgis.core import QgsProcessingException
 from qgis.PyQt.QtCore import QTimer
 
-from rs_detector_plugin import settings
+from rs_detector_plugin import options, settings
+from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.gui.job import Job
 from rs_detector_plugin.runtime import process
+from rs_detector_plugin.runtime.events import for_qgis
 from rs_detector_plugin.runtime.feedback import JobFeedback
 from rs_detector_plugin.runtime.secrets import redact
-from tests.plugin.scenes import CONFIDENT, backend_processes, endless_image, found, places, run
+from tests.plugin.scenes import (
+    CONFIDENT,
+    backend_processes,
+    endless_image,
+    found,
+    labels_of,
+    places,
+    run,
+    server_process,
+)
 from tests.plugin.waiting import wait_until
 
 JUNK = (
@@ -143,3 +154,41 @@ def test_a_child_that_ignores_its_input_is_killed_with_its_workers():
 def test_credentials_are_redacted(text):
     assert "s3cret" not in redact(text)
     assert redact(text)[:3] == text[:3]
+
+
+def test_one_process_serves_the_panels_and_ends_with_the_plugin(image, model):
+    assert "tree-crowns" in [card["name"] for card in ask("models.cards")]
+    pid, before = server_process(), set(process._running)
+    started = []
+    feedback = JobFeedback()
+    feedback.received.connect(lambda _: started.extend(process._running - before))
+    assert run("detect", feedback, IMAGE=image, MODEL=model, DRY_RUN=True, OUTPUT="TEMPORARY_OUTPUT")[
+        "SECONDS"
+    ]
+    run("train", feedback, IMAGE=image, LABELS=labels_of(CONFIDENT), CHECK=True)
+    assert (server_process(), started) == (pid, [])
+    process.end_all()
+    assert server_process() is None
+
+
+def test_the_plugin_offers_only_what_the_backend_has():
+    choices = ask("commands.choices")
+    assert list(options.devices()) == choices["training_devices"]
+    assert list(options.geometries()) == choices["geometries"]
+    assert set(options.ARCHITECTURES) <= set(choices["architectures"])
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        (
+            "Add --overwrite to replace it, or choose another --out.",
+            'Tick "Replace the output" to replace it, or choose another "Output".',
+        ),
+        ("Name them with --bands, as in --bands 1,2,3.", 'Name them with "Bands", as in 1,2,3.'),
+        ("Check the connection, then run again with --resume.", "Check the connection, then run again."),
+        ("/data/--old/a--b.tif is damaged.", "/data/--old/a--b.tif is damaged."),
+    ],
+)
+def test_a_qgis_user_is_never_told_to_pass_a_flag(said, shown):
+    assert for_qgis(said) == shown

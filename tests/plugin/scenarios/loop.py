@@ -31,8 +31,8 @@ def review_cell(stage, truth, picture):
         if item.decision in ("accepted", "added"):
             missed = [box for box in missed if overlap(box, item.geometry.boundingBox()) < _SAME_IOU]
     while reviewer.current is not None:
-        in_hand = reviewer.current.geometry.boundingBox()
-        match = next((box for box in missed if overlap(box, in_hand) >= _SAME_IOU), None)
+        selected = reviewer.current.geometry.boundingBox()
+        match = next((box for box in missed if overlap(box, selected) >= _SAME_IOU), None)
         missed = [box for box in missed if box is not match]
         hands.press(canvas, "R" if match is None else "A")
     cell_view = canvas.extent()
@@ -146,7 +146,7 @@ def play(stage, raster, labels, class_name, cells, cell_m, steps):
     training = fine_tune(stage, steps)
     hands.click(stage.desktop.finetune.view.detect_button)
     stage.wait_for(panel.job_bar)
-    wait_until(lambda: panel.result.tally and panel.model.model() == training["model"])
+    wait_until(lambda: panel.result.summary and panel.model.model() == training["model"])
     stage.canvas.zoomToFeatureExtent(image.extent())
     stage.shoot("detect-again")
     after = boxes_of(layer)

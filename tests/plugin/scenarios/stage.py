@@ -58,7 +58,7 @@ class Stage:
         panel = self.desktop.detect
         hands.click(panel.run_button)
         self.wait_for(panel.job_bar)
-        wait_until(lambda: panel.result.tally)
+        wait_until(lambda: panel.result.summary)
         (layer,) = QgsProject.instance().mapLayersByName(panel.result.path.stem)
         return layer
 

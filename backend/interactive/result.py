@@ -1,0 +1,114 @@
+"""A result file as the panels see it: its counts and threshold, and which image it belongs to."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from backend.errors import RSDetectorError
+from backend.geo.datasets import close_all
+from backend.geo.raster import open_raster
+from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.types import GeometryName
+from backend.interactive.protocol import Value, request
+from backend.reporting import Reporter
+from backend.results.geopackage import open_geopackage
+from backend.results.imagery import describe_imagery, find_imagery, is_same_imagery
+from backend.results.layers import ResultLayers, has_review_layer
+from backend.results.record import DETECTIONS, REVIEW, ImageRecord
+from backend.results.result_file import counts, is_reviewed, open_result, set_threshold
+from backend.results.upgrade import is_result, read_record, stored_notes
+
+
+class Image(Value):
+    """A raster layer: a `source` that the backend can open, or else the `digest` by which QGIS knows it."""
+
+    name: str
+    source: str | None = None
+    digest: str = ""
+    crs: str = ""
+    layer_id: str | None = None
+
+
+def imagery_of(images: Sequence[Image], result: Path) -> tuple[ImageRecord, ...]:
+    """The record of these layers, for a result file at this path."""
+    try:
+        rasters = [open_raster(image.source, image.crs or None) for image in images if image.source]
+        others = (ImageRecord(name=image.name, digest=image.digest) for image in images if not image.source)
+        return (*describe_imagery(rasters, result), *others)
+    finally:
+        close_all()
+
+
+def summary(file: ResultLayers) -> dict[str, Any]:
+    """The record, less its long list of imagery, with the `counts` and what opening the file has changed."""
+    return {
+        **file.record.model_dump(mode="json", exclude={"imagery"}),
+        "sources": find_imagery(file.record.imagery, file.path),
+        "digests": [image.digest for image in file.record.imagery if not image.source],
+        "counts": counts(file),
+        "is_reviewed": is_reviewed(file),
+        **file.package.changes(),
+    }
+
+
+@request
+def describe(reporter: Reporter, path: Path, threshold: float | None = None) -> dict[str, Any]:
+    """The `summary` of a result, after applying its review and any new `threshold`."""
+    with open_result(path, write=threshold is not None) as file:
+        if threshold is not None:
+            set_threshold(file, threshold)
+        return summary(file)
+
+
+@request
+def holds_run(reporter: Reporter, path: Path) -> bool:
+    """Whether detecting into a GeoPackage would replace any detections."""
+    with open_geopackage(path) as package:
+        record = read_record(package)
+        return DETECTIONS in package.kinds() and (record is None or record.model is not None)
+
+
+@request
+def for_images(
+    reporter: Reporter,
+    images: list[Image],
+    known: list[Path],
+    default: Path,
+    geometry: GeometryName | None = None,
+) -> str:
+    """The result file for this imagery: the first of `known` that was made on it, or else `default`.
+
+    `default` gets a number while it names a file of other imagery, or a review of another kind of shape.
+    """
+    imagery = imagery_of(images, default)
+
+    def belongs(path: Path) -> bool:
+        with suppress(RSDetectorError), open_geopackage(path) as package:
+            if not is_result(package):
+                return False
+            if geometry and has_review_layer(package):
+                review = package.table(REVIEW)
+                if review.count() and review.vector_type.upper() != GEOMETRIES[geometry].vector_type.upper():
+                    return False
+            record = read_record(package)
+            if record is not None and record.imagery:
+                return is_same_imagery(record.imagery, imagery)
+            layer_id = record.layer_id if record else stored_notes(package).get("image")
+            return layer_id is not None and layer_id in [image.layer_id for image in images]
+        return False
+
+    numbered = (default.with_stem(f"{default.stem}_{n}") if n > 1 else default for n in count(1))
+    free_or_own = (path for path in numbered if not path.exists() or belongs(path))
+    return str(next(filter(belongs, known), None) or next(free_or_own))
+
+
+@request
+def forget_style(reporter: Reporter, path: Path, layer: str, name: str) -> None:
+    """Remove a layer's stored style, so that QGIS can save a new one without asking."""
+    with open_geopackage(path, write=True) as package:
+        if "layer_styles" in package.kinds():
+            package.db.execute(
+                "DELETE FROM layer_styles WHERE f_table_name = ? AND styleName = ?", [layer, name]
+            )

@@ -1,0 +1,1 @@
+"""What the panels and algorithms ask of the long-lived backend process."""

@@ -1,0 +1,38 @@
+"""The choices that the panels and algorithms offer. A test holds them to the backend's own lists."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rs_detector_plugin.translation import tr
+
+GPU_DEVICES = ("cuda", "mps")
+ARCHITECTURES = ("sasam", "sasam-lite", "ma-yolov5-n", "ma-yolov5-s", "ma-yolov5-l", "sasam-quick")
+
+
+def devices() -> dict[str, str]:
+    """Each device's title, by the backend's name for it."""
+    return {"auto": tr("Automatic"), "cpu": "CPU", "cuda": "NVIDIA GPU", "mps": "Apple GPU"}
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How one of the backend's geometries is shown and drawn."""
+
+    title: str
+    how_to_draw: str
+    has_size: bool = True
+    has_angle: bool = False
+
+
+def geometries() -> dict[str, Geometry]:
+    """By the backend's name for each."""
+    return {
+        "box": Geometry(tr("Boxes"), tr("Drag to add a missed object.")),
+        "oriented": Geometry(
+            tr("Oriented boxes"),
+            tr("To add a missed object, drag along its length, then click at its side."),
+            has_angle=True,
+        ),
+        "point": Geometry(tr("Points"), tr("Click an empty place to add a missed object."), has_size=False),
+    }
