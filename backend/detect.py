@@ -1,7 +1,7 @@
 """`python -m backend.detect`: find objects in rasters and write them as a vector layer."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -28,6 +28,23 @@ def command(
     ] = None,
     overlap: Annotated[int | None, Option(metavar="PX", help="Between tiles. Default: the model's.")] = None,
     crs: Annotated[str | None, Option(help="Takes the place of the rasters' own CRS.")] = None,
+    overlapping: Annotated[
+        Literal["auto", "merge", "separate"],
+        Option(help="Whether rasters that overlap and differ are one survey or separate dates."),
+    ] = "auto",
+    classes: Annotated[str | None, Option(metavar="A,B", help="Keep only these classes.")] = None,
+    min_size: Annotated[
+        float | None, Option(metavar="METRES", help="Keep objects at least this long.")
+    ] = None,
+    max_size: Annotated[
+        float | None, Option(metavar="METRES", help="Keep objects at most this long.")
+    ] = None,
+    best_class: Annotated[
+        bool, Option("--best-class", help="Keep one class for an object that is found as several.")
+    ] = False,
+    out_crs: Annotated[
+        str | None, Option(metavar="CRS", help="Of the output. Default: the first raster's.")
+    ] = None,
     device: Annotated[Device, Option(help="Where the model runs.")] = "auto",
     preview: Annotated[
         Path | None, Option(metavar="PNG", help="Also draw the result on the imagery.")
@@ -37,6 +54,9 @@ def command(
     ] = False,
     resume: Annotated[bool, Option("--resume", help="Go on from an interrupted run.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier result.")] = False,
+    keep_review: Annotated[
+        bool, Option("--keep-review", help="Apply the output's review although it was made on other imagery.")
+    ] = False,
     checkpoint: Annotated[bool, Option(help="Keep an interrupted run's tiles for --resume.")] = True,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the inputs and estimate the time.")] = False,
@@ -57,6 +77,13 @@ def command(
             bands=parse_bands(bands),
             overlap=overlap,
             crs=crs,
+            overlapping=overlapping,
+            classes=None if classes is None else classes.split(","),
+            min_size=min_size,
+            max_size=max_size,
+            best_class=best_class,
+            out_crs=out_crs,
+            keep_review=keep_review,
             device=device,
             preview=preview,
             candidates=candidates,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from backend.errors import RSDetectorError
+from backend.geo.band_names import NO_TAG
 from backend.geo.surface import Surface
 
 _RGB = ("red", "green", "blue")
@@ -14,20 +15,17 @@ def choose_bands(
     """One band number, counted from 1, for each of a model's input `roles`."""
     if explicit is not None:
         return _checked(surface, roles, tuple(explicit))
-    have = surface.band_roles
-    numbers = {f"band {n}": n for n in range(1, len(have) + 1)} | {role: n for n, role in enumerate(have, 1)}
-    if "grey" in numbers:
-        numbers |= dict.fromkeys(_RGB, numbers["grey"])
-    elif "green" in numbers:
-        numbers["grey"] = numbers["green"]
-    if missing := [role for role in roles if role not in numbers]:
-        example = ",".join(str(min(n, len(have))) for n in range(1, len(roles) + 1))
+    bands, count = surface.main_bands, len(surface.band_roles)
+    numbers = tuple(bands.number_of(role) or 0 for role in roles)
+    if not all(numbers):
+        named = "" if set(bands.tags) <= set(NO_TAG) else f" ({', '.join(bands.tags[:16])})"
+        example = ",".join(str(min(n, count)) for n in range(1, len(roles) + 1))
         raise RSDetectorError(
-            f"{surface.name} has {len(have)} band{'s' * (len(have) > 1)}, and none is marked as "
-            f"{missing[0]}. Name the bands that hold {', '.join(roles)} with --bands, as in --bands "
-            f"{example}."
+            f"{surface.name} has {count} band{'s' * (count > 1)}{named}, and none is marked as "
+            f"{roles[numbers.index(0)]}. Name the bands that hold {', '.join(roles)} with --bands, as in "
+            f"--bands {example}" + (", or use a model that was trained on these bands." if named else ".")
         )
-    return tuple(numbers[role] for role in roles)
+    return numbers
 
 
 def roles_of(surface: Surface, bands: Sequence[int]) -> tuple[str, ...]:

@@ -43,16 +43,16 @@ def imagery_warnings(
             found.setdefault(
                 "unknown scale",
                 f"{surface.name} has no CRS, so its pixel size is unknown and {effect}. Give the size of its "
-                "pixels in metres with --pixel-size or, if it has map coordinates, name their CRS with --crs.",
+                "pixels in metres with --pixel-size or, if it has map coordinates, their CRS with --crs.",
             )
         if pixel_m and model_resolution_m and max(pixel_m) > _COARSE_WARNING * model_resolution_m:
             found.setdefault(
                 "coarse",
                 f"{surface.name} has {max(pixel_m):.3g} m pixels, {max(pixel_m) / model_resolution_m:.1f} "
-                f"times coarser than the {model_resolution_m:.3g} m that the model was trained on, so it will "
-                "miss objects. Use finer imagery, or fine-tune the model on this imagery.",
+                f"times coarser than the {model_resolution_m:.3g} m that the model was trained on, so it "
+                "will miss objects. Use finer imagery, or fine-tune the model on this imagery.",
             )
-        if bands is None and surface.guessed_colours and len(surface.band_roles) == 4:
+        if bands is None and surface.main_bands.guessed_colours and len(surface.band_roles) == 4:
             found.setdefault(
                 "band order",
                 f"{surface.name} has no colour tags, so its first three bands are read as red, green, blue. "

@@ -1,4 +1,4 @@
-"""Whether there is imagery at given places."""
+"""Whether there is imagery at given points, and the outline of where there is."""
 
 from collections import defaultdict
 
@@ -31,7 +31,10 @@ def has_imagery(surface: Surface, raster_px: Floats) -> Bools:
     """For each of N points, false on nodata, under a mask and in a hole of a mosaic. Reads only near them."""
     points = raster_px.clip(0.5, (surface.width - 0.5, surface.height - 0.5))
     found = np.zeros(len(points), bool)
-    for raster, extent in zip(surface.rasters, surface.extents, strict=True):
+    if not len(points):
+        return found
+    for index in surface.rasters_in((*(points.min(axis=0) - 1), *(points.max(axis=0) + 1))):
+        raster, extent = surface.rasters[index], surface.extents[index]
         size = np.array(raster.georef.size)
         own_px = (points - extent[:2]) / (extent[2:] - extent[:2]) * size
         rows = np.flatnonzero(~found & ((own_px >= -0.5) & (own_px <= size + 0.5)).all(axis=1))
@@ -49,10 +52,13 @@ def _is_valid(raster: Raster, pixels: Ints, surface: Surface) -> Bools:
     cells = defaultdict(list)
     for row, (x, y) in enumerate((pixels // _CELL_PX).tolist()):
         cells[y, x].append(row)
-    bands = tuple(n for n, role in enumerate(surface.band_roles, 1) if role != "alpha")
+    band_set = surface.band_set(raster)
+    bands = tuple(n for n, role in enumerate(band_set.roles, 1) if role != "alpha")
     for _, rows in sorted(cells.items()):
         first, last = pixels[rows].min(axis=0), pixels[rows].max(axis=0) + 1
-        _, mask = raster.read(Window(*first.tolist(), *(last - first).tolist()), bands, 0, surface.alpha_band)
+        _, mask = raster.read(
+            Window(*first.tolist(), *(last - first).tolist()), bands, 0, band_set.alpha_band
+        )
         x, y = (pixels[rows] - first).T
         valid[rows] = mask[y, x]
     return valid

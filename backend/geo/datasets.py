@@ -1,11 +1,20 @@
 """Open GDAL datasets: a bounded pool of them, under settings that keep memory flat and failures loud."""
 
+import atexit
+import glob
 import os
 import re
+import shutil
+import tempfile
 import threading
 import warnings
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import rasterio
 from rasterio.errors import NotGeoreferencedWarning
@@ -13,6 +22,9 @@ from rasterio.io import DatasetReader
 
 BLOCK_CACHE_BYTES = 16 * 2**20
 _MAX_OPEN = 32
+_POLL_S = 0.2
+
+Result = TypeVar("Result")
 
 # An environment variable of the same name takes the place of each of these.
 _SETTINGS = {
@@ -27,17 +39,81 @@ _SETTINGS = {
 }
 
 _lock = threading.Lock()
+_opening = threading.Lock()
+"""Python's warning filters are shared by all threads."""
 _idle: list[tuple[Hashable, DatasetReader]] = []
 """The most recently used comes last."""
 
 
 def is_remote(source: str) -> bool:
-    return "://" in source or source.startswith("/vsi")
+    """Whether reading this source waits for a server."""
+    return "://" in source or bool(re.search(r"/vsi(curl|s3|gs|az|adls|oss|swift|(web)?hdfs)", source))
 
 
 def is_local_file(source: str) -> bool:
     """Or a folder. Unlike `Path.exists`, this does not fail on a URL that is too long to be a file name."""
     return os.path.exists(source)  # noqa: PTH110
+
+
+def printable(name: str) -> str:
+    """A file name with a replacement mark for each byte that is not UTF-8."""
+    return re.sub(r"[\ud800-\udfff]", "\ufffd", name)
+
+
+def gdal_address(path: str) -> str:
+    """The full path of a local file. GDAL takes only UTF-8, so any other name is reached through links."""
+    full = Path(path).absolute()
+    if printable(str(full)) == str(full):
+        return str(full)
+    links = Path(tempfile.mkdtemp(dir=_links_folder()))
+    if printable(full.name) == full.name:
+        (links / "folder").symlink_to(full.parent)
+        return str(links / "folder" / full.name)
+    for sibling in full.parent.glob(f"{glob.escape(full.stem)}*"):  # a world file, overviews and the like
+        with suppress(FileExistsError):
+            (links / printable(sibling.name)).symlink_to(sibling)
+    return str(links / printable(full.name))
+
+
+@cache
+def _links_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="rs-detector-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def interruptibly(work: Callable[[], Result]) -> Result:
+    """Do work that waits for a server. GDAL ignores Ctrl-C, so the main thread hands the work to another.
+
+    That thread is kept, and with it GDAL's connections, unless it is left behind in a stalled request.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    jobs, future = _helper(os.getpid()), Future[Result]()
+    jobs.put((work, future))
+    try:
+        while not wait([future], _POLL_S).done:  # on Windows, an endless wait ignores Ctrl-C too
+            pass
+    except BaseException:
+        _helper.cache_clear()
+        raise
+    return future.result()
+
+
+@cache
+def _helper(_process: int) -> SimpleQueue[tuple[Callable[[], Any], Future[Any]]]:
+    jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            work, future = jobs.get()
+            try:
+                future.set_result(work())
+            except Exception as error:  # raised again in the main thread
+                future.set_exception(error)
+
+    threading.Thread(target=serve, daemon=True).start()  # the exit would wait for an executor's thread
+    return jobs
 
 
 def without_secrets(text: str) -> str:
@@ -65,12 +141,11 @@ def borrow(source: str, owner: Hashable, overview: int | None = None) -> Iterato
         settings["GDAL_DISABLE_READDIR_ON_OPEN"] = "TRUE"
     with rasterio.Env(**settings):
         with _lock:
-            if places := [place for place, (idle_key, _) in enumerate(_idle) if idle_key == key]:
-                dataset = _idle.pop(places[-1])[1]
-            else:
-                with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-                    options = {} if overview is None else {"overview_level": overview}
-                    dataset = rasterio.open(source, **options)
+            idle = [n for n, (idle_key, _) in enumerate(_idle) if idle_key == key]
+            dataset = _idle.pop(idle[-1])[1] if idle else None
+        if dataset is None:
+            with _opening, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+                dataset = rasterio.open(source, **({} if overview is None else {"overview_level": overview}))
         try:
             yield dataset
         finally:

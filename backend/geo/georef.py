@@ -69,7 +69,7 @@ def _near_longitude(longitudes: Floats, centre: float) -> Floats:
 class Georef:
     """An affine grid of `size` (width, height) pixels.
 
-    `stated_pixel_m` is the size of a pixel as the user gave it, for a grid that has no CRS.
+    `stated_pixel_m` is the size of a pixel as the user gave it. It counts only where there is no CRS.
     """
 
     def __init__(
@@ -145,12 +145,18 @@ class Georef:
 class ControlPointGeoref(Georef):
     """A grid placed by ground control points, through the polynomial that GDAL and QGIS draw it with."""
 
-    def __init__(self, points: Sequence[GroundControlPoint], crs: CRS | None, size: tuple[int, int]) -> None:
+    def __init__(
+        self,
+        points: Sequence[GroundControlPoint],
+        crs: CRS | None,
+        size: tuple[int, int],
+        stated_pixel_m: float | None = None,
+    ) -> None:
         raster_px = np.array([(point.col, point.row, 1) for point in points])
         map_xy = np.array([(point.x, point.y) for point in points], np.float64)
         if crs is not None and crs.is_geographic:
             map_xy[:, 0] = _near_longitude(map_xy[:, 0], map_xy[0, 0])
-        super().__init__(Affine(*np.linalg.lstsq(raster_px, map_xy)[0].T.ravel()), crs, size)
+        super().__init__(Affine(*np.linalg.lstsq(raster_px, map_xy)[0].T.ravel()), crs, size, stated_pixel_m)
         self._points = [
             GroundControlPoint(p.row, p.col, x, y) for p, (x, y) in zip(points, map_xy, strict=True)
         ]
@@ -158,7 +164,7 @@ class ControlPointGeoref(Georef):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """GDAL's transformer cannot be sent to a cluster, so it is fitted again there."""
-        return type(self), (self._points, self.crs, self.size)
+        return type(self), (self._points, self.crs, self.size, self.stated_pixel_m)
 
     def to_map(self, raster_px: ArrayLike) -> Floats:
         points = np.asarray(raster_px, np.float64)

@@ -109,7 +109,7 @@ class TileGrid:
         return met
 
     def meeting(self, area: shapely.Geometry, inset_px: float = 0.0) -> Bools:
-        """(R, C): the tiles that meet polygons in `view_px`, not counting a rim of `inset_px` of each tile."""
+        """(R, C): the tiles that meet polygons in `view_px`, apart from each tile's rim of `inset_px`."""
         shapely.prepare(area)
         met = self.touching(shapely.bounds(shapely.get_parts(area)))
         columns, rows = (span + np.array([inset_px, -inset_px]) for span in self.spans())

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from backend.geo.raster import Raster
+from backend.geometry.types import Bools
 
 _WINDOWS = 64
 _WINDOW_PX = 128
@@ -16,61 +17,80 @@ _ENOUGH = 1000
 _SCAN_PIXELS = 2**21
 
 
-def spread(rasters: Sequence[Raster]) -> Sequence[Raster]:
+class Sample(NamedTuple):
+    """One window: `values` (bands, H, W) and `valid` (H, W). Each pixel spans `step` pixels of the raster."""
+
+    values: NDArray[Any]
+    valid: Bools
+    step: float = 1.0
+
+
+def spread(items: Sequence[Any]) -> Sequence[Any]:
     """The rasters that are sampled: all of a small mosaic, and an even choice from a large one."""
-    return rasters[:: math.ceil(len(rasters) / _WINDOWS)]
+    return items[:: max(1, math.ceil(len(items) / _WINDOWS))]
+
+
+def valid_values(samples: Sequence[Sample]) -> NDArray[Any]:
+    """(bands, N): the valid pixels of all the windows."""
+    return np.hstack([values[:, valid] for values, valid, _ in samples])
 
 
 def sample(
-    rasters: Sequence[Raster], bands: tuple[int, ...], alpha: int | None = None, fill: float | None = None
-) -> NDArray[Any]:
-    """About a million valid pixels, as (bands, N). Pixels that are 0 or `fill` in every band are left out."""
+    rasters: Sequence[Raster], bands: tuple[int, ...], alpha: int | None = None, fills: Sequence[float] = ()
+) -> list[Sample]:
+    """Windows of about a million pixels in all. Pixels that are 0 or a fill in every band are not valid."""
 
-    def usable(raster: Raster, level: int, window: Window) -> NDArray[Any]:
+    def read(raster: Raster, level: int, window: Window) -> Sample:
         values, valid = raster.read(window, bands, level, alpha)
-        valid &= values.any(axis=0)
-        if fill is not None:
+        for fill in (0, *fills):
             valid &= (values != fill).any(axis=0)
-        return values[:, valid]
+        return Sample(values, valid, raster.level_sizes[0][0] / raster.level_sizes[level][0])
 
-    chosen = spread(rasters)
-    across = math.ceil(math.sqrt(_WINDOWS / len(chosen)))
-    parts = [usable(raster, *place) for raster in chosen for place in _lattice(raster, across)]
-    if sum(part.shape[1] for part in parts) < _ENOUGH:
-        # The imagery is a small island or a thin corridor that the lattice missed.
-        parts, stride = [], 1
-        for raster in rasters:
-            for level, window in _scan(raster):
-                parts.append(usable(raster, level, window)[:, ::stride].copy())
-                if sum(part.shape[1] for part in parts) > _SCAN_PIXELS:
-                    parts, stride = [np.hstack(parts)[:, ::2]], stride * 2
-    return np.hstack(parts)
+    regions = [(raster, *region) for raster in rasters for region in _regions(raster)]
+    chosen = spread(regions)
+    across = math.ceil(math.sqrt(_WINDOWS / max(len(chosen), 1)))
+    samples = [read(raster, level, part) for raster, level, box in chosen for part in _lattice(box, across)]
+    if sum(int(valid.sum()) for _, valid, _ in samples) >= _ENOUGH:
+        return samples
+    # The imagery is a small island or a thin corridor that the lattice missed.
+    kept, stride = np.empty((len(bands), 0), rasters[0].dtype), 1
+    for raster, level, box in regions:
+        for window in _scan(box, raster.is_striped):
+            kept = np.hstack([kept, valid_values([read(raster, level, window)])[:, ::stride]])
+            if kept.shape[1] > _SCAN_PIXELS:
+                kept, stride = kept[:, ::2], stride * 2
+    return [Sample(kept[:, None], np.ones((1, kept.shape[1]), bool))]
 
 
-def _level(raster: Raster) -> int:
-    """The smallest overview that still holds a whole sample."""
+def _regions(raster: Raster) -> list[tuple[int, Window]]:
+    """The smallest overview that still holds a whole sample or, in a mostly empty VRT, each source."""
+    if raster.parts is not None:
+        sizes = raster.parts[:, 2:] - raster.parts[:, :2]
+        if sizes.prod(axis=1).sum() < math.prod(raster.georef.size) / 4:
+            return [(0, Window(*box)) for box in np.hstack([raster.parts[:, :2], sizes]).tolist()]
     large = [n for n, (w, h) in enumerate(raster.level_sizes) if w * h >= _WINDOWS * _WINDOW_PX**2]
-    return max(large, default=0)
+    level = max(large, default=0)
+    return [(level, Window(0, 0, *raster.level_sizes[level]))]
 
 
-def _lattice(raster: Raster, across: int) -> Iterator[tuple[int, Window]]:
-    def spans(size: int) -> list[tuple[int, int]]:
-        if size <= across * _WINDOW_PX:
-            return [(0, size)]
-        return [(int((n + 0.5) * size / across - _WINDOW_PX / 2), _WINDOW_PX) for n in range(across)]
-
-    level = _level(raster)
-    width, height = raster.level_sizes[level]
-    for y, rows in spans(height):
-        for x, columns in spans(width):
-            yield level, Window(x, y, columns, rows)
+def lattice_spans(start: int, size: int, across: int, side: int) -> list[tuple[int, int]]:
+    """Start and length of `across` evenly spaced spans of `side` pixels, or of the whole if it is short."""
+    if size <= across * side:
+        return [(start, size)]
+    return [(start + int((n + 0.5) * size / across - side / 2), side) for n in range(across)]
 
 
-def _scan(raster: Raster) -> Iterator[tuple[int, Window]]:
-    level = _level(raster)
-    width, height = raster.level_sizes[level]
-    columns = width if raster.is_striped else min(width, 2048)
+def _lattice(box: Window, across: int) -> Iterator[Window]:
+    for y, rows in lattice_spans(box.row_off, box.height, across, _WINDOW_PX):
+        for x, columns in lattice_spans(box.col_off, box.width, across, _WINDOW_PX):
+            yield Window(x, y, columns, rows)
+
+
+def _scan(box: Window, is_striped: bool) -> Iterator[Window]:
+    columns = box.width if is_striped else min(box.width, 2048)
     rows = max(1, _SCAN_PIXELS // columns)
-    for y in range(0, height, rows):
-        for x in range(0, width, columns):
-            yield level, Window(x, y, min(columns, width - x), min(rows, height - y))
+    for y in range(0, box.height, rows):
+        for x in range(0, box.width, columns):
+            yield Window(
+                box.col_off + x, box.row_off + y, min(columns, box.width - x), min(rows, box.height - y)
+            )

@@ -1,28 +1,34 @@
-"""A surface as a model sees it: chosen bands, uint8, at the model's ground resolution.
+"""A surface as a model sees it: chosen bands, uint8, at the model's resolution.
 
-`view_px` is `raster_px` times `View.scale`. The view keeps the raster's own axes, so nothing is warped, and
-a pixel's value does not depend on the window through which it is read.
+`view_px` is `raster_px` times `View.scale`. The view keeps the raster's own axes, and a pixel's
+value does not depend on the window through which it is read.
 """
 
 import copy
 import math
-from functools import cached_property
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 from PIL import Image
 from rasterio.windows import Window
 
 from backend.errors import RSDetectorError
+from backend.geo.agreement import COLLAR_TOLERANCE
+from backend.geo.band_sets import BandSet
+from backend.geo.georef import Georef
 from backend.geo.raster import Raster
-from backend.geo.stretch import Stretch, fit_stretch
+from backend.geo.stretch import Stretch
 from backend.geo.surface import Surface
 from backend.geometry.types import PAD_VALUE, Bools, Floats, Ints, Pixels
 
 MAX_UPSAMPLING = 16
-_NATIVE_TOLERANCE = 0.02
+NATIVE_TOLERANCE = 0.02
 """Resampling by less than this would blur the image and gain nothing."""
 _MAX_READ_PIXELS = 2**21
+_NODATA, _COLLAR, _DOUBTFUL, _IMAGERY = range(4)
+"""Where rasters overlap, a pixel that is later in this list takes the place of an earlier one."""
 
 
 class Patch(NamedTuple):
@@ -32,8 +38,24 @@ class Patch(NamedTuple):
     valid: Bools
 
 
+class _Piece(NamedTuple):
+    """The view pixels from `first` up to `last` of a raster that lies at `extent` in the view."""
+
+    raster: Raster
+    extent: Floats
+    first: Ints
+    last: Ints
+
+
+def scale_for(georef: Georef, resolution_m: float | None, zoom: float) -> Floats:
+    """View pixels for each raster pixel, across and down."""
+    pixel_m = georef.pixel_size_m
+    wanted = np.divide(pixel_m, resolution_m) if pixel_m and resolution_m else np.full(2, float(zoom))
+    return np.ones(2) if np.abs(wanted - 1).max() <= NATIVE_TOLERANCE else wanted
+
+
 class View:
-    """`resolution_m` sets the scale where the surface has a ground resolution; otherwise `zoom` does."""
+    """`resolution_m` sets the scale where the surface has a known pixel size; otherwise `zoom` does."""
 
     def __init__(
         self,
@@ -46,16 +68,15 @@ class View:
         self.surface = surface
         self.bands = bands
         self.percentiles = percentiles
-        pixel_m = surface.georef.pixel_size_m
-        wanted = np.divide(pixel_m, resolution_m) if pixel_m and resolution_m else np.full(2, zoom)
-        if wanted.max() > MAX_UPSAMPLING * (1 + _NATIVE_TOLERANCE):
+        self._own_bands = surface.matching_bands(bands)
+        self._collars: dict[Raster, list[int]] = {}
+        pixel_m, wanted = surface.georef.pixel_size_m, scale_for(surface.georef, resolution_m, zoom)
+        if wanted.max() > MAX_UPSAMPLING * (1 + NATIVE_TOLERANCE):
             size = f" has {max(pixel_m):.3g} m pixels and" if pixel_m else ""
             raise RSDetectorError(
                 f"{surface.name}{size} is {wanted.max():,.0f} times too coarse for this model; the limit is "
                 f"{MAX_UPSAMPLING}. Use finer imagery or a model made for it, or give a larger --resolution."
             )
-        if np.abs(wanted - 1).max() <= _NATIVE_TOLERANCE:
-            wanted = np.ones(2)
         self._set_scale(wanted)
 
     def _set_scale(self, wanted: Floats) -> None:
@@ -69,30 +90,84 @@ class View:
         other._set_scale(np.multiply(self.scale, factor))
         return other
 
-    @cached_property
-    def stretch(self) -> Stretch | None:
-        return fit_stretch(self.surface, self.bands, self.percentiles)
+    @property
+    def stretch(self) -> dict[BandSet, Stretch]:
+        """The stretch of each band set that is not uint8. The first use fits them."""
+        return self.surface.stretches(self.bands, self.percentiles)
 
     @property
     def stretched(self) -> bool:
-        return self.stretch is not None
+        """Whether any of the imagery is not uint8."""
+        return not all(band_set.is_8_bit for band_set in self._own_bands)
 
     def read(self, x: int, y: int, width: int, height: int) -> Patch:
         """Any window, even one that reaches outside the view."""
-        patch = Patch(
-            np.full((height, width, len(self.bands)), PAD_VALUE, np.uint8), np.zeros((height, width), bool)
-        )
+        patch = self._blank(width, height)
         scale = np.tile(self.scale, 2)
         origin = np.array([x, y])
         limit = np.minimum((x + width, y + height), (self.width, self.height))
+        pieces = []
         for index in self.surface.rasters_in(np.divide((x, y, x + width, y + height), scale)):
             extent = self.surface.extents[index] * scale
             # A view pixel belongs to the raster that holds its centre.
             first = np.maximum(np.ceil(extent[:2] - 0.5), np.maximum(origin, 0)).astype(np.int64)
             last = np.minimum(np.ceil(extent[2:] - 0.5), limit).astype(np.int64)
             if (last > first).all():
-                self._paint(patch, origin, self.surface.rasters[index], extent, first, last)
+                pieces.append(_Piece(self.surface.rasters[index], extent, first, last))
+        if _any_overlap(pieces):
+            self._paint_overlapping(patch, origin, pieces)
+        else:
+            for piece in pieces:
+                self._paint(patch, origin, *piece)
         return patch
+
+    def _blank(self, width: int, height: int) -> Patch:
+        pixels = np.full((height, width, len(self.bands)), PAD_VALUE, np.uint8)
+        return Patch(pixels, np.zeros((height, width), bool))
+
+    def _paint_overlapping(self, patch: Patch, origin: Ints, pieces: list[_Piece]) -> None:
+        """From the top raster down. A lower one is read only where nodata or a collar may hide it."""
+        ranks = np.full(patch.valid.shape, _NODATA, np.uint8)
+        for piece in reversed(pieces):
+            (x1, y1), (x2, y2) = piece.first - origin, piece.last - origin
+            there = np.s_[y1:y2, x1:x2]
+            if ranks[there].min() < _IMAGERY:
+                own = self._blank(x2 - x1, y2 - y1)
+                self._paint(own, piece.first, *piece)
+                rank = self._rank(own, piece)
+                np.copyto(patch.pixels[there], own.pixels, where=(rank > ranks[there])[..., None])
+                np.maximum(ranks[there], rank, out=ranks[there])
+        patch.valid[:] = ranks > _NODATA
+
+    def _rank(self, own: Patch, piece: _Piece) -> Pixels:
+        """Black or white may be an undeclared collar, and is one if a corner of the raster has it."""
+        planes = own.pixels.transpose(2, 0, 1)
+        distances = {0: reduce(np.maximum, planes), 255: 255 - reduce(np.minimum, planes)}
+        rank = np.full(own.valid.shape, _IMAGERY, np.uint8)
+        for value, distance in distances.items():
+            near = distance <= COLLAR_TOLERANCE
+            if near.any() and value in self._collar_values(piece.raster):
+                from scipy import ndimage
+
+                # Resampling and compression blur a collar's edge.
+                blur = 2 + math.ceil((piece.extent[2] - piece.extent[0]) / piece.raster.georef.size[0])
+                rank[ndimage.maximum_filter(near, 2 * blur + 1) & (rank > _DOUBTFUL)] = _DOUBTFUL
+                rank[near] = _COLLAR
+            else:
+                rank[distance == 0] = _DOUBTFUL
+        return rank * own.valid
+
+    def _collar_values(self, raster: Raster) -> list[int]:
+        if raster not in self._collars:
+            width, height = raster.georef.size
+            corners = [np.array([x, y]) for y in (0, height - 1) for x in (0, width - 1)]
+            pixels = [self._read_uint8(raster, 0, corner, corner + 1)[0].astype(int) for corner in corners]
+            self._collars[raster] = [
+                value
+                for value in (0, 255)
+                if any(np.abs(p - value).max() <= COLLAR_TOLERANCE for p in pixels)
+            ]
+        return self._collars[raster]
 
     def _paint(
         self, patch: Patch, origin: Ints, raster: Raster, extent: Floats, first: Ints, last: Ints
@@ -147,9 +222,18 @@ class View:
 
     def _read_uint8(self, raster: Raster, level: int, first: Ints, last: Ints) -> tuple[Pixels, Bools]:
         window = Window(*first.tolist(), *(last - first).tolist())
-        values, valid = raster.read(window, self.bands, level, self.surface.alpha_band)
-        if self.stretch is None:
+        band_set = self.surface.band_set(raster)
+        values, valid = raster.read(window, self._own_bands[band_set], level, band_set.alpha_band)
+        if band_set.is_8_bit:
             return values, valid
-        if self.stretch.fill is not None:
-            valid &= (values != self.stretch.fill).any(axis=0)
-        return self.stretch.apply(values), valid
+        stretch = self.stretch[band_set]
+        for fill in stretch.fills:
+            valid &= (values != fill).any(axis=0)
+        return stretch.apply(values), valid
+
+
+def _any_overlap(pieces: list[_Piece]) -> bool:
+    if len(pieces) < 2:
+        return False
+    boxes = shapely.box(*(np.array([(*p.first, *p.last) for p in pieces]) + np.array([0, 0, -0.5, -0.5])).T)
+    return bool(shapely.STRtree(boxes).query(boxes).shape[1] > len(boxes))

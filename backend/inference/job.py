@@ -34,13 +34,28 @@ from backend.results.vector_file import VectorFile, is_geopackage, output_path
 
 __all__ = ["DetectOptions", "DetectResult", "detect", "estimate"]
 
-_RECORDED_OPTIONS = ("resolution", "bands", "overlap", "crs", "min_score")
+_RECORDED_OPTIONS = (
+    "resolution",
+    "bands",
+    "overlap",
+    "crs",
+    "min_score",
+    "pixel_size",
+    "out_crs",
+    "classes",
+    "min_size",
+    "max_size",
+    "best_class",
+    "overlapping",
+)
 _SPOT_CHECKS = 16
 _FEATURE_BATCH = 10_000
 
 
 @dataclass(frozen=True)
 class DetectResult:
+    """What a detection run wrote."""
+
     out: Path
     counts: dict[str, int]
     """The objects by class name, with the review of a result file applied."""
@@ -70,7 +85,7 @@ def detect(options: DetectOptions, reporter: Reporter = SILENT) -> DetectResult:
 def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
     started = time.monotonic()
     plan = make_plan(options)
-    schema = Schema(plan.model.card, plan.surfaces)
+    schema = Schema(plan.model.card, plan.surfaces, plan.crs)
     destination, layers = _check_outputs(options, plan, schema)
 
     counts: Counter[str] = Counter()
@@ -166,7 +181,14 @@ def _check_outputs(options: DetectOptions, plan: Plan, schema: Schema) -> tuple[
     layers = [DETECTIONS, CANDIDATES] if options.candidates else [DETECTIONS]
     written = (*layers, SEARCHED) if is_geopackage(out) else tuple(layers)
     destination = VectorFile(
-        out, Run(_record(options, plan, schema, out), schema.crs, written, options.overwrite)
+        out,
+        Run(
+            _record(options, plan, schema, out),
+            schema.crs,
+            written,
+            options.overwrite,
+            keep_review=options.keep_review,
+        ),
     )
     replaced = [] if is_geopackage(out) else [out]
     if options.preview:
@@ -205,7 +227,7 @@ def _announce(plan: Plan, device: str, reporter: Reporter, seconds: float | None
     view = plan.images[0].view
     pixel_m = view.surface.georef.pixel_size_m
     resolution_m = pixel_m[0] / view.scale[0] if pixel_m else None
-    where = view.surface.name if len(plan.images) == 1 else f"{len(plan.images):,} separate images"
+    where = view.surface.name if len(plan.images) == 1 else f"{len(plan.images):,} separate areas"
     reporter.info(
         f"{plan.model.card.name} on {where}: {plan.tiles:,} tile{'s' * (plan.tiles > 1)}"
         + (f" at {resolution_m:.3g} m a pixel" if resolution_m else "")

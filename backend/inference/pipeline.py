@@ -1,7 +1,7 @@
 """From a view to its objects: tiles -> engine -> boxes -> seams. Detection, scoring and training share it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Protocol
 
@@ -14,12 +14,14 @@ from backend.geo.bands import choose_bands
 from backend.geo.coverage import OUTLINE_STEP_PX
 from backend.geo.grid import MIN_OVERLAP_PX, TileGrid
 from backend.geo.surface import Surface
-from backend.geo.view import View
+from backend.geo.view import View, scale_for
+from backend.geo.zones import split_into_zones
 from backend.geometry.objects import Objects
 from backend.geometry.seams import merge_seams
 from backend.geometry.types import Bools
 from backend.inference.detector import Detector
 from backend.inference.runner import TileResult, run_tiles
+from backend.inference.selection import Selection, best_classes
 from backend.modelfile.card import Card
 
 FLOOR_SCORE = 0.05
@@ -43,6 +45,8 @@ class TileStore(Protocol):
 
 
 class MemoryStore:
+    """A `TileStore` for runs that need no journal."""
+
     def __init__(self) -> None:
         self._tiles: dict[int, Objects] = {}
         self._imagery: dict[int, shapely.Geometry | None] = {}
@@ -69,6 +73,10 @@ def view_for(
 
 def grid_for(view: View, card: Card, overlap_px: int | None = None, shift_px: int = 0) -> TileGrid:
     """The model's tiles over a view. `overlap_px` overrides the card, and `shift_px` moves the seams."""
+    return TileGrid.cover((view.width, view.height), card.tile_px, _overlap_for(card, overlap_px), shift_px)
+
+
+def _overlap_for(card: Card, overlap_px: int | None) -> int:
     if overlap_px is None:
         overlap_px = card.default_overlap_px
     if not MIN_OVERLAP_PX <= overlap_px <= min(card.tile_px) // 2:
@@ -76,7 +84,7 @@ def grid_for(view: View, card: Card, overlap_px: int | None = None, shift_px: in
             f"An overlap of {overlap_px} px does not suit tiles of {min(card.tile_px)} px. "
             f"Give --overlap a value from {MIN_OVERLAP_PX} to {min(card.tile_px) // 2}."
         )
-    return TileGrid.cover((view.width, view.height), card.tile_px, overlap_px, shift_px)
+    return overlap_px
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,7 @@ class TiledView:
     grid: TileGrid
     card: Card
     area_px: shapely.Geometry | None = None
+    selection: Selection = field(default_factory=Selection)
 
     @cached_property
     def _area(self) -> shapely.Geometry | None:
@@ -98,7 +107,7 @@ class TiledView:
 
     def wanted(self) -> Bools:
         """(rows, columns): the tiles that hold imagery and meet the area."""
-        wanted = self.grid.touching(self.view.surface.extents * np.tile(self.view.scale, 2))
+        wanted = self.grid.touching(self.view.surface.footprints * np.tile(self.view.scale, 2))
         return wanted if self._area is None else wanted & self.grid.meeting(self._area)
 
     def beyond_area(self, store: TileStore) -> Bools:
@@ -113,8 +122,9 @@ class TiledView:
 
     def objects(self, store: TileStore, min_score: float) -> Iterator[Objects]:
         """The merged objects of a finished run, in `view_px`, in batches."""
-        for objects in self._merge(store):
-            kept = objects.scores >= min_score
+        batches = (objects[objects.scores >= min_score] for objects in self._merge(store))
+        for objects in best_classes(batches, self.card) if self.selection.best_class else batches:
+            kept = self.selection.keeps(objects, self.view, self.card)
             if self._area is not None:
                 kept &= shapely.intersects_xy(self._area, objects.centres)
             if kept.any():
@@ -154,12 +164,35 @@ class TiledView:
         return merge_seams(tile_rows, grid.spans(), grid.overlap_px, card.kind, card.spacing_px)
 
 
+def tile_surface(
+    surface: Surface,
+    card: Card,
+    area_px: shapely.Geometry | None = None,
+    bands: Sequence[int] | None = None,
+    resolution_m: float | None = None,
+    overlap_px: int | None = None,
+) -> list[TiledView]:
+    """The passes that search a surface: one or, if it is vast, one for each zone that has a scale of its own.
+
+    A zone's view has a cropped surface, so take coordinates from `view.surface`. The last three arguments
+    override the card.
+    """
+    resolution_m, overlap_px = resolution_m or card.resolution_m, _overlap_for(card, overlap_px)
+    stride_px = np.subtract(card.tile_px, overlap_px) / scale_for(surface.georef, resolution_m, card.zoom)
+    images = []
+    for zone in split_into_zones(surface, area_px, stride_px, by_scale=resolution_m is not None):
+        view = view_for(zone.surface, card, bands, resolution_m)
+        images.append(TiledView(view, grid_for(view, card, overlap_px), card, zone.area_px))
+    return images
+
+
 def _polygons(shape: shapely.Geometry) -> shapely.MultiPolygon:
     parts = shapely.get_parts(shapely.get_parts(shape))
     return shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
 
 
 def local_runner(detector: Detector, images: Sequence[TiledView]) -> TileRunner:
+    """Runs the tiles of these images in this process."""
     return partial(run_tiles, detector, [(image.view, image.grid) for image in images])
 
 
@@ -171,7 +204,11 @@ def run_views(
     done: Sequence[Bools] | None = None,
     on_tile: Callable[[], None] = lambda: None,
 ) -> None:
-    """Put every tile that an image's result needs into its store, except those that are already `done`."""
+    """Put every tile that an image's result needs into its store, except those that are already `done`.
+
+    Raises:
+        RSDetectorError: A raster cannot be read, or has changed since it was opened.
+    """
     has = list(done or (np.zeros(image.grid.shape, bool) for image in images))
     wanted = {n: image.wanted() & ~has[n] for n, image in enumerate(images)}
     while wanted:
@@ -181,6 +218,8 @@ def run_views(
         for n, mask in wanted.items():
             has[n] = has[n] | mask
         wanted = {n: mask for n in wanted if (mask := images[n].beyond_area(stores[n]) & ~has[n]).any()}
+    for raster in dict.fromkeys(raster for image in images for raster in image.view.surface.rasters):
+        raster.check_unchanged()
 
 
 def detect_views(

@@ -4,22 +4,28 @@ import hashlib
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import Path
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import shapely
+from pyproj import CRS
 
 from backend.errors import RSDetectorError
 from backend.geo.checks import check_scale_options, imagery_warnings
+from backend.geo.datasets import is_remote
+from backend.geo.georef import parse_crs, reproject
 from backend.geo.grid import check_tile_count
+from backend.geo.mosaic import Overlapping
 from backend.geo.surface import Surface, open_surfaces
 from backend.geo.vectors import area_px, read_area
+from backend.geo.warp import OUTLINE
 from backend.geometry.types import Pixels
 from backend.inference.detector import Detector
-from backend.inference.pipeline import FLOOR_SCORE, TiledView, grid_for, view_for
+from backend.inference.pipeline import FLOOR_SCORE, TiledView, tile_surface
+from backend.inference.selection import Selection
 from backend.modelfile.load import Model, load_model
 
 _JOURNAL_VERSION = 3
@@ -46,11 +52,18 @@ class DetectOptions:
     checkpoint: bool = True
     scheduler: str | None = None
     pixel_size: float | None = None
+    overlapping: Overlapping = "auto"
+    out_crs: str | None = None
+    classes: Sequence[str] | None = None
+    min_size: float | None = None
+    max_size: float | None = None
+    best_class: bool = False
+    keep_review: bool = False
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`images` holds one for each of the `surfaces` that the area touches."""
+    """`images` search the parts of the `surfaces` that the area touches. `crs` is that of the output."""
 
     model: Model
     surfaces: list[Surface]
@@ -58,10 +71,7 @@ class Plan:
     tiles: int
     min_score: float
     warnings: list[str]
-
-    @property
-    def sweeps(self) -> list[TiledView]:
-        return self.images
+    crs: CRS | None
 
     @property
     def floor_score(self) -> float:
@@ -69,9 +79,8 @@ class Plan:
 
     def fingerprint(self) -> dict[str, Any]:
         """All that the journal's contents depend on, and the options that shape the result."""
-        files = [Path(file) for image in self.images for r in image.view.surface.rasters for file in r.files]
-        # QGIS adds statistics to .aux.xml files as it pleases; what matters in them shows in the grids.
-        stats = [file.stat() for file in files if not file.name.endswith(".aux.xml")]
+        rasters = dict.fromkeys(raster for image in self.images for raster in image.view.surface.rasters)
+        stamps = [stamp for r in rasters for file, stamp in r.stamps.items() if not is_remote(file)]
         grids = [
             (r.name, r.georef.size, r.georef.transform, r.nodata) for s in self.surfaces for r in s.rasters
         ]
@@ -79,7 +88,7 @@ class Plan:
             "RS Detector's version": _JOURNAL_VERSION,
             "the model": _digest(self.model.path.read_bytes()),
             "the area": _digest([shapely.to_wkb(image.area_px) for image in self.images]),
-            "the raster": _digest([grids, [(stat.st_size, stat.st_mtime_ns) for stat in stats]]),
+            "the raster": _digest([grids, stamps]),
             "the CRS": _digest(
                 [surface.georef.crs and surface.georef.crs.to_wkt() for surface in self.surfaces]
             ),
@@ -97,7 +106,7 @@ class Plan:
         def read(index: int) -> Pixels:
             return image.view.read(*image.grid.origin(index), *image.grid.tile_px).pixels
 
-        detector([read(wanted[0])], self.floor_score)  # the first call pays for setting up
+        detector([read(wanted[0])], self.floor_score)  # the first call includes setting up
         sample = wanted[len(wanted) // 2 :][:2]
         start = time.perf_counter()
         for index in sample:
@@ -110,31 +119,83 @@ def _digest(value: object) -> str:
 
 
 def make_plan(options: DetectOptions) -> Plan:
+    """Open the model and the rasters, and check them and the options against one another.
+
+    Raises:
+        RSDetectorError: The run cannot be done as asked.
+    """
     if options.min_score is not None and not 0 <= options.min_score <= 1:
         raise RSDetectorError(f"--min-score {options.min_score} is out of range. Give a value from 0 to 1.")
     check_scale_options(options.resolution, options.pixel_size)
     if not options.rasters:
         raise RSDetectorError("No raster was given. Name at least one.")
     model = load_model(options.model)
-    surfaces = open_surfaces(options.rasters, options.crs, options.pixel_size)
+    card, warnings = model.card, list[str]()
+    selection = Selection.of(card, options.classes, options.min_size, options.max_size, options.best_class)
+    surfaces = open_surfaces(
+        options.rasters, options.crs, options.pixel_size, options.overlapping, warnings.append
+    )
+    _check_metres(surfaces, options, selection)
     area = None if options.area is None else read_area(options.area)
-    images = []
+    images, tiles = [], 0
     for surface in surfaces:
         part = None if area is None else area_px(area, surface)
-        if part is None or not part.is_empty:
-            view = view_for(surface, model.card, options.bands, options.resolution)
-            images.append(TiledView(view, grid_for(view, model.card, options.overlap), model.card, part))
-    check_tile_count(sum(len(image.grid) for image in images), "These rasters")
-    counts = [int(image.wanted().sum()) for image in images]
-    images, tiles = [image for image, count in zip(images, counts, strict=True) if count], sum(counts)
+        if part is not None and part.is_empty:
+            continue
+        for image in tile_surface(surface, card, part, options.bands, options.resolution, options.overlap):
+            if count := int(image.wanted().sum()):
+                images.append(replace(image, selection=selection))
+                tiles += count
+                check_tile_count(tiles, "These rasters")
     if not images:
         raise RSDetectorError(
             f"The area {options.area} does not touch {surfaces[0].name}. "
             "Check that it covers the imagery and that its CRS is right."
         )
-    min_score = model.card.threshold if options.min_score is None else options.min_score
-    card = model.card
-    warnings = imagery_warnings(
-        [image.view.surface for image in images], options.bands, options.resolution, card.resolution_m
-    )
-    return Plan(model, surfaces, images, tiles, min_score, warnings)
+    searched = [image.view.surface for image in images]
+    warnings += imagery_warnings(searched, options.bands, options.resolution, card.resolution_m)
+    min_score = card.threshold if options.min_score is None else options.min_score
+    return Plan(model, surfaces, images, tiles, min_score, warnings, _output_crs(surfaces, searched, options))
+
+
+def _check_metres(surfaces: list[Surface], options: DetectOptions, selection: Selection) -> None:
+    loose = [surface for surface in surfaces if surface.georef.crs is None]
+    if loose and len(loose) < len(surfaces):
+        raise RSDetectorError(
+            f"{loose[0].name} has no CRS and other rasters have one, so their objects cannot share a layer. "
+            "Detect it in a run of its own."
+        )
+    if options.pixel_size and not loose:
+        raise RSDetectorError(
+            f"{surfaces[0].name} has a CRS, so its pixel size is known. Leave out --pixel-size, or give "
+            "--resolution to change the scale at which the model sees it."
+        )
+    if loose and selection.limits_size and not options.pixel_size:
+        raise RSDetectorError(
+            f"{loose[0].name} has no CRS, so sizes in metres are unknown. Give --pixel-size, or leave out "
+            "--min-size and --max-size."
+        )
+    if loose and options.out_crs:
+        raise RSDetectorError(
+            f"{loose[0].name} has no CRS to convert from. Give --crs, or leave out --out-crs."
+        )
+
+
+def _output_crs(surfaces: list[Surface], searched: list[Surface], options: DetectOptions) -> CRS | None:
+    """The first raster's, unless another is asked for. It must be able to hold every site."""
+    crs = parse_crs(options.out_crs) if options.out_crs else surfaces[0].georef.crs
+    for surface in searched:
+        georef = surface.georef
+        if crs is None or georef.crs is crs or georef.crs == crs:
+            continue
+        outline_px = OUTLINE * georef.size
+        there = reproject(georef.to_map(outline_px), georef.crs, crs)
+        # Far from its centre, a projection gives infinite or wrong coordinates, which do not lead back.
+        if not (np.abs(georef.to_px(reproject(there, crs, georef.crs)) - outline_px) < 0.1).all():
+            if PurePath(options.out or "").suffix.lower() in (".geojson", ".json"):
+                return parse_crs("EPSG:4326")
+            raise RSDetectorError(
+                f"{surface.name} is too far from the area of {crs.name} to have true coordinates in it. Give "
+                "--out-crs EPSG:4326 to write longitude and latitude, or detect each site in a run of its own."
+            )
+    return crs

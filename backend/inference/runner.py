@@ -98,7 +98,12 @@ def _is_blank(patch: Patch) -> bool:
 
 
 def _imagery(patch: Patch, grid: TileGrid) -> shapely.Geometry | None:
-    valid = patch.valid[: grid.size[1], : grid.size[0]]
+    """Black or white that takes half of an edge of the tile is a collar, or a hole in a VRT."""
+    pixels, valid = (array[: grid.size[1], : grid.size[0]] for array in patch)
+    for value in (0, 255):
+        edges = (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1])
+        if any((edge == value).all(axis=1).mean() > 0.5 for edge in edges):
+            valid = valid & (pixels != value).any(axis=2)
     return None if valid.all() else mask_outline(valid)
 
 

@@ -1,4 +1,4 @@
-"""Objects in pixels become features on the map, with their sizes on the ground."""
+"""Objects in pixels become features on the map, with their sizes in metres."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ import shapely
 from numpy.typing import NDArray
 from pyproj import CRS
 
-from backend.errors import RSDetectorError
 from backend.geo.georef import Georef, reproject
 from backend.geo.surface import Surface
 from backend.geo.view import View
@@ -34,19 +33,13 @@ class Features:
 
 
 class Schema:
-    """The one layer that holds a model's objects from these surfaces. It takes the first surface's CRS."""
+    """The one layer that holds a model's objects from these surfaces, in `crs` or the first one's CRS."""
 
-    def __init__(self, card: Card, surfaces: Sequence[Surface]) -> None:
+    def __init__(self, card: Card, surfaces: Sequence[Surface], crs: CRS | None = None) -> None:
         self._card = card
         self._rasters = [raster for surface in surfaces for raster in surface.rasters]
-        self.crs: CRS | None = surfaces[0].georef.crs
+        self.crs: CRS | None = crs or surfaces[0].georef.crs
         self.geometry_type = card.kind.vector_type
-        if len({surface.georef.crs is None for surface in surfaces}) > 1:
-            loose = next(surface for surface in surfaces if surface.georef.crs is None)
-            raise RSDetectorError(
-                f"{loose.name} has no CRS and other rasters have one, so their objects cannot share a layer. "
-                "Detect it in a run of its own."
-            )
 
     @cached_property
     def _names_are_unique(self) -> bool:
@@ -61,14 +54,16 @@ class Schema:
             "model": np.full(len(objects), self._card.name, object),
         }
         kind, scale = self._card.kind, view.scale
-        if self.crs is not None:
+        if georef.pixel_size_m is not None:
             fields |= kind.sizes(objects, lambda start, end: georef.measure(start / scale, end / scale))
         fields |= objects.extras
         shapes = kind.shapes(objects) if objects.outlines is None else objects.outlines
         shapes = self._on_map(shapes, georef, scale)
         if len(self._rasters) > 1:
-            names = [r.name if self._names_are_unique else r.label for r in view.surface.rasters]
-            fields["source"] = np.array(names, object)[view.surface.raster_at(objects.centres / view.scale)]
+            used, which = np.unique(view.surface.raster_at(objects.centres / view.scale), return_inverse=True)
+            rasters = [view.surface.rasters[index] for index in used]
+            names = [raster.name if self._names_are_unique else raster.label for raster in rasters]
+            fields["source"] = np.array(names, object)[which]
         return Features(shapes, fields)
 
     def searched(self, area_px: shapely.Geometry, surface: Surface) -> Features:

@@ -37,6 +37,7 @@ class Recorder(Reporter):
 
 class Layer:
     def __init__(self, path, layer=None):
+        layer = layer or ("detections" if str(path).endswith(".gpkg") else None)
         meta, _, wkb, columns = pyogrio.raw.read(path, layer=layer)
         self.crs = meta["crs"]
         self.shapes = shapely.from_wkb(wkb) if wkb is not None else np.empty(0, object)
@@ -56,7 +57,7 @@ def detect_layer(rasters, model, folder, reporter=None, out="out.gpkg", **option
     rasters = rasters if isinstance(rasters, list) else [rasters]
     options = DetectOptions(rasters, model, folder / out, **{"overwrite": True, **options})
     result = detect(options, reporter or Reporter())
-    return Layer(result.out, "detections" if result.out.suffix == ".gpkg" else None)
+    return Layer(result.out)
 
 
 def assert_boxes(found, expected, tolerance=0.1):

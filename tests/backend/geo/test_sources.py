@@ -76,11 +76,13 @@ def test_two_dates_of_one_mosaic_are_detected_each_on_its_own(tmp_path, squares_
 
 def test_unrelated_rasters_share_the_first_ones_crs(tmp_path, squares_model):
     here = write_raster(tmp_path / "here.tif", scene())
-    # The same ground, in the southern form of the zone.
-    there = write_raster(tmp_path / "there.tif", scene(), "EPSG:32733", Affine.translation(0, 1e7) @ NORTH_UP)
+    # 1 km further east, in the southern form of the zone.
+    there = write_raster(
+        tmp_path / "there.tif", scene(), "EPSG:32733", Affine.translation(1000, 1e7) @ NORTH_UP
+    )
     layer = detect_layer([here, there], squares_model, tmp_path, preview=tmp_path / "both.png")
-    for name in ("here.tif", "there.tif"):
-        assert_boxes(layer.bounds_px()[layer["source"] == name], BOXES)
+    for name, x in (("here.tif", 0), ("there.tif", 2000)):
+        assert_boxes(layer.bounds_px()[layer["source"] == name], BOXES + np.array([x, 0, x, 0]))
     loose = write_raster(tmp_path / "loose.tif", scene(), None, None)
     with pytest.raises(RSDetectorError, match=r"loose\.tif has no CRS"):
         detect_layer([here, loose], squares_model, tmp_path)

@@ -129,7 +129,8 @@ def test_a_full_disk_leaves_the_earlier_result_whole(tmp_path, suffix, room):
     )
     layer = "detections" if suffix == "gpkg" else None
     assert process.returncode == 2, process.stderr
-    assert "Free some disk space" in process.stderr
+    assert "Cannot write" in process.stderr
+    assert "Free some disk space" not in process.stderr  # a limit on file sizes is not a full disk
     assert len(Layer(out, layer)) == len(BOXES)
     assert run_command("detect", *arguments, "--resume").returncode == 0
     assert len(Layer(out, layer)) == len(boxes)
@@ -141,12 +142,12 @@ def test_a_kill_in_the_middle_of_replacing_a_layer_leaves_the_old_one(tmp_path, 
 import os
 from backend.inference.job import DetectOptions, detect
 from backend.results import geopackage
-copy = geopackage._copy
-def copy_then_die(db, layer):
-    db.execute("PRAGMA cache_size = 1")  # so that the unfinished change reaches the disk
-    copy(db, layer)
+copy = geopackage.GeoPackage._copy
+def copy_then_die(self, staged, layer):
+    self.db.execute("PRAGMA cache_size = 1")  # so that the unfinished change reaches the disk
+    copy(self, staged, layer)
     os.kill(os.getpid(), 9)
-geopackage._copy = copy_then_die
+geopackage.GeoPackage._copy = copy_then_die
 detect(DetectOptions([{str(large)!r}], {str(squares_model)!r}, {str(out)!r}, overwrite=True))
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == -9
