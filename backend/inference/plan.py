@@ -196,6 +196,6 @@ def _output_crs(surfaces: list[Surface], searched: list[Surface], options: Detec
                 return parse_crs("EPSG:4326")
             raise RSDetectorError(
                 f"{surface.name} is too far from the area of {crs.name} to have true coordinates in it. Give "
-                "--out-crs EPSG:4326 to write longitude and latitude, or detect each site in a run of its own."
+                "--out-crs EPSG:4326 to write longitude and latitude, or give each site a run of its own."
             )
     return crs

@@ -90,7 +90,7 @@ def test_an_image_with_no_georeferencing_gets_boxes_where_qgis_draws_it(tmp_path
     recorder = Recorder()
     layer = detect_layer(raster, write_model(tmp_path / "m.onnx", resolution_m=0.1), tmp_path, recorder)
     assert_boxes(shapely.bounds(layer.shapes), BOXES[:, [0, 3, 2, 1]] * [1, -1, 1, -1])
-    assert (layer.crs, list(layer.fields)) == (None, ["class", "score", "model"])
+    assert (layer.crs, list(layer.fields)) == (None, ["class", "score", "model", "status", "review_id"])
     assert "no CRS" in recorder.warnings[0]
 
 
