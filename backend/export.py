@@ -16,7 +16,7 @@ def command(
     model: Annotated[str | None, Option(metavar="NAME_OR_FILE", help="With --to deepness.")] = None,
     image: Annotated[list[str] | None, Option(metavar="RASTER", help="May be repeated.")] = None,
     labels: Annotated[list[str] | None, Option(metavar="VECTOR", help="One, or one for each image.")] = None,
-    area: Annotated[list[str] | None, Option(metavar="VECTOR", help="The fully labelled ground.")] = None,
+    area: Annotated[list[str] | None, Option(metavar="VECTOR", help="The fully labelled area.")] = None,
     class_field: Annotated[str | None, Option(help="The field that holds the class.")] = None,
     geometry: Annotated[GeometryName | None, Option(help="Default: the labels'.")] = None,
     tile: Annotated[int, Option(metavar="PX", help="The side of a tile.")] = 640,
@@ -24,6 +24,9 @@ def command(
     resolution: Annotated[float | None, Option(help="Metres a pixel. Default: the raster's.")] = None,
     bands: Annotated[str | None, Option(metavar="1,2,3", help="The red, green and blue bands.")] = None,
     crs: Annotated[str | None, Option(help="Takes the place of the rasters' own CRS.")] = None,
+    pixel_size: Annotated[
+        float | None, Option(metavar="METRES", help="The pixel size of images that have no CRS.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export.")] = False,
     events: EventsOption = False,
 ) -> None:
@@ -42,12 +45,22 @@ def command(
             return
         if model is not None or not image or not labels:
             raise RSDetectorError(f"--to {to} exports labels. Give --image and --labels, and no --model.")
+        from backend.geo.checks import check_scale_options
         from backend.labels.check import check_labels
         from backend.labels.export import export_tiles
         from backend.labels.load import load_labels
         from backend.labels.options import LabelOptions
 
-        options = LabelOptions(image, labels, area or (), class_field=class_field, crs=crs, geometry=geometry)
+        check_scale_options(resolution)
+        options = LabelOptions(
+            image,
+            labels,
+            area or (),
+            class_field=class_field,
+            crs=crs,
+            geometry=geometry,
+            pixel_size=pixel_size,
+        )
         labelset = load_labels(options)
         check_labels(labelset, reporter)
         exported = export_tiles(

@@ -33,6 +33,7 @@ class Entry:
 
 
 def assemble(entries: Sequence[Entry], geometry: GeometryName | None, notes: Sequence[str] = ()) -> LabelSet:
+    """Check each raster's labels, and join them. A raster whose area is empty is left out."""
     cleaned = [_cleaned(entry) for entry in entries]
     states, classes, geometry, found_notes = harmonise([state for state, _ in cleaned], geometry)
     scenes = [
@@ -47,7 +48,7 @@ def assemble(entries: Sequence[Entry], geometry: GeometryName | None, notes: Seq
         )
         for e, s, (_, rejected) in zip(entries, states, cleaned, strict=True)
     ]
-    used = [(s, e.is_validation) for s, e in zip(scenes, entries, strict=True) if s.ground.area > 0]
+    used = [(s, e.is_validation) for s, e in zip(scenes, entries, strict=True) if s.labelled_area.area > 0]
     return LabelSet(
         scenes=tuple(scene for scene, is_validation in used if not is_validation),
         classes=classes,
@@ -76,7 +77,7 @@ def harmonise(
     counts = Counter(name for state in states for name in state.labels.names)
     spelling = spellings(counts.elements())
     declared = dict.fromkeys(name for state in states for name in state.labels.classes)
-    order = {class_key(name): place for place, name in enumerate(declared)}
+    order = {class_key(name): index for index, name in enumerate(declared)}
     classes = sorted(
         set(spelling.values()), key=lambda c: (order.get(class_key(c), len(order)), class_key(c))
     )
@@ -116,16 +117,14 @@ def _typo_notes(classes: Sequence[str], states: Sequence[Cleaned]) -> list[str]:
         alike = [by_letters.setdefault(re.sub(r"[\W_]", "", class_key(name)), name)]
         alike += difflib.get_close_matches(name, commoner, n=1, cutoff=0.85)
         if other := next((other for other in alike if other != name), None):
-            notes.append(f'"{name}" is a class of its own. If it is a slip for "{other}", correct it.')
+            notes.append(f'"{name}" is a class of its own. If it is a misspelling of "{other}", correct it.')
     return notes
 
 
 def _repair_notes(states: Sequence[Cleaned]) -> list[str]:
-    # A layer that serves several rasters has been cleaned once for each.
-    files = {state.labels.source: state for state in states}.values()
     counts = {
-        "Invalid polygons repaired": sum(state.repaired for state in files),
-        "Multi-part features split into one label per part": sum(state.multipart for state in files),
+        "Invalid polygons repaired": sum(state.repaired for state in states),
+        "Multi-part features split into one label per part": sum(state.multipart for state in states),
     }
     return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
@@ -133,12 +132,12 @@ def _repair_notes(states: Sequence[Cleaned]) -> list[str]:
 def _dropped(states: Sequence[Cleaned]) -> tuple[Dropped, ...]:
     """Where one file serves several rasters, a label is lost only if none of them uses it."""
     uses = Counter(state.labels.source for state in states)
-    dropped = [label for state in states for label in state.dropped if uses[label.source] == 1]
+    dropped = [label for state in states if uses[state.labels.source] == 1 for label in state.dropped]
     shared = [state for state in states if uses[state.labels.source] > 1]
-    kept = {(state.labels.source, place) for state in shared for place in state.labels.places}
+    kept = {(state.labels.source, position) for state in shared for position in state.labels.positions}
     lost: dict[tuple[str, str], Dropped] = {}
     for label in (label for state in shared for label in state.dropped):
-        key = (label.source, label.place)
+        key = (label.source, label.position)
         if key not in kept and (key not in lost or lost[key].reason == cleaning.OFF_RASTER):
             lost[key] = label
     return (*dropped, *lost.values())

@@ -19,11 +19,11 @@ def check_labels(labelset: LabelSet, reporter: Reporter) -> None:
     """Print the check, and send it as the event `labels`."""
     rows = _class_rows(labelset)
     inferred = [scene for scene in labelset.all_scenes if scene.area_is_inferred]
-    sections = [_heading(labelset), *_table(rows), *_ground_lines(labelset.all_scenes, inferred)]
+    sections = [_heading(labelset), *_table(rows), *_area_lines(labelset.all_scenes, inferred)]
     sections += _capped(list(labelset.notes))
     if rare := [row["name"] for row in rows if row["count"] < _FEW_LABELS]:
         sections.append(
-            f"Fewer than {_FEW_LABELS} labels, too few to learn or score well: {', '.join(rare)}."
+            f"Fewer than {_FEW_LABELS} labels, too few to train or score well: {', '.join(rare)}."
         )
     text = "\n".join([*sections, *dropped_lines(labelset.dropped)])
     reporter.info(text)
@@ -82,21 +82,21 @@ def _table(rows: Sequence[dict[str, Any]]) -> list[str]:
     return lines
 
 
-def _ground_lines(scenes: Sequence[Scene], inferred: Sequence[Scene]) -> list[str]:
+def _area_lines(scenes: Sequence[Scene], inferred: Sequence[Scene]) -> list[str]:
     lines = []
     if given := [scene for scene in scenes if scene.area is not None and not scene.area_is_inferred]:
-        lines.append(f"The labelled area covers {_cover(given)}. Only that ground is used.")
+        lines.append(f"The labelled area covers {_cover(given)}. Only that area is used.")
     if inferred:
         lines.append(
-            f"No area was given, so the labelled ground was inferred from where the labels are: "
-            f"{_cover(inferred)}. Only that ground is used. To set it yourself, and to include empty ground, "
+            f"No area was given, so the labelled area was inferred from where the labels are: "
+            f"{_cover(inferred)}. Only that area is used. To set it yourself, and to include empty parts, "
             "give --area."
         )
     return lines
 
 
 def _cover(scenes: Sequence[Scene]) -> str:
-    share = sum(scene.ground.area for scene in scenes) / sum(scene.frame.area for scene in scenes)
+    share = sum(scene.labelled_area.area for scene in scenes) / sum(scene.frame.area for scene in scenes)
     where = scenes[0].name if len(scenes) == 1 else f"{len(scenes):,} images"
     return f"{100 * share:.{0 if share >= 0.1 else 2}f}% of {where}"
 
@@ -109,29 +109,31 @@ def _by_reason(dropped: Sequence[Dropped]) -> dict[str, list[Dropped]]:
 
 
 def dropped_lines(dropped: Sequence[Dropped]) -> list[str]:
-    """Each reason, and under it each file with the places in it."""
+    """Each reason, and under it each file with the positions in it."""
     if not dropped:
         return ["No label was dropped."]
     lines = []
     for reason, labels in _by_reason(dropped).items():
         lines.append(f"Dropped {len(labels):,}: {reason}")
         files = groupby(labels, key=lambda label: label.source)
-        lines += _capped([f"  {file}: {_places([label.place for label in group])}" for file, group in files])
+        lines += _capped(
+            [f"  {file}: {_positions([label.position for label in group])}" for file, group in files]
+        )
     return lines
 
 
-def _places(places: Sequence[str]) -> str:
+def _positions(positions: Sequence[str]) -> str:
     """As in "line 3, 7-9"."""
     runs: list[list[str]] = []
-    for place in dict.fromkeys(places):
-        number = place.partition(" ")[2]
+    for position in dict.fromkeys(positions):
+        number = position.partition(" ")[2]
         if runs and number.isdecimal() and runs[-1][-1] == str(int(number) - 1):
             runs[-1].append(number)
         else:
             runs.append([number])
     text = ", ".join(run[0] if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs[:_MAX_RUNS])
     more = sum(map(len, runs[_MAX_RUNS:]))
-    return f"{places[0].partition(' ')[0]} {text}" + f" and {more:,} more" * bool(more)
+    return f"{positions[0].partition(' ')[0]} {text}" + f" and {more:,} more" * bool(more)
 
 
 def _capped(lines: list[str]) -> list[str]:

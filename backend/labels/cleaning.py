@@ -26,37 +26,26 @@ class Cleaned:
     """The labels that are still in use, and the account of the rest."""
 
     labels: RawLabels
-    dropped: tuple[Dropped, ...] = ()
     repaired: int = 0
     multipart: int = 0
 
     def drop(self, unusable: Bools, reason: str) -> "Cleaned":
-        if not unusable.any():
-            return self
-        labels = self.labels
-        dropped = [
-            Dropped(reason, labels.source, labels.places[row]) for row in np.flatnonzero(unusable).tolist()
-        ]
-        kept = _take(labels, np.flatnonzero(~unusable).tolist())
-        return replace(self, labels=kept, dropped=(*self.dropped, *dropped))
+        """Without the rows of a mask, which join `dropped`."""
+        return replace(self, labels=self.labels.drop(unusable, reason)) if unusable.any() else self
 
     def with_shapes(self, shapes: Shapes) -> "Cleaned":
-        return replace(self, labels=replace(self.labels, shapes=shapes))
+        """The same rows with other shapes."""
+        return replace(self, labels=self.labels.with_shapes(shapes))
 
     @property
     def shapes(self) -> Shapes:
+        """The shapes that are still in use."""
         return self.labels.shapes
 
-
-def _take(labels: RawLabels, rows: list[int]) -> RawLabels:
-    return replace(
-        labels,
-        shapes=labels.shapes[rows],
-        names=[labels.names[row] for row in rows],
-        places=[labels.places[row] for row in rows],
-        difficult=labels.difficult[rows],
-        rejected=labels.rejected[rows],
-    )
+    @property
+    def dropped(self) -> tuple[Dropped, ...]:
+        """The rows that were dropped, in reading or since."""
+        return self.labels.dropped
 
 
 def clean_shapes(labels: RawLabels) -> Cleaned:
@@ -69,7 +58,7 @@ def clean_shapes(labels: RawLabels) -> Cleaned:
 
     multipart = int((shapely.get_num_geometries(state.shapes) > 1).sum())
     parts, owners = shapely.get_parts(state.shapes, return_index=True)
-    state = replace(state, labels=replace(_take(state.labels, owners.tolist()), shapes=parts))
+    state = replace(state, labels=state.labels.take(owners).with_shapes(parts))
     state = state.drop(shapely.get_dimensions(parts) == 1, "a line, not a point or a polygon")
 
     shapes, invalid = state.shapes.copy(), ~shapely.is_valid(state.shapes)
@@ -80,6 +69,7 @@ def clean_shapes(labels: RawLabels) -> Cleaned:
 
 
 def clip_to_raster(state: Cleaned, width: int, height: int) -> Cleaned:
+    """Drop what is off the raster or under a pixel wide on it, and cut what is mostly off it."""
     frame = shapely.box(0, 0, width, height)
     shapely.prepare(frame)
     state = state.drop(~shapely.intersects(frame, state.shapes), OFF_RASTER)
@@ -96,12 +86,11 @@ def clip_to_raster(state: Cleaned, width: int, height: int) -> Cleaned:
 def split_rejected(state: Cleaned) -> tuple[Cleaned, Shapes]:
     """The labels that are objects, and the shapes of the counter-examples."""
     rejected = state.labels.rejected
-    return replace(state, labels=_take(state.labels, np.flatnonzero(~rejected).tolist())), state.shapes[
-        rejected
-    ]
+    return replace(state, labels=state.labels.take(~rejected)), state.shapes[rejected]
 
 
 def keep_in_area(state: Cleaned, area: shapely.Geometry | None) -> Cleaned:
+    """Drop the labels that do not reach into the area, if there is one."""
     if area is None:
         return state
     shapely.prepare(area)
@@ -109,8 +98,10 @@ def keep_in_area(state: Cleaned, area: shapely.Geometry | None) -> Cleaned:
 
 
 def keep_on_imagery(state: Cleaned, surface: Surface) -> Cleaned:
-    """A label is on nodata only if its centre and the corners of its bounds all are, so a stray pixel in a
-    shadow does not lose it."""
+    """Drop the labels on nodata.
+
+    A label's centre and the corners of its bounds must all be, so a stray pixel in a shadow does not lose it.
+    """
     bounds = shapely.bounds(state.shapes).reshape(-1, 4)
     blind = ~has_imagery(surface, (bounds[:, :2] + bounds[:, 2:]) / 2)
     around = bounds + np.where(is_point(state.shapes), 2, -0.5)[:, None] * np.array([-1, -1, 1, 1])
@@ -120,6 +111,7 @@ def keep_on_imagery(state: Cleaned, surface: Surface) -> Cleaned:
 
 
 def drop_repeats(state: Cleaned) -> Cleaned:
+    """Keep the first of any labels with the same shape and class."""
     keys = zip(shapely.to_wkb(shapely.normalize(state.shapes)), state.labels.names, strict=True)
     first_rows: dict[tuple[bytes, str], int] = {}
     repeats = [first_rows.setdefault(key, row) != row for row, key in enumerate(keys)]

@@ -1,4 +1,4 @@
-"""A fixed grid of nested square blocks over the Earth, and the record of which ones a model has learned.
+"""A fixed grid of nested square blocks over the Earth, and the record of which ones a model was trained on.
 
 The grid is Mercator's, so blocks are square on the ground and do not depend on a raster's CRS. A block of
 level L is 2**L units wide, and a unit is 1.2 m at the equator. An image with no georeferencing is a world of
@@ -29,6 +29,8 @@ _MAX_DIGESTS = 40_000
 
 
 class Block(NamedTuple):
+    """One square of the grid."""
+
     world: str
     level: int
     column: int
@@ -70,6 +72,7 @@ class BlockGrid:
 
     @property
     def is_on_earth(self) -> bool:
+        """Whether the scene has a CRS that places it on the Earth."""
         return self._degrees is not None
 
     def _to_units(self, px: Floats) -> Floats:
@@ -88,15 +91,16 @@ class BlockGrid:
         return self._georef.to_px(np.column_stack(self._degrees.transform(lon, lat, direction="INVERSE")))
 
     @cached_property
-    def ground(self) -> shapely.Geometry:
-        """The labelled ground, in the grid's units."""
+    def area(self) -> shapely.Geometry:
+        """The labelled area, in the grid's units."""
         # The hair's breadth keeps a scene out of the blocks that it only borders on.
-        ground = shapely.transform(shapely.buffer(self.scene.ground, -0.01), self._to_units)
-        shapely.prepare(ground)
-        return ground
+        area = shapely.transform(shapely.buffer(self.scene.labelled_area, -0.01), self._to_units)
+        shapely.prepare(area)
+        return area
 
     @cached_property
     def units_per_px(self) -> float:
+        """The side of a pixel in the grid's units."""
         frame = self.scene.frame
         return math.sqrt(shapely.transform(frame, self._to_units).area / frame.area)
 
@@ -119,14 +123,15 @@ class BlockGrid:
         return Block(self.world, level, column, row)
 
     def blocks_at(self, px: Floats, level: int) -> list[Block]:
+        """The block that holds each of N points in raster pixels."""
         cells = np.floor(self._to_units(px) / 2.0**level).astype(int) if len(px) else np.empty((0, 2))
         return [self._block(level, *cell) for cell in cells.tolist()]
 
     def _squares(self, level: int) -> dict[Block, shapely.Polygon]:
-        """Quarter the blocks that touch the labelled ground down to `level`; other ground costs nothing."""
-        if self.ground.is_empty:
+        """Quarter the blocks that touch the labelled area down to `level`; the rest costs nothing."""
+        if self.area.is_empty:
             return {}
-        bounds = np.reshape(self.ground.bounds, (2, 2))
+        bounds = np.reshape(self.area.bounds, (2, 2))
         top = max(level, math.ceil(math.log2(np.ptp(bounds, axis=0).max())))
         quarters = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
         cells = np.floor(bounds[0] / 2.0**top).astype(int) + quarters
@@ -134,12 +139,12 @@ class BlockGrid:
             if step < top:
                 cells = (2 * cells[:, None] + quarters).reshape(-1, 2)
             squares = shapely.box(*(cells.T * 2.0**step), *((cells.T + 1) * 2.0**step))
-            touches = shapely.intersects(self.ground, squares)
+            touches = shapely.intersects(self.area, squares)
             cells, squares = cells[touches], squares[touches]
         return {self._block(level, *cell): s for cell, s in zip(cells.tolist(), squares, strict=True)}
 
     def blocks(self, level: int) -> list[Block]:
-        """The blocks that hold some of the labelled ground."""
+        """The blocks that hold some of the labelled area."""
         return list(self._squares(level))
 
     def outline(self, blocks: Sequence[Block]) -> shapely.Geometry:
@@ -151,19 +156,19 @@ class BlockGrid:
 
 
 @dataclass(frozen=True)
-class LearnedGround:
-    """What a model and its ancestors have learned from, as hashes of blocks and scenes."""
+class TrainingRecord:
+    """What a model and its ancestors were trained on, as hashes of blocks and scenes."""
 
     whole: frozenset[bytes] = frozenset()
-    """Blocks that taught."""
+    """Blocks that were used for training."""
     partly: frozenset[bytes] = frozenset()
     """Larger blocks that hold one of those."""
     spared: frozenset[bytes] = frozenset()
-    """Scenes that were held out, although a block of theirs taught through a neighbour."""
+    """Scenes that were held out, although a neighbour that shares a block was used for training."""
 
     @classmethod
     def from_record(cls, record: Any) -> Self:
-        """A model with no record, or a damaged one, is taken to have learned other ground."""
+        """A model with no record, or a damaged one, is taken to have been trained elsewhere."""
         try:
             packed = [base64.b64decode(record[kind]) for kind in ("whole", "partly", "spared")]
         except (TypeError, KeyError, ValueError):
@@ -172,28 +177,33 @@ class LearnedGround:
         return cls(*(frozenset(data[n : n + size] for n in range(0, len(data), size)) for data in packed))
 
     def record(self) -> dict[str, Any]:
+        """As JSON for a model's card."""
         return {
             kind: base64.b64encode(b"".join(sorted(digests)[:_MAX_DIGESTS])).decode()
             for kind, digests in vars(self).items()
         }
 
     def has_block(self, block: Block) -> bool:
+        """Whether any part of a block was used for training."""
         if not self.whole:
             return False
         return digest(block) in self.partly or any(digest(b) in self.whole for b in block.lineage())
 
     def has_scene(self, grid: BlockGrid) -> bool:
+        """Whether any part of a scene was used for training."""
         if not self.whole or digest(grid.scene_key) in self.spared:
             return False
         return any(map(self.has_block, grid.blocks(grid.scene_level)))
 
-    def with_blocks(self, blocks: Iterable[Block]) -> "LearnedGround":
-        taught = set(blocks)
-        larger = {above for block in taught for above in block.lineage()[1:]}
-        return LearnedGround(self.whole.union(map(digest, taught)), self.partly.union(map(digest, larger)))
+    def with_blocks(self, blocks: Iterable[Block]) -> "TrainingRecord":
+        """The record after training on these blocks too."""
+        trained = set(blocks)
+        larger = {above for block in trained for above in block.lineage()[1:]}
+        return TrainingRecord(self.whole.union(map(digest, trained)), self.partly.union(map(digest, larger)))
 
-    def with_scenes(self, taught: Sequence[BlockGrid], held_out: Sequence[BlockGrid]) -> "LearnedGround":
-        after = self.with_blocks(block for grid in taught for block in grid.blocks(grid.scene_level))
+    def with_scenes(self, trained: Sequence[BlockGrid], held_out: Sequence[BlockGrid]) -> "TrainingRecord":
+        """The record after training on some scenes and validating on others."""
+        after = self.with_blocks(block for grid in trained for block in grid.blocks(grid.scene_level))
         spared = {grid.scene_key for grid in held_out if not self.has_scene(grid)}
-        spared -= {grid.scene_key for grid in taught}
-        return LearnedGround(after.whole, after.partly, frozenset(map(digest, spared)))
+        spared -= {grid.scene_key for grid in trained}
+        return TrainingRecord(after.whole, after.partly, frozenset(map(digest, spared)))

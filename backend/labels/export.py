@@ -1,7 +1,6 @@
 """Cuts a label set into image tiles with COCO, YOLO or DOTA labels, for other tools to train on."""
 
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,13 +13,16 @@ from rasterio.features import geometry_mask
 from rasterio.transform import Affine
 
 from backend.errors import RSDetectorError
-from backend.files import write_failure
+from backend.files import scratch_folder, write_failure
 from backend.geo.bands import choose_bands
+from backend.geo.checks import check_scale_options, imagery_warnings
+from backend.geo.grid import TileGrid
 from backend.geo.view import View
 from backend.geometry.objects import Objects
 from backend.geometry.types import PAD_VALUE
 from backend.labels.export_folder import ExportFolder
-from backend.labels.formats.writers import WRITERS, Tile
+from backend.labels.formats import coco, dota, yolo
+from backend.labels.formats.tiles import Tile
 from backend.labels.names import class_indexes
 from backend.labels.scene import LabelSet, Scene, scaled, shape_array
 from backend.labels.split import split_scenes
@@ -28,6 +30,7 @@ from backend.modelfile.card import MAX_TILE_PX, MIN_TILE_PX, RGB
 from backend.reporting import SILENT, Reporter
 
 MAX_TILES = 1_000_000
+WRITERS = {"coco": coco.WRITER, "yolo": yolo.WRITER, "dota": dota.WRITER}
 
 _DIFFICULT_BELOW = 0.7
 """As in DOTA's own tiling, an object with less than this share of itself on a tile is difficult there."""
@@ -36,6 +39,8 @@ _MIN_VISIBLE_PX = 2.0
 
 @dataclass(frozen=True)
 class Exported:
+    """What an export wrote."""
+
     path: Path
     tiles: int
     labels: int
@@ -57,11 +62,14 @@ def export_tiles(
 ) -> Exported:
     """Write the folder `out`, with a training and a validation part. `to` is coco, yolo or dota.
 
-    Ground that is not labelled, or belongs to the other part, is painted grey, since these formats cannot
+    Whatever is not labelled, or belongs to the other part, is painted grey, since these formats cannot
     mark it. The overlap defaults to a fifth of the tile. The files in `inputs` are never replaced.
     """
     overlap_px = tile_px // 5 if overlap_px is None else overlap_px
+    check_scale_options(resolution_m)
     _check(labelset, to, tile_px, overlap_px)
+    for text in imagery_warnings([scene.surface for scene in labelset.all_scenes], bands, resolution_m):
+        reporter.warn(text)
     rasters = [raster for scene in labelset.all_scenes for raster in scene.surface.rasters]
     folder = ExportFolder(out, overwrite, [*inputs, *(file for raster in rasters for file in raster.files)])
     split = split_scenes(labelset.scenes, validation=labelset.validation)
@@ -78,7 +86,7 @@ def export_tiles(
     stems: Counter[str] = Counter()
     try:
         out.absolute().parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.absolute().parent) as scratch:
+        with scratch_folder(out.absolute().parent) as scratch:
             staged, writer, done, unseen = Path(scratch, "new"), WRITERS[to], 0, 0
             for part, scene, view, windows in jobs:
                 stem = re.sub(r"[^\w-]+", "_", Path(scene.name).stem)
@@ -93,8 +101,8 @@ def export_tiles(
                     reporter.progress("Writing tiles", done, total)
                 unseen += int((scene.inside() & ~cutter.written).sum())
             if not tiles:
-                raise RSDetectorError("The labelled ground holds no image data. Check the raster's nodata.")
-            writer.write(staged, tiles, labelset.classes, labelset.geometry)
+                raise RSDetectorError("The labelled area holds no image data. Check the raster's nodata.")
+            writer.write(staged, tiles, labelset.classes, labelset.kind)
             folder.publish(staged, Path(scratch, "old"))
     except OSError as error:
         raise write_failure(out, error) from error
@@ -120,22 +128,16 @@ def _check(labelset: LabelSet, to: str, tile_px: int, overlap_px: int) -> None:
 
 
 def _windows(scene: Scene, view: View, tile_px: int, overlap_px: int) -> list[tuple[int, int, int, int]]:
-    """(x, y, w, h) in view pixels, over the labelled ground. The last tile each way ends on its edge."""
-    ground = scaled(shape_array([scene.ground]), view.scale)[0]
-    low, high = np.reshape(ground.bounds, (2, 2))
-    low, high = np.floor(low).astype(int), np.minimum(np.ceil(high), (view.width, view.height)).astype(int)
-    size = np.minimum(tile_px, (view.width, view.height))
-    last = np.maximum(high - size, 0)
-    xs, ys = ([*range(a, b, tile_px - overlap_px), b] for a, b in zip(low, last, strict=True))
-    if len(xs) * len(ys) > MAX_TILES:
+    """(x, y, w, h) in view pixels, over the labelled area."""
+    area = scaled(shape_array([scene.labelled_area]), view.scale)[0]
+    grid = TileGrid.cover((view.width, view.height), (tile_px, tile_px), overlap_px, within=area.bounds)
+    if len(grid) > MAX_TILES:
         raise RSDetectorError(
-            f"{scene.name} would give {len(xs) * len(ys):,} tiles, over the limit of {MAX_TILES:,}. Use "
+            f"{scene.name} would give {len(grid):,} tiles, over the limit of {MAX_TILES:,}. Use "
             "larger tiles, a coarser --resolution or a smaller --area."
         )
-    x, y = (grid.ravel() for grid in np.meshgrid(xs, ys))
-    shapely.prepare(ground)
-    used = shapely.intersects(ground, shapely.box(x + 1, y + 1, x + size[0] - 1, y + size[1] - 1))
-    return [(int(a), int(b), int(size[0]), int(size[1])) for a, b in zip(x[used], y[used], strict=True)]
+    size = (min(tile_px, view.width), min(tile_px, view.height))
+    return [(*origin, *size) for origin in grid.origins(grid.meeting(area, inset_px=1))]
 
 
 class _Cutter:
@@ -147,13 +149,13 @@ class _Cutter:
         self._classes = class_indexes(scene.names, labelset.classes)
         self._shapes = scaled(scene.shapes, view.scale)
         self._index = shapely.STRtree(self._shapes)
-        self._ground = scaled(shape_array([scene.ground]), view.scale)[0]
+        self._area = scaled(shape_array([scene.labelled_area]), view.scale)[0]
         self.written = np.zeros(len(self._shapes), bool)
 
     def cut(self, windows: Sequence[tuple[int, int, int, int]]) -> Iterator[tuple[Tile, Image.Image]]:
         for x, y, width, height in windows:
             patch = self._view.read(x, y, width, height)
-            shown = shapely.intersection(self._ground, shapely.box(x, y, x + width, y + height))
+            shown = shapely.intersection(self._area, shapely.box(x, y, x + width, y + height))
             hidden = geometry_mask([shown], (height, width), Affine.translation(x, y), all_touched=True)
             if not (patch.valid & ~hidden).any():
                 continue

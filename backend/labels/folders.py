@@ -1,171 +1,252 @@
-"""Data sets kept as folders: images with a label file each, laid out as for VOC, YOLO or DOTA."""
+"""How data sets lay out their folders: which file labels which image, and which part each belongs to."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path, PureWindowsPath
-from typing import Any
-
-import yaml
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
+from pathlib import Path
 
 from backend.errors import RSDetectorError
-from backend.geo.surface import RASTER_SUFFIXES, open_surface
-from backend.geo.vectors import area_px, read_area
-from backend.labels.assembly import Entry
-from backend.labels.label_files import LABEL_SUFFIXES, PIXEL_SUFFIXES, VECTOR_SUFFIXES, open_labels
-from backend.labels.listing import Listing
-from backend.labels.raw import RawLabels, read_bytes, read_text
+from backend.labels.formats.yolo import Description
+from backend.labels.image_names import is_image_name, loose_stem, match_names, parts_of, shared_start, stem_of
+from backend.labels.label_files import LABEL_SUFFIXES, is_label_file
+from backend.labels.listing import Listing, name_key
+from backend.labels.parsing import read_text
 
-VALIDATION_NAMES = ("val", "valid", "validation")
-_IMAGE_FOLDERS = ("images", "jpegimages")
-_LABEL_FOLDERS = ("labels", "labelTxt", "Annotations")
-_CLASS_LISTS = ("classes.txt", "obj.names")
-_SHOWN_FILES = 5
+TRAIN, VALIDATION, TEST = "train", "val", "test"
+_PART = re.compile(
+    r"(?:.*[_ .-])?(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)"
+    r"(?:[_ -]?(?:\d+|data|set|images|labels|annotations|dev\d*))?"
+)
+_IMAGE_FOLDER = re.compile("images?|jpegimages|imgs?")
+_LABEL_FOLDER = re.compile("labels?|labeltxt.*|annotations?|geojson.*|summarydata")
+_SIDE_WORDS = (
+    "segmentation|segm?|masks?|visuali[sz]ations?|vi[sz]|previews?|thumb(nail)?s?|overlays?|labels?|gt"
+)
+_SIDE_FOLDER = re.compile(
+    rf"(.*[_ .-])?({_SIDE_WORDS})([_ .-].*)?|segmentation.*|.*visuali[sz]ation|annot.*"
+    "|mul|pan|ms|ps-ms|mul-pansharpen|8band"
+)
+"""Pictures of the labels, and SpaceNet's products besides RGB."""
+_SIDE_ENDING = re.compile(rf"[_ .-]({_SIDE_WORDS})$")
+_SUFFIX_ORDER = (".png", ".jpeg", ".jpg", ".jp2", ".tiff", ".tif")
+"""Of two images with one name, the later is more likely to be the original."""
 
 
-@dataclass
-class FolderReader:
-    """Pairs images with their label files, and remembers which were left over."""
+def part_of(names: Iterable[str]) -> str | None:
+    """TRAIN, VALIDATION or TEST, by the last of some folder or file names that says so."""
+    found = [match for name in names if (match := _PART.fullmatch(name.casefold()))]
+    return next(filter(None, found[-1].groups())) if found else None
 
-    listing: Listing
-    class_field: str | None
-    crs: str | None
-    _used: set[Path] = field(default_factory=set)
-    _searched: set[Path] = field(default_factory=set)
-    _unlabelled: int = 0
 
-    def read_folder(self, root: Path) -> list[Entry]:
-        """Images below a folder named `val` are for validation; those below `test` are left alone."""
-        images = list(self._images(root))
-        splits = [{part.casefold() for part in image.relative_to(root).parts[:-1]} for image in images]
-        has_train = any("train" in split for split in splits)
-        return [
-            self._entry(image, (), has_train and not split.isdisjoint(VALIDATION_NAMES))
-            for image, split in zip(images, splits, strict=True)
-            if not (has_train and "test" in split)
+def _rank(image: Path, root: Path) -> tuple[bool, int]:
+    """Higher for imagery than for its mask or its preview."""
+    folders = image.parts[shared_start(image.parts, root.parts) : -1]
+    is_side = any(_SIDE_FOLDER.fullmatch(name.casefold()) for name in folders)
+    suffix = image.suffix.lower()
+    return not is_side, _SUFFIX_ORDER.index(suffix) if suffix in _SUFFIX_ORDER else len(_SUFFIX_ORDER) // 2
+
+
+def _closeness(a: Path, b: Path, root: Path) -> tuple[bool, int]:
+    """Higher for files in the same part of a data set, and then in folders of the same names."""
+    first, second = (
+        [name.casefold() for name in path.parts[len(root.parts) :]] for path in (a, b.with_suffix(""))
+    )
+    return part_of(first[:-1]) == part_of(second), len(set(first[:-1]) & set(second))
+
+
+def label_folders(folder: Path, listing: Listing) -> list[Path]:
+    """Where a folder's labels may be: in it, or in `labels` and the like next to `images`."""
+    found = [folder]
+    for n in [n for n, name in enumerate(folder.parts) if _IMAGE_FOLDER.fullmatch(name.casefold())][-1:]:
+        siblings = [
+            each
+            for each in listing.folders(Path(*folder.parts[:n]))
+            if _LABEL_FOLDER.fullmatch(each.name.casefold())
         ]
+        # This puts `labels` first, and DOTA's later version before its earlier.
+        siblings.sort(
+            key=lambda each: (each.name.casefold() in ("labels", "labeltxt"), each.name.casefold()),
+            reverse=True,
+        )
+        found += filter(None, (listing.find(each.joinpath(*folder.parts[n + 1 :])) for each in siblings))
+    return found
 
-    def read_yaml(self, path: Path) -> list[Entry]:
-        """A YOLO `data.yaml`."""
-        try:
-            # The base loader keeps every value as text, so a class named "no" does not become False.
-            data = yaml.load(read_bytes(path), yaml.BaseLoader)  # nosec B506
-        except yaml.YAMLError as error:
-            cause = " ".join(str(error).split())
-            raise RSDetectorError(f"{path} is not valid YAML ({cause}). Correct it; save as UTF-8.") from None
-        keys = {key.casefold(): value for key, value in data.items()} if isinstance(data, dict) else {}
-        classes = _yaml_classes(path, keys.get("names"))
-        train = self._yaml_images(path, keys, "train")
-        val = [image for key in VALIDATION_NAMES for image in self._yaml_images(path, keys, key)]
-        # Validating on the training images measures nothing, so such a list is not a validation set.
-        learned = set(train)
-        return [self._entry(image, classes, False) for image in train] + [
-            self._entry(image, classes, bool(train)) for image in val if image not in learned
+
+def pair_files(
+    images: Sequence[Path], others: Sequence[Path], root: Path, listing: Listing
+) -> dict[Path, list[Path]]:
+    """The files that may hold each image's labels, surest first. Masks and previews are left out.
+
+    Args:
+        images: The images of a data set.
+        others: Label files to try for images whose folder has none in the usual places.
+        root: The data set's folder.
+        listing: The job's listing of folders.
+    """
+    folders_of = cache(partial(label_folders, listing=listing))
+    pairs: dict[Path, list[Path]] = {}
+    taken: set[Path] = set()
+    for image in sorted(images, key=lambda image: _rank(image, root), reverse=True):
+        files = [
+            file for folder in folders_of(image.parent) for file in listing.with_stem(folder, image.stem)
         ]
+        files = [file for file in files if is_label_file(file) and file not in taken]
+        pairs[image] = sorted(files, key=lambda file: LABEL_SUFFIXES.index(file.suffix.lower()))
+        taken.update(files)
+    served = {image.parent for image, files in pairs.items() if files}
+    bare = [image for image in images if image.parent not in served]
+    pairs |= _pair_by_name(bare, [file for file in others if file not in taken], root)
+    return _without_side_images({image: pairs[image] for image in images}, root)
 
-    def notes(self) -> list[str]:
-        notes = []
-        if self._unlabelled:
-            notes.append(f"Images with no label file, which count as background: {self._unlabelled:,}.")
-        unused = [
-            path.name
-            for folder in sorted(self._searched)
-            for path in self.listing.children(folder)
-            if path.suffix.lower() in LABEL_SUFFIXES
-            and path not in self._used
-            and not path.name.lower().endswith((".aux.xml", *_CLASS_LISTS))
-        ]
-        if unused:
-            shown = ", ".join(unused[:_SHOWN_FILES]) + (", ..." if len(unused) > _SHOWN_FILES else "")
-            notes.append(f"Files that were not read as any image's labels: {len(unused):,} ({shown}).")
-        return notes
 
-    def _images(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-        if folder.resolve() in above:
-            return
-        for path in self.listing.children(folder):
-            if path.is_dir():
-                yield from self._images(path, (*above, folder.resolve()))
-            elif path.suffix.lower() in RASTER_SUFFIXES:
-                yield path
+def _pair_by_name(images: Sequence[Path], files: Sequence[Path], root: Path) -> dict[Path, list[Path]]:
+    namesakes, pairs = defaultdict(list), defaultdict(list)
+    for image in images:
+        namesakes[loose_stem(stem_of(image.name))].append(image)
+    for file in files:
+        if found := namesakes.get(loose_stem(name_key(file.stem))):
+            ranks = {
+                image: (_rank(image, root)[0], _closeness(image, file, root), _rank(image, root))
+                for image in found
+            }
+            best, *rest = sorted(ranks, key=lambda image: ranks[image], reverse=True)
+            if rest and ranks[best] == ranks[rest[0]]:
+                raise RSDetectorError(
+                    f"{file} may be the labels of {best} or of {rest[0]}. Put it beside its image."
+                )
+            parts = {part_of(path.parts[len(root.parts) : -1]) for path in (best, file)}
+            if len(parts - {None}) < 2:
+                pairs[best].append(file)
 
-    def _yaml_images(self, path: Path, keys: dict[str, Any], key: str) -> list[Path]:
-        value = keys.get(key) or []
-        here = path.absolute().parent
-        roots = [here / _posix(keys.get("path", "")), here]
-        images: list[Path] = []
-        for item in value if isinstance(value, list) else [value]:
-            if item in ("null", "~"):
-                continue
-            found = self._first([root / part for root in roots for part in _readings(item)])
-            if found is None:
-                raise RSDetectorError(f"{path} gives {key}: {item}, which does not exist. Correct the path.")
-            if found.is_dir():
-                images += self._images(found)
-                continue
-            for line in filter(None, map(str.strip, read_text(found).splitlines())):
-                image = self._first([folder / _posix(line) for folder in (found.parent, *roots)])
+    def sureness(file: Path) -> tuple[bool, bool, int, str]:
+        folders = [name.casefold() for name in file.parts[len(root.parts) : -1]]
+        is_horizontal_copy = any("hbb" in name or "task2" in name for name in folders)  # DOTA has both.
+        version = next((name for name in folders if name.startswith("labeltxt")), "")
+        is_labels = any(map(_LABEL_FOLDER.fullmatch, folders))
+        return is_labels, not is_horizontal_copy, -LABEL_SUFFIXES.index(file.suffix.lower()), version
+
+    for image, found in pairs.items():
+        found.sort(key=sureness, reverse=True)
+        if len(found) > 1 and sureness(found[0]) == sureness(found[1]):
+            raise RSDetectorError(
+                f"Both {found[0]} and {found[1]} may be the labels of {image}. Move one away."
+            )
+    return pairs
+
+
+def _without_side_images(pairs: dict[Path, list[Path]], root: Path) -> dict[Path, list[Path]]:
+    """A mask or a preview shows objects that it has no labels for, so it must not count as background."""
+
+    def identity(image: Path) -> tuple[str | None, str]:
+        return part_of(image.parts[len(root.parts) : -1]), loose_stem(stem_of(image.name))
+
+    labelled = {identity(image) for image, files in pairs.items() if files}
+    labelled |= {(None, stem) for _, stem in labelled}
+    known = set(map(identity, pairs))
+    twins = set()
+    for image in (image for image, files in pairs.items() if not files):
+        part, stem = identity(image)
+        original = _SIDE_ENDING.sub("", stem)
+        if (part, stem) in labelled or (original != stem and (part, original) in known):
+            twins.add(image)
+    with_labels = {image.parent for image, files in pairs.items() if files}
+    side = {image.parent for image in pairs if image in twins or not _rank(image, root)[0]} - with_labels
+    return {
+        image: files
+        for image, files in pairs.items()
+        if not with_labels or (image not in twins and image.parent not in side)
+    }
+
+
+def find_images(
+    names: Sequence[str], label_file: Path, root: Path | None, listing: Listing
+) -> dict[str, Path]:
+    """The file for each image name in a label file. A name that matches none is left out.
+
+    Args:
+        names: As the label file has them.
+        label_file: Its absolute path.
+        root: The data set's folder; None if the label file itself was given.
+        listing: The job's listing of folders.
+    """
+    here, subset = label_file.parent, label_file.stem.rpartition("_")[2]
+    usual = [base / sub for base in (here, here.parent) for sub in ("", "images", subset, f"images/{subset}")]
+    usual = list(filter(None, map(listing.find, dict.fromkeys(usual))))
+    found = {}
+    for name in filter(is_image_name, names):
+        paths = (listing.find(folder / name.strip().replace("\\", "/")) for folder in usual)
+        if path := next(filter(None, paths), None):
+            found[name] = path
+    if len(found) == len(names):
+        return found
+    top = root or data_root(label_file)
+    taken = set(found.values())
+    files = [*listing.walk(top), *(file for folder in usual for file in listing.files(folder))]
+    images = [str(file) for file in files if is_image_name(file.name) and file not in taken]
+
+    def rank(image: str) -> tuple[object, ...]:
+        is_imagery, by_suffix = _rank(Path(image), top)
+        return (
+            is_imagery,
+            _closeness(Path(image), label_file, top),
+            Path(image).is_relative_to(top),
+            by_suffix,
+        )
+
+    matched = match_names([name for name in names if name not in found], images, label_file, rank)
+    return found | {name: Path(image) for name, image in matched.items()}
+
+
+def data_root(label_file: Path) -> Path:
+    """The folder of the data set that a label file describes."""
+    return (
+        label_file.parent.parent
+        if _LABEL_FOLDER.fullmatch(label_file.parent.name.casefold())
+        else label_file.parent
+    )
+
+
+def described_images(path: Path, description: Description, key: str, listing: Listing) -> list[Path]:
+    """The images under one key of the `data.yaml` at the absolute `path`.
+
+    Raises:
+        RSDetectorError: If a folder, a list or an image that it names cannot be found.
+    """
+    here = path.parent
+    roots = list(dict.fromkeys([here / description.root.replace("\\", "/"), here]))
+    images = []
+    for item in description.parts.get(key, ()):
+        found = _locate(item, roots, listing) or _locate(f"{description.root}/{item}", [here], listing)
+        if found is None:
+            raise RSDetectorError(f"{path} gives {key}: {item}, which does not exist. Correct the path.")
+        if found.is_dir():
+            images += [file for file in listing.walk(found) if is_image_name(file.name)]
+        elif is_image_name(found.name):
+            images.append(found)
+        else:
+            lines = list(filter(None, map(str.strip, read_text(found).splitlines())))
+            located = {line: _locate(line, [found.parent, *roots], listing) for line in lines}
+            if missing := [line for line in lines if located[line] is None]:
+                located |= find_images(missing, found, here, listing)
+            for line, image in located.items():
                 if image is None:
                     raise RSDetectorError(f"{found} lists {line}, which does not exist. Correct the list.")
                 images.append(image)
-        return images
-
-    def _first(self, paths: Sequence[Path]) -> Path | None:
-        found = (self.listing.find(Path(os.path.normpath(path))) for path in paths)
-        return next(filter(None, found), None)
-
-    def _label_folders(self, image: Path) -> list[Path]:
-        # Links are kept where possible, since the labels may lie beside the link and not beside its target.
-        parts = (image.parent.resolve() if ".." in image.parts else image.absolute().parent).parts
-        folders = [Path(*parts)]
-        places = [n for n, part in enumerate(parts) if part.casefold() in _IMAGE_FOLDERS]
-        for n in places[-1:]:
-            folders += [Path(*parts[:n], name, *parts[n + 1 :]) for name in _LABEL_FOLDERS]
-        return list(filter(None, map(self.listing.find, folders)))
-
-    def _entry(self, image: Path, classes: Sequence[str], is_validation: bool) -> Entry:
-        folders = self._label_folders(image)
-        self._searched.update(folders)
-        surface = open_surface(str(image), crs=self.crs)
-        file = self._first([folder / (image.stem + end) for end in LABEL_SUFFIXES for folder in folders])
-        area_names = [f"{image.stem}{joint}area{end}" for joint in "._" for end in VECTOR_SUFFIXES]
-        area_file = self._first([folder / name for folder in folders for name in area_names])
-        self._used.update(filter(None, (file, area_file)))
-        if file is None:
-            self._unlabelled += 1
-            labels = RawLabels.of(image, [])
-        else:
-            if file.suffix.lower() in PIXEL_SUFFIXES:
-                classes = classes or class_list(file, self.listing)
-            labels = open_labels(str(file), self.class_field, classes)(surface)
-        area = None if area_file is None else area_px(read_area(str(area_file)), surface)
-        return Entry(surface, labels, area, is_validation)
+    return images
 
 
-def class_list(label_file: Path, listing: Listing) -> list[str]:
-    """The names in the `classes.txt` that labelling tools leave beside YOLO files, or a folder or two up."""
-    for folder in label_file.absolute().parents[:3]:
-        for name in _CLASS_LISTS:
-            if found := listing.find(folder / name):
-                return [line.strip() for line in read_text(found).splitlines() if line.strip()]
-    return []
-
-
-def _posix(text: Any) -> str:
-    return PureWindowsPath(str(text).strip()).as_posix()
-
-
-def _readings(item: Any) -> list[str]:
-    """Some exporters write ../train/images for a folder that lies beside the file."""
-    return [_posix(item), _posix(item).removeprefix("../")]
-
-
-def _yaml_classes(path: Path, names: Any) -> list[str]:
-    if isinstance(names, dict) and set(names) == {str(n) for n in range(len(names))}:
-        names = [names[str(n)] for n in range(len(names))]
-    if not isinstance(names, list) or not names or not all(isinstance(name, str) for name in names):
-        raise RSDetectorError(
-            f"{path} has no usable `names`. List the classes in it, numbered from 0 with no gaps, as in "
-            "`names: [car, ship]`."
-        )
-    return names
+def _locate(written: str, roots: Sequence[Path], listing: Listing) -> Path | None:
+    """A path as it is written or else, as one from another machine needs, its longest ending that exists."""
+    parts = parts_of(written)
+    # An ending without its "train" or "val" would be the other part's folder.
+    last = max(
+        (n for n, name in enumerate(parts) if n >= len(parts) - 3 and name.isalpha() and part_of([name])),
+        default=len(parts) - 1,
+    )
+    for ending in (written.replace("\\", "/"), *("/".join(parts[n:]) for n in range(last + 1))):
+        for root in roots:
+            if found := listing.find(Path(os.path.normpath(root / ending))):
+                return found
+    return None

@@ -1,7 +1,7 @@
-"""Infers which ground was labelled from where the labels are.
+"""Infers which area was labelled from where the labels are.
 
-People label a patch and leave the rest. The patch is taken to be the ground between labels that are
-neighbours, with a margin; everything else may hold unlabelled objects, and must not teach.
+People label a patch and leave the rest. The patch is taken to be the area between labels that are
+neighbours, with a margin; everything else may hold unlabelled objects, and must not be used for training.
 """
 
 from dataclasses import replace
@@ -37,16 +37,16 @@ def object_size_px(shapes: Shapes) -> float:
 
 
 def infer_area(shapes: Shapes) -> shapely.Geometry:
-    """The ground that `shapes` show to be labelled, in their own coordinates."""
+    """The area that `shapes` show to be labelled, in their own coordinates."""
     if not len(shapes):
         return shapely.MultiPolygon()
     centres, size = centres_of(shapes), object_size_px(shapes)
-    between = _ground_between(centres, size)
+    between = _area_between(centres, size)
     shapely.prepare(between)
     boxes = shapely.envelope(shapes)
     rim = boxes[~shapely.contains_properly(between, boxes)]
 
-    # Where labels stand well apart so do objects, and the ground around each can be trusted further.
+    # Where labels stand well apart so do objects, and the area around each can be trusted further.
     gaps = neighbour_distances(centres) - size
     margin = np.clip(np.median(gaps) / 2 if len(gaps) else 0, size / 4, _MAX_MARGIN_SIZES * size)
     if not shapely.area(shapes).any():
@@ -63,7 +63,7 @@ def _without_clearings(patch: shapely.Polygon) -> shapely.Polygon:
     return shapely.Polygon(patch.exterior, [r for r in patch.interiors if shapely.Polygon(r).area > largest])
 
 
-def _ground_between(centres: Floats, size: float) -> shapely.Geometry:
+def _area_between(centres: Floats, size: float) -> shapely.Geometry:
     """The triangles between neighbouring labels, without those that span an unusually long gap."""
     try:
         corners = centres[Delaunay(centres).simplices]
@@ -76,5 +76,6 @@ def _ground_between(centres: Floats, size: float) -> shapely.Geometry:
 
 
 def with_inferred_area(scene: Scene) -> Scene:
+    """The scene, with the area that its labels cover."""
     area = shapely.intersection(infer_area(scene.shapes), scene.frame)
     return replace(scene, area=area, area_is_inferred=True)

@@ -1,6 +1,6 @@
 """The two ways to give labels: rasters paired with label files, or a whole data set."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -14,13 +14,12 @@ from backend.geo.vectors import area_px, read_area
 from backend.geometry.kinds import GEOMETRIES
 from backend.geometry.types import GeometryName
 from backend.labels.assembly import Entry, assemble
-from backend.labels.folders import VALIDATION_NAMES, FolderReader, class_list
-from backend.labels.formats.coco import read_coco
+from backend.labels.data_sets import DataSetReader
 from backend.labels.inferred_area import with_inferred_area
-from backend.labels.label_files import open_labels
-from backend.labels.listing import Listing
+from backend.labels.label_files import LabelReader
 from backend.labels.options import LabelOptions
-from backend.labels.scene import Dropped, LabelSet
+from backend.labels.raw import Reading
+from backend.labels.scene import LabelSet
 
 Source = str | Path
 
@@ -37,10 +36,10 @@ def load_labels(options: LabelOptions, infer_area: bool = True) -> LabelSet:
         RSDetectorError: If the options contradict each other, or no label can be used.
     """
     options.check()
-    common = (options.class_field, options.crs, options.geometry)
     if options.data is not None:
-        return load_data(options.data, *common, options.areas[0] if options.areas else None)
-    return load_pairs(options.images, options.labels, options.areas, *common, infer_area)
+        return _load_data_set(Path(options.data), options)
+    labelset = _load_pairs(options)
+    return _with_inferred_areas(labelset) if infer_area else labelset
 
 
 def load_pairs(
@@ -52,46 +51,8 @@ def load_pairs(
     geometry: GeometryName | None = None,
     infer_area: bool = True,
 ) -> LabelSet:
-    """Each image with its label file and its area; one label file or one area may serve all the images.
-
-    `crs` overrides the rasters' own. `geometry` overrides the one that the labels suggest. An image with no
-    area gets the ground that its labels cover, unless `infer_area` is false.
-    """
-    LabelOptions(images, labels, areas).check()
-    areas = areas or [None]
-    listing = Listing()
-    area_layer = cache(read_area)
-    label_file = cache(
-        lambda spec: open_labels(
-            spec, class_field, class_list(Path(spec), listing) if spec.lower().endswith(".txt") else ()
-        )
-    )
-    entries = []
-    for n, image in enumerate(images):
-        surface = open_surface(str(image), crs=crs)
-        area_spec = areas[n % len(areas)]
-        area = None if area_spec is None else area_px(area_layer(str(area_spec)), surface)
-        entries.append(Entry(surface, label_file(str(labels[n % len(labels)]))(surface), area))
-    if not any(entry.area is None or entry.area.area > 0 for entry in entries):
-        raise RSDetectorError(f"The area {areas[0]} does not overlap {images[0]}. Check the CRS of both.")
-
-    for source, entry in _misplaced(entries).items():
-        raise RSDetectorError(
-            f"None of the {len(entry.labels.shapes):,} labels in {source} lies on {entry.surface.name}. "
-            "Check that they belong together and have the right CRS; give a CSV's as FILE|crs=EPSG:32617."
-        )
-
-    labelset = assemble(entries, geometry)
-    _refuse_empty(labelset, ", ".join(map(str, labels)))
-    if not infer_area:
-        return labelset
-    scenes = [scene if scene.area is not None else with_inferred_area(scene) for scene in labelset.scenes]
-    left_out = [f"{s.name} has no labels and no area, and is left out." for s in scenes if s.ground.is_empty]
-    return replace(
-        labelset,
-        scenes=tuple(scene for scene in scenes if not scene.ground.is_empty),
-        notes=(*labelset.notes, *left_out),
-    )
+    """`load_labels` for rasters with label files. One label file or one area may serve all the images."""
+    return load_labels(LabelOptions(images, labels, areas, None, class_field, crs, geometry), infer_area)
 
 
 def load_data(
@@ -101,57 +62,78 @@ def load_data(
     geometry: GeometryName | None = None,
     area: Source | None = None,
 ) -> LabelSet:
-    """A COCO JSON, a YOLO `data.yaml`, or a folder of images and label files.
+    """`load_labels` for a data set. Its images count as fully labelled, within any area."""
+    return load_labels(LabelOptions((), (), [area] if area else (), path, class_field, crs, geometry))
 
-    Its images count as fully labelled, apart from what an area file beside one, or `area`, leaves out.
-    """
-    path, listing = Path(path), Listing()
-    if not path.exists():
-        raise RSDetectorError(f"{path} does not exist. Check the path.")
-    reader = FolderReader(listing, class_field, crs)
-    entries: list[Entry] = []
-    dropped: list[Dropped] = []
-    for file, is_validation in _descriptions(path, listing):
-        if file.is_dir():
-            entries += reader.read_folder(file)
-        elif file.suffix.lower() in (".yaml", ".yml"):
-            entries += reader.read_yaml(file)
-        elif file.suffix.lower() == ".json":
-            found, orphans = read_coco(
-                file, listing, crs, outlines=geometry is not None and GEOMETRIES[geometry].has_angle
-            )
-            entries += [replace(entry, is_validation=is_validation) for entry in found]
-            dropped += orphans
-        else:
-            raise RSDetectorError(
-                f"{path} is not a data set. Give a COCO JSON, a YOLO data.yaml or a folder; for one raster "
-                "use --image and --labels."
-            )
+
+def _reading(options: LabelOptions) -> Reading:
+    return Reading(options.class_field, GEOMETRIES[options.geometry].has_angle if options.geometry else None)
+
+
+def _load_pairs(options: LabelOptions) -> LabelSet:
+    surfaces = [open_surface(str(image), options.crs, options.pixel_size) for image in options.images]
+    specs = [str(options.labels[n % len(options.labels)]) for n in range(len(surfaces))]
+    served = defaultdict(list)
+    for n, spec in enumerate(specs):
+        served[spec].append(n)
+    found = LabelReader(_reading(options)).read_for(
+        [(spec, [surfaces[n] for n in group]) for spec, group in served.items()]
+    )
+    labels = {
+        n: own
+        for group, each in zip(served.values(), found, strict=True)
+        for n, own in zip(group, each, strict=True)
+    }
+    areas, area_layer = options.areas or [None], cache(read_area)
+    entries = []
+    for n, surface in enumerate(surfaces):
+        area = areas[n % len(areas)]
+        entries.append(
+            Entry(surface, labels[n], None if area is None else area_px(area_layer(str(area)), surface))
+        )
+    if not any(entry.area is None or entry.area.area > 0 for entry in entries):
+        raise RSDetectorError(
+            f"The area {areas[0]} does not overlap {options.images[0]}. Check the CRS of both."
+        )
+    for source, entry in _misplaced(entries).items():
+        raise RSDetectorError(
+            f"None of the {len(entry.labels.shapes):,} labels in {source} lies on {entry.surface.name}. "
+            "Check that they belong together and have the right CRS; give a table's as FILE|crs=EPSG:32617."
+        )
+    labelset = assemble(entries, options.geometry)
+    _refuse_empty(labelset, ", ".join(list(served)[:3]))
+    return labelset
+
+
+def _with_inferred_areas(labelset: LabelSet) -> LabelSet:
+    scenes = [scene if scene.area is not None else with_inferred_area(scene) for scene in labelset.scenes]
+    left_out = [
+        f"{s.name} has no labels and no area, and is left out." for s in scenes if s.labelled_area.is_empty
+    ]
+    kept = tuple(scene for scene in scenes if not scene.labelled_area.is_empty)
+    return replace(labelset, scenes=kept, notes=(*labelset.notes, *left_out))
+
+
+def _load_data_set(path: Path, options: LabelOptions) -> LabelSet:
+    reader = DataSetReader(
+        _reading(options), lambda image: open_surface(image, options.crs, options.pixel_size)
+    )
+    entries = reader.read(path)
+    if reader.faults and not any(len(entry.labels.shapes) for entry in entries):
+        raise RSDetectorError(
+            f"No label in {path} fits its image. {reader.faults[0]} Use the images that were labelled."
+        )
     if not entries:
         raise RSDetectorError(f"{path} holds no images. Give the folder or file that lists them.")
-    if area is not None:
+    for area in filter(None, options.areas):
         layer = read_area(str(area))
         entries = [_cut(entry, area_px(layer, entry.surface)) for entry in entries]
     misplaced = _misplaced(entries)
     entries = [_cut(e, shapely.Polygon()) if e.labels.source in misplaced else e for e in entries]
     notes = [f"{e.surface.name} is left out: none of its labels lies on it." for e in misplaced.values()]
-    labelset = assemble(entries, geometry, reader.notes() + notes)
-    labelset = replace(labelset, dropped=(*dropped, *labelset.dropped))
+    labelset = assemble(entries, options.geometry, reader.notes + reader.faults + notes)
     _refuse_empty(labelset, str(path))
     return labelset
-
-
-def _descriptions(path: Path, listing: Listing) -> list[tuple[Path, bool]]:
-    """A folder stands for the file in it that describes it. Each comes with whether it is for validation."""
-    if path.is_dir():
-        for name in ("data.yaml", "data.yml", "dataset.yaml", "annotations.json", "_annotations.coco.json"):
-            if found := listing.find(path / name):
-                return [(found, False)]
-        for pattern in ("{}.json", "{}/_annotations.coco.json"):
-            if train := listing.find(path / pattern.format("train")):
-                held_out = (listing.find(path / pattern.format(name)) for name in VALIDATION_NAMES)
-                return [(train, False), *((file, True) for file in held_out if file)]
-    return [(path, False)]
 
 
 def _cut(entry: Entry, area: shapely.Geometry) -> Entry:
@@ -159,7 +141,7 @@ def _cut(entry: Entry, area: shapely.Geometry) -> Entry:
 
 
 def _misplaced(entries: Sequence[Entry]) -> dict[str, Entry]:
-    """The label files that wholly miss their rasters, and would teach those as background."""
+    """The label files that wholly miss their rasters, whose objects would then count as background."""
     missing: dict[str, Entry] = {}
     landing: set[str] = set()
     for entry in entries:
@@ -176,9 +158,9 @@ def _refuse_empty(labelset: LabelSet, source: str) -> None:
     if any(len(scene.shapes) for scene in labelset.all_scenes):
         return
     if not labelset.dropped:
+        rejected = any(len(scene.counter_examples) for scene in labelset.all_scenes)
         raise RSDetectorError(
-            f"{source} holds no labels. Label some objects. In a folder, each image needs a label file of "
-            "the same name; for one layer that covers many images, use --image and --labels."
+            f"{source} holds no labels{' but rejected ones' * rejected}. Label some objects."
         )
     reasons = Counter(label.reason for label in labelset.dropped)
     account = "; ".join(f"{count:,}: {reason}" for reason, count in reasons.most_common())

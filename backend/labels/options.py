@@ -24,6 +24,8 @@ class LabelOptions:
     """Takes the place of the rasters' own CRS."""
     geometry: GeometryName | None = None
     """Takes the place of the geometry that the labels suggest."""
+    pixel_size: float | None = None
+    """In metres, for rasters that have no CRS."""
 
     @classmethod
     def of(cls, options: Any) -> Self:
@@ -38,6 +40,9 @@ class LabelOptions:
 
     def check(self) -> None:
         """Raise `RSDetectorError` if the options contradict each other. Reads no file."""
+        from backend.geo.checks import check_scale_options  # GDAL is slow to import.
+
+        check_scale_options(pixel_size=self.pixel_size)
         if self.data is not None:
             if self.images or self.labels:
                 raise RSDetectorError(

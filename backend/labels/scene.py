@@ -1,4 +1,4 @@
-"""The one type that every label format becomes: a raster, its labels and the ground that they cover."""
+"""The one type that every label format becomes: a raster, its labels and the area that they cover."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,10 +15,12 @@ from backend.labels.names import class_indexes
 
 
 def shape_array(shapes: Iterable[shapely.Geometry | None]) -> Shapes:
+    """An array of shapes, which NumPy would otherwise try to unpack."""
     return np.fromiter(shapes, dtype=object)
 
 
 def is_point(shapes: Shapes) -> Bools:
+    """Which shapes are single points."""
     return shapely.get_type_id(shapes) == shapely.GeometryType.POINT
 
 
@@ -29,6 +31,7 @@ def centres_of(shapes: Shapes) -> Floats:
 
 
 def scaled(shapes: Shapes, scale: tuple[float, float]) -> Shapes:
+    """Shapes with their x and y multiplied by `scale`."""
     return shapely.transform(shapes, lambda xy: xy * scale)
 
 
@@ -45,7 +48,7 @@ class Scene:
     difficult: Bools
     """Shapes marked as difficult, or as a crowd. Scoring neither asks for them nor counts them as false."""
     area: shapely.Geometry | None = None
-    """The fully labelled ground; None for the whole raster. A shape belongs to it if its centre does, but
+    """The fully labelled area; None for the whole raster. A shape belongs to it if its centre does, but
     shapes that only reach into it are kept too."""
     area_is_inferred: bool = False
     counter_examples: Shapes = field(default_factory=lambda: shape_array([]))
@@ -53,12 +56,15 @@ class Scene:
 
     @property
     def frame(self) -> shapely.Polygon:
+        """The whole raster."""
         return shapely.box(0, 0, self.surface.width, self.surface.height)
 
     @property
-    def ground(self) -> shapely.Geometry:
+    def labelled_area(self) -> shapely.Geometry:
         """The area, or the whole raster."""
         return self.frame if self.area is None else self.area
+
+    ground = labelled_area
 
     @property
     def square_scale(self) -> tuple[float, float]:
@@ -67,7 +73,7 @@ class Scene:
         return (1.0, 1.0 if size is None else size[1] / size[0])
 
     def inside(self) -> Bools:
-        """Which shapes have their centre on the labelled ground."""
+        """Which shapes have their centre in the labelled area."""
         if self.area is None:
             return np.ones(len(self.shapes), bool)
         shapely.prepare(self.area)
@@ -78,15 +84,16 @@ class Scene:
         return np.sqrt(shapely.area(self.shapes))
 
     def select(self, keep: Bools) -> Self:
+        """This scene with only the labels of a mask."""
         names = tuple(name for name, kept in zip(self.names, keep, strict=True) if kept)
         return replace(self, shapes=self.shapes[keep], names=names, difficult=self.difficult[keep])
 
     def within(self, area: shapely.Geometry) -> Self:
-        """This scene with its labelled ground cut down to `area`."""
-        parts = shapely.get_parts(shapely.intersection(self.ground, area))
-        ground = shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
-        shapely.prepare(ground)
-        return replace(self.select(shapely.intersects(ground, self.shapes)), area=ground)
+        """This scene with its labelled area cut down to `area`."""
+        parts = shapely.get_parts(shapely.intersection(self.labelled_area, area))
+        kept = shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
+        shapely.prepare(kept)
+        return replace(self.select(shapely.intersects(kept, self.shapes)), area=kept)
 
     def objects(
         self, geometry: GeometryName, classes: Sequence[str], scale: tuple[float, float] = (1.0, 1.0)
@@ -102,11 +109,11 @@ class Scene:
 
 @dataclass(frozen=True)
 class Dropped:
-    """A label that is not used. `place` finds it in the file `source`, as in "line 12"."""
+    """A label that is not used. `position` finds it in the file `source`, as in "line 12"."""
 
     reason: str
     source: str
-    place: str
+    position: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +136,7 @@ class LabelSet:
 
     @property
     def all_scenes(self) -> tuple[Scene, ...]:
+        """The training scenes, then the validation scenes."""
         return self.scenes + self.validation
 
     @property

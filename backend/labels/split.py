@@ -1,8 +1,8 @@
-"""Sets ground aside for validation, before any tile is cut.
+"""Sets an area aside for validation, before any tile is cut.
 
-Many scenes are split by scene, and a few by square blocks of ground. Both are taken in the order of a hash
+Many scenes are split by scene, and a few by square blocks. Both are taken in the order of a hash
 of their position, so the same data gives the same split whatever its order, CRS or seed. A model's card
-keeps the record of what it learned, and no later fine-tune validates there.
+keeps the record of where it was trained, and no later fine-tune validates there.
 """
 
 import math
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from backend.labels.earth_grid import Block, BlockGrid, LearnedGround, digest
+from backend.labels.earth_grid import Block, BlockGrid, TrainingRecord, digest
 from backend.labels.inferred_area import object_size_px
 from backend.labels.scene import Scene, centres_of
 
@@ -31,49 +31,49 @@ _CRAMPED_LEVELS = 2
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """Scenes for training and for validation, whose areas do not overlap."""
+
     train: tuple[Scene, ...]
     validation: tuple[Scene, ...]
-    """Empty if no ground can be spared, or the parent model has learned it all."""
+    """Empty if no area can be spared, or the base model was trained on all of it."""
     record: dict[str, Any]
-    """JSON for the new model's card, to be handed back as `parent` when that model is fine-tuned."""
+    """JSON for the new model's card, to be handed back as `base_record` when that model is fine-tuned."""
     text: str
     """A sentence on what was set aside."""
 
 
 def split_scenes(
     scenes: Sequence[Scene],
-    parent: Any = None,
+    base_record: Any = None,
     validation: Sequence[Scene] = (),
     share: float = VALIDATION_SHARE,
 ) -> Split:
-    """Hold out about `share` of the labels. `parent` is the `record` of the model that training starts from.
+    """Hold out about `share` of the labels. `base_record` is the `record` of the base model.
 
-    Scenes given as `validation` are used as they are, and all of `scenes` then teach.
+    Scenes given as `validation` are used as they are, and all of `scenes` are then used for training.
     """
-    learned = LearnedGround.from_record(parent)
+    history = TrainingRecord.from_record(base_record)
     grids = [BlockGrid(scene) for scene in scenes]
     total = sum(int(scene.inside().sum()) for scene in scenes)
     target = min(share * total, MAX_VALIDATION_LABELS)
     if validation:
-        record = learned.with_scenes(grids, [BlockGrid(scene) for scene in validation]).record()
+        record = history.with_scenes(grids, [BlockGrid(scene) for scene in validation]).record()
         return Split(
             tuple(scenes), tuple(validation), record, f"Validating on {_count(validation, 'scene')}."
         )
-    by_scene = _by_scene(grids, learned, target) if _are_many_and_apart(grids) else None
-    if split := by_scene or _by_block(grids, learned, target):
+    by_scene = _by_scene(grids, history, target) if _are_many_and_apart(grids) else None
+    if split := by_scene or _by_block(grids, history, target):
         return split
-    cause = (
-        "the starting model has already learned this ground" if learned.whole else "there are too few labels"
-    )
-    text = f"No ground can be held out for validation: {cause}. Label another patch to get honest figures."
-    return Split(tuple(scenes), (), learned.with_scenes(grids, []).record(), text)
+    cause = "the base model was already trained here" if history.whole else "there are too few labels"
+    text = f"No area can be held out for validation: {cause}. Label another patch to get reliable figures."
+    return Split(tuple(scenes), (), history.with_scenes(grids, []).record(), text)
 
 
 def _are_many_and_apart(grids: Sequence[BlockGrid]) -> bool:
     """Scenes that overlap, as chips cut with a stride do, would leak into each other."""
     if sum(len(grid.scene.shapes) > 0 for grid in grids) < _MIN_SCENES:
         return False
-    footprints = [grid.ground for grid in grids if grid.is_on_earth]
+    footprints = [grid.area for grid in grids if grid.is_on_earth]
     return not footprints or shapely.union_all(footprints).area > 0.95 * shapely.area(footprints).sum()
 
 
@@ -83,7 +83,7 @@ def _count(scenes: Sequence[Scene], unit: str, units: int | None = None) -> str:
 
 
 def _choose(units: dict[Any, Counter[str]], everything: Counter[str], target: float) -> tuple[set[Any], int]:
-    """Take units in hash order up to `target` labels, leaving each class half of its labels to learn from."""
+    """Take units in hash order up to `target` labels, leaving each class half of its labels for training."""
     chosen: set[Any] = set()
     taken: Counter[str] = Counter()
     for unit in sorted(units, key=digest):
@@ -100,12 +100,12 @@ def _class_counts(scene: Scene) -> Counter[str]:
     return Counter(name for name, inside in zip(scene.names, scene.inside(), strict=True) if inside)
 
 
-def _by_scene(grids: Sequence[BlockGrid], learned: LearnedGround, target: float) -> Split | None:
+def _by_scene(grids: Sequence[BlockGrid], history: TrainingRecord, target: float) -> Split | None:
     units: dict[str, Counter[str]] = defaultdict(Counter)
     for grid in grids:
         units[grid.scene_key] += _class_counts(grid.scene)
     everything = sum(units.values(), Counter[str]())
-    seen = {grid.scene_key for grid in grids if learned.has_scene(grid)}
+    seen = {grid.scene_key for grid in grids if history.has_scene(grid)}
     chosen, count = _choose({key: units[key] for key in units.keys() - seen}, everything, target)
     if count < target / 2:
         return None
@@ -114,16 +114,16 @@ def _by_scene(grids: Sequence[BlockGrid], learned: LearnedGround, target: float)
     validation = tuple(grid.scene for grid in held)
     text = f"Held out {_count(validation, 'scene')} for validation."
     return Split(
-        tuple(grid.scene for grid in train), validation, learned.with_scenes(train, held).record(), text
+        tuple(grid.scene for grid in train), validation, history.with_scenes(train, held).record(), text
     )
 
 
-def _by_block(grids: Sequence[BlockGrid], learned: LearnedGround, target: float) -> Split | None:
-    """Use blocks as large as give enough of them; smaller if labels crowd, or the parent's were smaller."""
+def _by_block(grids: Sequence[BlockGrid], history: TrainingRecord, target: float) -> Split | None:
+    """Use blocks as large as give enough of them; smaller if labels crowd, or the base model's were."""
     sizes = [object_size_px(g.scene.shapes) * g.units_per_px for g in grids if len(g.scene.shapes)]
     if not sizes or not target:
         return None
-    area = sum(grid.scene.ground.area * grid.units_per_px**2 for grid in grids)
+    area = sum(grid.scene.labelled_area.area * grid.units_per_px**2 for grid in grids)
     block_area = area * target / sum(len(grid.scene.shapes) for grid in grids) / _MIN_HELD_BLOCKS
     roomy = math.ceil(math.log2(_MIN_BLOCK_SIZES * np.median(sizes)))
     first = max(math.floor(math.log2(block_area) / 2), roomy)
@@ -131,7 +131,7 @@ def _by_block(grids: Sequence[BlockGrid], learned: LearnedGround, target: float)
     best: tuple[int, int, set[Block]] = (0, first, set())
     for level in range(first, roomy - 1 - _CRAMPED_LEVELS, -1):
         units = _block_counts(grids, level)
-        unseen = {block: counts for block, counts in units.items() if not learned.has_block(block)}
+        unseen = {block: counts for block, counts in units.items() if not history.has_block(block)}
         chosen, count = _choose(unseen, sum(units.values(), Counter[str]()), target)
         if count > best[0]:
             best = (count, level, chosen)
@@ -141,19 +141,21 @@ def _by_block(grids: Sequence[BlockGrid], learned: LearnedGround, target: float)
     if not count:
         return None
 
-    train, validation, taught = [], [], []
+    train, validation, trained = [], [], []
     for grid in grids:
         blocks = grid.blocks(level)
-        taught += [block for block in blocks if block not in chosen]
+        trained += [block for block in blocks if block not in chosen]
         held = grid.outline([block for block in blocks if block in chosen])
         train.append(
             grid.scene if held.is_empty else grid.scene.within(shapely.difference(grid.scene.frame, held))
         )
         validation.append(grid.scene.within(held))
-    validation = [scene for scene in validation if scene.ground.area > 0]
-    text = f"Held out {_count(validation, 'block', len(chosen))} of ground for validation."
-    record = learned.with_blocks(taught).record()
-    return Split(tuple(scene for scene in train if scene.ground.area > 0), tuple(validation), record, text)
+    validation = [scene for scene in validation if scene.labelled_area.area > 0]
+    text = f"Held out {_count(validation, 'block', len(chosen))} for validation."
+    record = history.with_blocks(trained).record()
+    return Split(
+        tuple(scene for scene in train if scene.labelled_area.area > 0), tuple(validation), record, text
+    )
 
 
 def _block_counts(grids: Sequence[BlockGrid], level: int) -> dict[Block, Counter[str]]:

@@ -16,17 +16,15 @@ from backend.geometry.objects import Objects
 from backend.geometry.types import Bools, Floats, GeometryName, Ints, Shapes
 from backend.labels import cleaning
 from backend.labels.assembly import harmonise
-from backend.labels.formats.vector import LabelLayer
 from backend.labels.inferred_area import neighbour_distances
-from backend.labels.label_files import read_layer
+from backend.labels.label_files import read_detections
 from backend.labels.names import UNNAMED, align_classes, class_indexes, spellings
-from backend.labels.raw import number
+from backend.labels.raw import LabelFile, RawLabels
 from backend.labels.scene import Dropped, LabelSet, centres_of, is_point, scaled
 from backend.scoring.comparison import Comparison
 from backend.scoring.scenes import MatchDistance, compare_scene
 from backend.scoring.scores import Scores
 
-_SCORE_FIELDS = ("score", "confidence", "conf", "probability")
 _DEFAULT_RANGE_M = (0.5, 10.0)
 
 
@@ -34,25 +32,20 @@ _DEFAULT_RANGE_M = (0.5, 10.0)
 class Detections:
     """A layer's features, with a class and a score each."""
 
-    layer: LabelLayer
     scores: Floats
     names: list[str]
+    oriented: bool
+    """The file itself says that they are oriented boxes."""
 
     @classmethod
-    def read(cls, spec: str, class_field: str | None = None) -> "Detections":
-        layer = read_layer(spec, None, "detections")
-        own_names = layer.column(class_field) if class_field and not any(layer.names) else None
-        raw_names = own_names or layer.names
-        spelling = spellings(raw_names)
-        column = next(filter(None, map(layer.column, _SCORE_FIELDS)), [""] * len(raw_names))
-        try:
-            # An object that a person added in review has no score, and is certain.
-            scores = np.array([number(text) if text else 1.0 for text in column])
-        except ValueError:
-            raise RSDetectorError(
-                f"{spec} has scores that are not numbers. Correct or remove them."
-            ) from None
-        return cls(layer, scores, [spelling.get(name, UNNAMED) for name in raw_names])
+    def of(cls, spec: str, parts: Sequence[RawLabels]) -> "Detections":
+        """Join the rows that were read from `spec`, in order."""
+        scores = np.concatenate([part.scores for part in parts])
+        if np.isnan(scores).any():
+            raise RSDetectorError(f"{spec} has scores that are not numbers. Correct or remove them.")
+        names = [name for part in parts for name in part.names]
+        spelling = spellings(names)
+        return cls(scores, [spelling.get(name, UNNAMED) for name in names], any(p.oriented for p in parts))
 
     def kind(self, shapes: Shapes) -> Geometry | None:
         """What the detections are, given their shapes in square units; None if there are none."""
@@ -60,7 +53,7 @@ class Detections:
             return None
         if is_point(shapely.get_geometry(shapes, 0)).any():
             return POINT
-        return ORIENTED if self.layer.column("azimuth") or cleaning.are_oriented(shapes) else BOX
+        return ORIENTED if self.oriented or cleaning.are_oriented(shapes) else BOX
 
     def classes(self, labelled: Sequence[str]) -> tuple[tuple[str, ...], Ints]:
         """The classes to score, and each detection's place among them."""
@@ -74,7 +67,8 @@ def _is_placed(shapes: Shapes) -> Bools:
 
 
 def score_on_scenes(
-    detections: Detections,
+    spec: str,
+    class_field: str | None,
     labelset: LabelSet,
     geometry: GeometryName | None,
     threshold: float,
@@ -83,18 +77,15 @@ def score_on_scenes(
 ) -> Scores:
     """With the images at hand, only detections on them count, and sizes in pixels are known."""
     scenes = labelset.scenes_to_score
-    if len(scenes) > 1 and any(scene.surface.georef.crs is None for scene in scenes):
-        raise RSDetectorError(
-            f"{detections.layer.source} cannot be placed on several images that have no georeferencing. "
-            "Score one image at a time, or score the model itself with --model."
-        )
-    placed = []
-    for scene in scenes:
-        shapes = detections.layer.on(scene.surface).shapes
+    parts = read_detections(spec, [scene.surface for scene in scenes], class_field)
+    detections = Detections.of(spec, parts)
+    placed, first_row = [], 0
+    for scene, shapes in zip(scenes, (part.shapes for part in parts), strict=True):
         bounds = shapely.bounds(shapes)
         size = (scene.surface.width, scene.surface.height)
         rows = np.flatnonzero(_is_placed(shapes) & ((bounds[:, :2] < size) & (bounds[:, 2:] > 0)).all(axis=1))
-        placed.append((scene, rows, scaled(shapes[rows], scene.square_scale)))
+        placed.append((scene, first_row + rows, scaled(shapes[rows], scene.square_scale)))
+        first_row += len(shapes)
     everything = np.concatenate([shapes for *_, shapes in placed])
     kind = _common_kind(geometry, detections.kind(everything), labelset.kind)
     distance = None if kind.has_size else MatchDistance.choose(scenes, match_distance_m)
@@ -114,8 +105,8 @@ def _common_kind(requested: GeometryName | None, detected: Geometry | None, labe
 
 
 def score_on_map(
-    detections: Detections,
-    labels: LabelLayer,
+    found: LabelFile,
+    reference: LabelFile,
     area_spec: str | None,
     geometry: GeometryName | None,
     threshold: float,
@@ -123,19 +114,20 @@ def score_on_map(
     match_distance_m: float | None,
 ) -> tuple[Scores, tuple[Dropped, ...], list[str]]:
     """With no image, boxes are horizontal in the detections' CRS. Also returns dropped labels and notes."""
-    to_metres, in_metres = _metric_frame(detections.layer, labels)
+    detections, labels = Detections.of(found.labels.source, [found.labels]), reference.labels
+    to_metres, in_metres = _metric_frame(found.crs or reference.crs, labels, reference.crs)
     area = None
     if area_spec is not None:
         area_layer = read_area(area_spec)
         area = shapely.union_all(shapely.make_valid(to_metres(area_layer.shapes, area_layer.crs)))
-    state = cleaning.clean_shapes(labels.with_shapes(to_metres(labels.layer.shapes, labels.layer.crs)))
+    state = cleaning.clean_shapes(labels.with_shapes(to_metres(labels.shapes, reference.crs)))
     wanted = None if geometry is None or GEOMETRIES[geometry].has_size else geometry
     (state,), labelled, label_geometry, notes = harmonise([cleaning.keep_in_area(state, area)], wanted)
     if not len(state.shapes):
         where = "" if area is None else f" inside {area_spec}"
         raise RSDetectorError(f"{labels.source} has no usable labels{where}. Check the layer and its CRS.")
 
-    shapes = to_metres(detections.layer.layer.shapes, detections.layer.layer.crs)
+    shapes = to_metres(found.labels.shapes, found.crs)
     rows = _is_placed(shapes)
     kind = _common_kind(geometry, detections.kind(shapes[rows]), GEOMETRIES[label_geometry])
     classes, class_of = detections.classes(labelled)
@@ -152,17 +144,16 @@ def score_on_map(
 
 
 def _metric_frame(
-    detections: LabelLayer, labels: LabelLayer
+    crs: pyproj.CRS | None, labels: RawLabels, labels_crs: pyproj.CRS | None
 ) -> tuple[Callable[[Shapes, pyproj.CRS | None], Shapes], bool]:
-    """A move into the detections' CRS, scaled to metres at the labels; and whether there is a CRS."""
-    crs = detections.layer.crs or labels.layer.crs
+    """A move into `crs`, scaled to metres at the labels; and whether there is a CRS."""
     if crs is None:
         return (lambda shapes, _: shapes), False
 
     def to_map(shapes: Shapes, own: pyproj.CRS | None) -> Shapes:
         return shapely.transform(shapes, lambda xy: reproject(xy, own, crs))
 
-    shapes = to_map(labels.layer.shapes, labels.layer.crs)
+    shapes = to_map(labels.shapes, labels_crs)
     centres = centres_of(shapes[_is_placed(shapes)])
     if not len(centres):
         raise RSDetectorError(f"{labels.source} has no usable labels. Check the layer and its CRS.")

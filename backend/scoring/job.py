@@ -14,12 +14,12 @@ from backend.files import replacing
 from backend.geo.checks import check_scale_options, imagery_warnings
 from backend.geometry.types import GeometryName
 from backend.labels.check import check_labels, dropped_lines
-from backend.labels.label_files import PIXEL_SUFFIXES, read_layer
+from backend.labels.label_files import read_without_image
 from backend.labels.load import load_labels
 from backend.labels.options import LabelOptions
 from backend.labels.scene import LabelSet
 from backend.reporting import SILENT, Reporter
-from backend.scoring.detection_layer import Detections, score_on_map, score_on_scenes
+from backend.scoring.detection_layer import score_on_map, score_on_scenes
 from backend.scoring.output_files import check_figures_path, check_report_path
 from backend.scoring.scores import Scores
 from backend.scoring.summary import summarise
@@ -129,8 +129,7 @@ def _is_on_map(options: EvaluateOptions) -> bool:
     """Whether one layer is compared with another in map coordinates, which needs no image."""
     if options.detections is None or options.images or options.data is not None:
         return False
-    in_pixels = any(spec.lower().endswith(PIXEL_SUFFIXES) for spec in options.labels)
-    return len(options.labels) == 1 and len(options.areas) <= 1 and not in_pixels
+    return len(options.labels) == 1 and len(options.areas) <= 1
 
 
 def _load(options: EvaluateOptions, reporter: Reporter) -> LabelSet:
@@ -177,15 +176,15 @@ def _score_model(name: str, options: EvaluateOptions, reporter: Reporter) -> Sco
 
 
 def _score_layer(spec: str, options: EvaluateOptions, reporter: Reporter) -> Scores:
-    detections = Detections.read(spec, options.class_field)
     rules = (options.geometry, options.min_score or 0.0, options.iou, options.match_distance_m)
     if options.images or options.data:
-        scores = score_on_scenes(detections, _load(options, reporter), *rules)
+        scores = score_on_scenes(spec, options.class_field, _load(options, reporter), *rules)
     else:
-        labels = read_layer(options.labels[0], options.class_field)
+        labels = read_without_image(options.labels[0], options.class_field)
+        detections = read_without_image(spec, options.class_field, detections=True)
         area = options.areas[0] if options.areas else None
         scores, dropped, notes = score_on_map(detections, labels, area, *rules)
         reporter.info("\n".join([*notes, *dropped_lines(dropped)]))
-    if len(detections.scores) and not any(len(scene.candidates.labels) for scene in scores.comparisons):
+    if not any(len(scene.candidates.labels) for scene in scores.comparisons):
         reporter.warn(f"Nothing in {spec} is near any label. Check that both cover the same area and CRS.")
     return scores

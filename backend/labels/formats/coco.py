@@ -1,89 +1,106 @@
-"""A COCO JSON file of boxes or outlines."""
+"""COCO JSON with boxes or outlines, and the rotation that CVAT adds to it."""
 
 import json
-from collections import defaultdict
-from pathlib import Path, PureWindowsPath
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import shapely
 
 from backend.errors import RSDetectorError
-from backend.geo.surface import open_surface
-from backend.labels.assembly import Entry
-from backend.labels.listing import Listing
-from backend.labels.raw import Label, RawLabels, box, is_yes, number, polygon, read_bytes, size_notes
+from backend.geometry.kinds import GEOMETRIES, Geometry
+from backend.labels.formats.tiles import Tile, Writer
+from backend.labels.parsing import as_text, is_yes, numbers, write_lines
+from backend.labels.raw import Label, LabelFile, Reading, box, polygon, stated_size
 from backend.labels.scene import Dropped
 
-
-def read_coco(
-    path: Path, listing: Listing, crs: str | None, outlines: bool
-) -> tuple[list[Entry], list[Dropped]]:
-    """The images, and the annotations that belong to none. `outlines` prefers segmentations to boxes."""
-    try:
-        data = json.loads(read_bytes(path))
-    except (ValueError, RecursionError) as error:
-        raise RSDetectorError(f"{path} is not valid JSON ({error}). Export it again, as UTF-8.") from None
-    try:
-        names = {str(category["id"]): str(category["name"] or "") for category in data["categories"]}
-        images = {
-            str(image["id"]): (str(image["file_name"]), _stated_size(image)) for image in data["images"]
-        }
-        if len(images) < len(data["images"]):
-            raise RSDetectorError(f"Two images in {path} have the same id. Give each image its own.")
-        outlines = outlines or data.get("geometry") == "oriented"
-        labels, dropped = defaultdict(list), []
-        for n, item in enumerate(data["annotations"], 1):
-            place = f"annotation {item.get('id', n)}"
-            if str(item["image_id"]) not in images:
-                dropped.append(Dropped("its image is not listed", str(path), place))
-            elif str(item["category_id"]) not in names:
-                dropped.append(Dropped("its category is not listed", str(path), place))
-            else:
-                name, is_crowd = names[str(item["category_id"])], is_yes(str(item.get("iscrowd", 0)))
-                labels[str(item["image_id"])].append(Label(_shape(item, outlines), name, place, is_crowd))
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else "its structure differs"
-        raise RSDetectorError(
-            f"{path} is not a COCO file of images, annotations and categories: {cause}. Export it as COCO, "
-            "or give a vector layer with --image and --labels."
-        ) from None
-
-    entries = []
-    for image_id, (file_name, stated) in images.items():
-        surface = open_surface(str(_find_image(path, file_name, listing)), crs=crs)
-        source = Path(f"{path} ({file_name})")
-        notes = size_notes(source, stated, (surface.width, surface.height))
-        entries.append(
-            Entry(surface, RawLabels.of(source, labels[image_id], outlines, [*names.values()], notes))
-        )
-    return entries, dropped
+NAME = "COCO"
 
 
-def _stated_size(image: dict[str, Any]) -> tuple[float, float]:
-    return float(image.get("width") or 0), float(image.get("height") or 0)
+def recognises(data: Any) -> bool:
+    """Whether a JSON value is meant as COCO. A file of captions is not."""
+    if not isinstance(data, dict) or not {"images", "annotations"} <= data.keys():
+        return False
+    return "categories" in data or not any("caption" in item for item in data["annotations"][:1])
 
 
-def _shape(item: dict[str, Any], outlines: bool) -> shapely.Geometry | None:
-    rings = item.get("segmentation")
-    try:
-        if isinstance(rings, list) and rings and (outlines or not item.get("bbox")):
-            return shapely.convex_hull(polygon([value for ring in rings for value in ring]))
-        x, y, w, h = (number(str(value)) for value in item["bbox"])
-    except (KeyError, TypeError, ValueError):
-        return None
-    return box(x, y, x + w, y + h)
-
-
-def _find_image(path: Path, file_name: str, listing: Listing) -> Path:
-    """Tools put the images beside the file, in `images`, or in a folder named after the split."""
-    split, here = path.stem.rpartition("_")[2], path.absolute().parent
-    folders = [base / sub for base in (here, here.parent) for sub in ("", "images", split, f"images/{split}")]
-    name = PureWindowsPath(file_name)
-    for relative in (name.as_posix(), name.name):
-        for folder in folders:
-            if (found := listing.find(folder / relative)) and found.is_file():
-                return found
-    raise RSDetectorError(
-        f"{path} lists the image {file_name}, which is neither beside it nor in a folder named images or "
-        f"{split}. Put the image there, or remove it from the file."
+def read(path: Path, data: Any, reading: Reading) -> LabelFile:
+    """Read the parsed JSON. Segmentations give the shapes if oriented boxes are wanted or there is no box."""
+    names = {as_text(category["id"]): as_text(category["name"]) for category in data["categories"]}
+    files = {as_text(image["id"]): str(image["file_name"]) for image in data["images"]}
+    if len(files) < len(data["images"]):
+        raise RSDetectorError(f"Two images in {path} have the same id. Give each image its own.")
+    sizes = {str(i["file_name"]): stated_size(i.get("width"), i.get("height")) for i in data["images"]}
+    declared = GEOMETRIES.get(data.get("geometry"))
+    oriented = bool(reading.oriented or (declared and declared.has_angle))
+    labels, dropped = [], []
+    for n, item in enumerate(data["annotations"], 1):
+        position = f"annotation {as_text(item.get('id', n))}"
+        image, name = files.get(as_text(item["image_id"])), names.get(as_text(item["category_id"]))
+        if image is None or name is None:
+            dropped.append(
+                Dropped(f"its {'image' if image is None else 'category'} is not listed", str(path), position)
+            )
+            continue
+        attributes = item.get("attributes")
+        fields = {**item, **attributes} if isinstance(attributes, dict) else dict(item)
+        outline = _outline(item) if oriented or not item.get("bbox") else None
+        if outline is not None:
+            fields.pop("rotation", None)  # An outline is stored as it was drawn.
+        label = Label(outline or _box(item), name, position, is_yes(item.get("iscrowd")), image=image)
+        labels.append(label.with_attributes(fields))
+    return LabelFile.of_images(
+        path, labels, sizes, oriented=oriented, classes=[*names.values()], dropped=tuple(dropped)
     )
+
+
+def _outline(item: dict[str, Any]) -> shapely.Geometry | None:
+    rings = item.get("segmentation")
+    if not isinstance(rings, list) or not rings:
+        return None
+    values = [value for ring in rings for value in ring] if isinstance(rings[0], list) else rings
+    return shapely.convex_hull(polygon(numbers(values)))
+
+
+def _box(item: dict[str, Any]) -> shapely.Geometry | None:
+    values = numbers(item.get("bbox") or ())
+    if len(values) != 4:
+        return None
+    x, y, width, height = values
+    return box(x, y, x + width, y + height)
+
+
+def _write(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], kind: Geometry) -> None:
+    categories = [{"id": n, "name": name} for n, name in enumerate(classes, 1)]
+    for part in {tile.part for tile in tiles}:
+        images: list[dict[str, Any]] = []
+        annotations: list[dict[str, Any]] = []
+        for n, tile in enumerate((tile for tile in tiles if tile.part == part), 1):
+            images.append(
+                {"id": n, "file_name": WRITER.image_path(tile), "width": tile.width, "height": tile.height}
+            )
+            objects = tile.objects
+            bounds, corners = objects.bounds(), objects.corners()
+            bounds[:, 2:] -= bounds[:, :2]
+            for row in range(len(objects)):
+                annotations.append(
+                    {
+                        "id": len(annotations) + 1,
+                        "image_id": n,
+                        "category_id": int(objects.classes[row]) + 1,
+                        "bbox": bounds[row].round(2).tolist(),
+                        "segmentation": [corners[row].ravel().round(2).tolist()],
+                        "area": round(float(objects.areas[row]), 2),
+                        "iscrowd": int(tile.difficult[row]),
+                    }
+                )
+        data: dict[str, Any] = {
+            "info": {},
+            "geometry": kind.name,
+            "images": images,
+            "annotations": annotations,
+        }
+        write_lines(folder / f"{part}.json", [json.dumps({**data, "categories": categories})])
+
+
+WRITER = Writer("images/{part}", _write)

@@ -1,108 +1,139 @@
-"""Labels from a vector layer: its shapes in any CRS, and the field that holds their class."""
+"""Labels from a vector layer, and the meaning of the fields that layers and tables share."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-import shapely
 
 from backend.errors import RSDetectorError
-from backend.geo.georef import UNREFERENCED
-from backend.geo.surface import Surface
-from backend.geo.vectors import VectorLayer
+from backend.geo.vectors import KML_FOLDER, read_vector
+from backend.geometry.kinds import GEOMETRIES
 from backend.geometry.types import Bools, Shapes
-from backend.labels.raw import RawLabels, is_yes
+from backend.labels.parsing import as_text, is_yes, numbers
+from backend.labels.raw import SCORE_FIELDS, LabelFile, RawLabels, Reading, Space, is_rejected
+from backend.results.reading import result_layer, result_record
 
-_CLASS_FIELDS = ("class", "class_name", "classname", "class name", "category", "label")
+_CLASS_FIELDS = (
+    *("class", "classname", "category", "label", "categoryname", "labelname", "objectclass", "objecttype"),
+    *("classid", "classvalue", "categoryid", "labelid"),
+)
+_CLASS_WORDS = re.compile("class|label|categ|type|kind|species|genus|taxon|name|sym|code")
+_OTHER_FIELDS = re.compile(
+    "decision|status|difficult|model|source|altitudemode|tessellate|extrude|visibility|.*(image|file|path).*"
+)
+_MAX_LIKELY_CLASSES = 50
+_SHOWN_FIELDS = 5
 
 
-@dataclass(frozen=True, eq=False)
-class LabelLayer:
-    """A layer with one class name per feature."""
-
-    source: str
-    layer: VectorLayer
-    names: list[str]
-    places: list[str]
-    notes: tuple[str, ...] = ()
-
-    def column(self, name: str) -> list[str] | None:
-        """A field's values as text, or None if there is no such field."""
-        field = find_field(self.layer.fields, [name])
-        return None if field is None else _texts(self.layer.fields[field])
-
-    def with_shapes(self, shapes: Shapes, *notes: str) -> RawLabels:
-        """These labels, with the layer's shapes as moved into other coordinates."""
-        flags = self.column("difficult") or [""] * len(self.names)
-        difficult = np.array([is_yes(flag) for flag in flags], bool)
-        notes = (*self.notes, *notes)
-        return RawLabels(
-            self.source, shapes, self.names, self.places, difficult, self.rejected(), notes=notes
-        )
-
-    def _is(self, field: str, *values: str) -> Bools:
-        texts = self.column(field) or [""] * len(self.names)
-        return np.array([text.strip().casefold() in values for text in texts], bool)
-
-    def rejected(self) -> Bools:
-        """The rows that a person rejected."""
-        return self._is("decision", "rejected") | self._is("status", "rejected")
-
-    def superseded(self) -> Bools:
-        """The candidates of a result that its review put aside without rejecting them."""
-        return self._is("status", "replaced", "excluded") & (self.column("score") is not None)
-
-    def without(self, unwanted: Bools) -> "LabelLayer":
-        rows = np.flatnonzero(~unwanted)
-        fields = {name: values[rows] for name, values in self.layer.fields.items()}
-        layer = VectorLayer(self.layer.shapes[rows], fields, self.layer.crs)
-        names, places = ([values[row] for row in rows] for values in (self.names, self.places))
-        return LabelLayer(self.source, layer, names, places, self.notes)
-
-    def on(self, surface: Surface) -> RawLabels:
-        shapes, crs, georef = self.layer.shapes, self.layer.crs, surface.georef
-        xy = shapely.get_coordinates(shapes)
-        # QGIS draws an image with no georeferencing below y = 0, so labels above it can only mean pixels.
-        if georef.transform == UNREFERENCED and len(xy) and np.median(xy[:, 1]) > 0:
-            return self.with_shapes(shapes, "Coordinates with a positive y were read as pixels.")
-        # GeoJSON that names no CRS is declared to be in degrees, whatever it holds.
-        if crs is not None and crs.is_geographic and len(xy) and np.median(np.abs(xy)) > 360:
-            note = "Coordinates too large for degrees were read in the raster's CRS."
-            return self.with_shapes(georef.shapes_to_px(shapes, None), note)
-        return self.with_shapes(georef.shapes_to_px(shapes, crs))
+def field_key(name: str) -> str:
+    """Equal for "X (m)" and "x", and for "x_min" and "XMin"."""
+    return re.sub(r"(?<=.)[(\[].*|[\W_]", "", name).casefold()
 
 
 def find_field(fields: Iterable[str], wanted: Iterable[str]) -> str | None:
-    """The first of the `wanted` fields that exists, ignoring case and outer spaces."""
-    by_key = {field.strip().casefold(): field for field in fields}
-    return next((by_key[key] for name in wanted if (key := name.strip().casefold()) in by_key), None)
+    """The first of the `wanted` fields that exists, however its words are joined or capitalised."""
+    fields = list(fields)
+    by_key = {field_key(field): field for field in reversed(fields)}
+    return next(
+        (name if name in fields else by_key[field_key(name)] for name in wanted if field_key(name) in by_key),
+        None,
+    )
 
 
-def name_layer(
-    source: str, layer: VectorLayer, class_field: str | None, places: list[str] | None = None
-) -> LabelLayer:
-    """Take each feature's class from `class_field`, or else from a field with a usual name."""
-    count = len(layer.shapes)
-    places = places or [f"feature {n}" for n in range(1, count + 1)]
-    field = find_field(layer.fields, [class_field] if class_field else _CLASS_FIELDS)
-    if field is None and class_field and count:
-        raise RSDetectorError(
-            f"{source} has no field {class_field!r}. Its fields are: {', '.join(layer.fields) or 'none'}. "
-            "Name one of them with --class-field, or leave that out."
-        )
-    names = [""] * count if field is None else _texts(layer.fields[field])
+def read(spec: str, reading: Reading) -> LabelFile:
+    """Read `FILE` or `FILE|layername=NAME` with GDAL. A result file gives its reviewed objects."""
+    layer = read_vector(result_layer(spec), "detections" if reading.detections else None)
+    columns = {name: [as_text(value) for value in values.tolist()] for name, values in layer.fields.items()}
+    positions = [f"feature {n}" for n in range(1, len(layer.shapes) + 1)]
+    file = from_columns(spec, layer.shapes, columns, positions, reading)
+    if (record := result_record(spec)) is not None:
+        file = replace(file, labels=replace(file.labels, oriented=GEOMETRIES[record.geometry].has_angle))
+    return replace(file, spaces=(Space.LAYER,), crs=layer.crs)
+
+
+def from_columns(
+    source: str,
+    shapes: Shapes,
+    columns: Mapping[str, Sequence[str]],
+    positions: Sequence[str],
+    reading: Reading,
+) -> LabelFile:
+    """Give shapes the classes, flags and scores that their fields hold.
+
+    Raises:
+        RSDetectorError: If the class field that was asked for does not exist.
+    """
+
+    def column(*names: str) -> Sequence[str]:
+        return columns.get(find_field(columns, names) or "", [""] * len(shapes))
+
+    class_field, notes = _class_field(source, columns, reading) if len(shapes) else (None, [])
+    score_field = find_field(columns, SCORE_FIELDS)
+    labels = RawLabels(
+        source,
+        shapes,
+        columns[class_field] if class_field else [""] * len(shapes),
+        positions,
+        difficult=np.array([bool(flag) and is_yes(flag) for flag in column("difficult")], bool),
+        rejected=_matching(column("decision"), is_rejected) | _matching(column("status"), is_rejected),
+        # An object that a person added in review has no score, and is certain.
+        scores=np.array(numbers(text or 1 for text in column(*SCORE_FIELDS)), float),
+        oriented=bool(score_field and find_field(columns, ["azimuth"])),
+        notes=notes,
+    )
+    others = {name: values for name, values in columns.items() if name not in (class_field, score_field)}
+    # A result's candidates include detections that its review put aside without rejecting them.
+    superseded = _matching(column("status"), lambda text: text.strip().casefold() in ("replaced", "excluded"))
+    if score_field and superseded.any():
+        labels = labels.drop(superseded, "replaced or excluded in review")
+        others = {name: np.array(values, object)[~superseded].tolist() for name, values in others.items()}
+    return LabelFile(labels, columns=others)
+
+
+def _matching(texts: Sequence[str], test: Callable[[str], bool]) -> Bools:
+    matches = set(filter(test, set(texts)))
+    return np.array([text in matches for text in texts], bool)
+
+
+def _class_field(
+    source: str, columns: Mapping[str, Sequence[str]], reading: Reading
+) -> tuple[str | None, list[str]]:
+    """The field that holds the class, and notes on that choice."""
+    usual = find_field(columns, _CLASS_FIELDS) or (
+        KML_FOLDER if ".km" in source.lower() and KML_FOLDER in columns else None
+    )
     # Segmentation data often carries a constant `label` of 1, which names nothing.
-    if not class_field and field is not None and field.casefold() == "label" and set(names) == {"1"}:
-        field, names = None, [""] * count
-    notes = (f"Classes come from the field {field!r}.",) if field and not class_field else ()
-    labels = LabelLayer(source, layer, names, places, notes)
-    return labels.without(labels.superseded())
+    if usual and field_key(usual) == "label" and set(columns[usual]) == {"1"}:
+        usual = None
+    if reading.class_field:
+        chosen = find_field(columns, [reading.class_field])
+        if reading.detections:  # --class-field is about the labels, and detections need not have that field.
+            return (usual if usual and any(columns[usual]) else chosen), []
+        if chosen is None:
+            raise RSDetectorError(
+                f"{source} has no field {reading.class_field!r}. Its fields are: "
+                f"{', '.join(columns) or 'none'}. Name one of them with --class-field, or leave that out."
+            )
+        return chosen, []
+    notes = [f"Classes come from the field {usual!r}."] if usual else []
+    if (
+        usual is None
+        or len(set(columns[usual])) == 1
+        or find_field(columns.keys() - {usual}, _CLASS_FIELDS[:4])
+    ):
+        likely = [
+            name for name, values in columns.items() if name != usual and _may_hold_classes(name, values)
+        ]
+        likely.sort(key=lambda name: not _CLASS_WORDS.search(field_key(name)))
+        if likely:
+            shown = " or ".join(map(repr, likely[:_SHOWN_FIELDS]))
+            notes.append(f"The field {shown} may hold the classes. To use it, name it with --class-field.")
+    return usual, notes
 
 
-def _texts(values: Any) -> list[str]:
-    """A column of whole numbers is read as floats if it has a null, and 3.0 must still be the class 3."""
-    return [
-        "" if value is None or value != value else f"{value:.15g}" if isinstance(value, float) else str(value)
-        for value in np.asarray(values).tolist()
-    ]
+def _may_hold_classes(name: str, values: Sequence[str]) -> bool:
+    distinct = set(values) - {""}
+    if _OTHER_FIELDS.fullmatch(field_key(name)) or not 2 <= len(distinct) <= _MAX_LIKELY_CLASSES:
+        return False
+    return bool(_CLASS_WORDS.search(field_key(name))) or len(distinct) <= len(values) / 2

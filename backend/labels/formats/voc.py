@@ -1,54 +1,39 @@
-"""Pascal VOC XML, with the oriented boxes of roLabelImg."""
+"""Pascal VOC XML, with the turned boxes of roLabelImg and CVAT, and the polygons of LabelMe's XML."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 import shapely
-from defusedxml import ElementTree
 
-from backend.errors import RSDetectorError
-from backend.geometry.objects import Objects
-from backend.labels.raw import Label, RawLabels, box, is_yes, number, read_bytes, size_notes
+from backend.labels.parsing import is_yes, numbers
+from backend.labels.raw import Label, LabelFile, RawLabels, box, centred_box, polygon, stated_size, turned
 
-
-def read_voc(path: Path, image_size: tuple[int, int]) -> RawLabels:
-    try:
-        root = ElementTree.fromstring(read_bytes(path).lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise RSDetectorError(
-            f"{path} is not readable XML ({error}). Save it again from the labelling tool, as UTF-8."
-        ) from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].casefold()
-    if root.tag != "annotation":
-        raise RSDetectorError(
-            f"{path} is not Pascal VOC: it starts with <{root.tag}>, not <annotation>. Export the labels "
-            "as Pascal VOC, COCO or YOLO."
-        )
-    labels = [
-        Label(_shape(item), item.findtext("name", ""), f"object {n}", is_yes(item.findtext("difficult", "")))
-        for n, item in enumerate(root.iter("object"), 1)
-    ]
-    width, height = _numbers(root.find("size"), "width height") or (0, 0)
-    return RawLabels.of(
-        path,
-        labels,
-        oriented=root.find("object/robndbox") is not None,
-        notes=size_notes(path, (width, height), image_size),
-    )
+ROOT = "annotation"
 
 
-def _numbers(element: Any, tags: str) -> list[float] | None:
-    if element is None:
-        return None
-    try:
-        return [number(element.findtext(tag, "")) for tag in tags.split()]
-    except ValueError:
-        return None
+def read(path: Path, root: Any) -> LabelFile:
+    """Read the parsed XML. Coordinates are used as they are written."""
+    labels = []
+    for n, item in enumerate(root.iter("object"), 1):
+        attributes = {child.tag: child.text for child in item}
+        attributes |= {
+            each.findtext("name"): each.findtext("value") for each in item.iterfind("attributes/attribute")
+        }
+        if not is_yes(attributes.get("deleted")):
+            labels.append(
+                Label(_shape(item), item.findtext("name", ""), f"object {n}").with_attributes(attributes)
+            )
+    size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
+    rows = RawLabels.of(path, labels, oriented=root.find("object/robndbox") is not None)
+    return LabelFile(rows, images={root.findtext("filename", "").strip(): size})
 
 
-def _shape(item: Any) -> shapely.Polygon | None:
-    if xywha := _numbers(item.find("robndbox"), "cx cy w h angle"):
-        return shapely.Polygon(Objects.of(xywha).corners()[0])
-    bounds = _numbers(item.find("bndbox"), "xmin ymin xmax ymax")
-    return box(*bounds) if bounds else None
+def _shape(item: Any) -> shapely.Geometry | None:
+    if (element := item.find("robndbox")) is not None:
+        *sides, angle = numbers(map(element.findtext, ("cx", "cy", "w", "h", "angle")))
+        if shape := turned(centred_box(*sides), math.degrees(angle)):
+            return shape
+    if (element := item.find("bndbox")) is not None:
+        return box(*numbers(map(element.findtext, ("xmin", "ymin", "xmax", "ymax"))))
+    return polygon(numbers(point.findtext(axis) for point in item.iterfind("polygon/pt") for axis in "xy"))

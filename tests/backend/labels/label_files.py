@@ -1,5 +1,7 @@
 """Small label files and scenes for tests."""
 
+import json
+
 import numpy as np
 import pyogrio.raw
 import pyproj
@@ -12,6 +14,7 @@ from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
 WIDTH, HEIGHT = 200, 100
 BOXES = [(10, 20, 30, 50), (100.5, 40, 140, 60.25)]
 NAMES = ("épicéa", "oak tree")
+YOLO = "0 0.1 0.35 0.1 0.3\n1 0.60125 0.50125 0.1975 0.2025\n"
 
 
 def write_image(path, boxes=(), size=(WIDTH, HEIGHT), **options):
@@ -58,6 +61,16 @@ def write_text(path, text, encoding="utf-8"):
     return path
 
 
+def lay_out(folder, files):
+    """Write text as it is, None as a photo, and anything else as JSON."""
+    for name, content in files.items():
+        if content is None:
+            write_photo(folder / name)
+        else:
+            write_text(folder / name, content if isinstance(content, str) else json.dumps(content))
+    return folder
+
+
 def voc(bounds=BOXES, names=NAMES, size=(WIDTH, HEIGHT)):
     objects = "".join(
         f"<object><name>{name}</name><bndbox><xmin>{x1}</xmin><ymin>{y1}</ymin>"
@@ -86,4 +99,4 @@ def assert_labels(scene, bounds=BOXES, names=NAMES, tolerance=0.01):
 
 
 def reasons(labelset):
-    return {label.place: label.reason for label in labelset.dropped}
+    return {label.position: label.reason for label in labelset.dropped}

@@ -11,6 +11,7 @@ from backend.labels.load import load_data, load_pairs
 from tests.backend.labels.label_files import (
     BOXES,
     NAMES,
+    YOLO,
     assert_labels,
     boxes,
     reasons,
@@ -21,7 +22,6 @@ from tests.backend.labels.label_files import (
     write_text,
 )
 
-YOLO = "0 0.1 0.35 0.1 0.3\n1 0.60125 0.50125 0.1975 0.2025\n"
 DOTA = (
     "imagesource:GoogleEarth\ngsd:null\n"
     "10 20 30 20 30 50 10 50 épicéa 0\n100.5 40 140 40 140 60.25 100.5 60.25 oak tree 1\n"
@@ -91,7 +91,9 @@ def test_a_broken_label_file_is_refused_with_the_cause(image, name, text, cause)
 
 
 def test_a_folder_says_what_it_assumed(image):
-    write_text(image.with_suffix(".xml"), voc(size=(400, 200)))
+    write_text(image.with_suffix(".xml"), voc())
+    write_image(image.with_name("resized.tif"))
+    write_text(image.with_name("resized.xml"), voc(size=(400, 200)))
     write_image(image.with_name("bare.tif"))
     write_text(image.with_name("renamed.xml"), voc())
     write_image(image.with_name("missed.tif"))
@@ -106,7 +108,7 @@ def test_a_folder_says_what_it_assumed(image):
         assert words in notes
 
 
-def test_an_area_file_beside_an_image_limits_its_ground(image):
+def test_an_area_file_beside_an_image_limits_it(image):
     write_layer(image.with_suffix(".geojson"), boxes(BOXES))
     write_layer(image.with_suffix(".area.gpkg"), boxes([(0, 0, 50, 100)]))
     labelset = load_data(image.parent)
@@ -189,7 +191,11 @@ def test_coco(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("{", "not valid JSON"), ('{"features": []}', "'categories' is missing"), ("[]", "COCO")],
+    [
+        ("{", "not valid JSON"),
+        ('{"images": [], "annotations": []}', "'categories' is missing"),
+        ("[]", "COCO"),
+    ],
 )
 def test_other_json_is_refused(tmp_path, text, cause):
     with pytest.raises(RSDetectorError, match=cause):

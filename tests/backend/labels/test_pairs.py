@@ -112,7 +112,7 @@ def test_a_likely_slip_is_pointed_out_but_not_merged(image, slip, count):
     )
     labelset = load_pairs([image], [labels])
     assert labelset.classes == ("building", slip)
-    assert any('slip for "building"' in note for note in labelset.notes)
+    assert any('misspelling of "building"' in note for note in labelset.notes)
 
 
 def test_a_wrong_class_field_is_refused_with_the_choices(image):
@@ -157,7 +157,7 @@ def test_points_cannot_be_made_into_boxes(image):
         load_pairs([image], [labels], geometry="box")
 
 
-def test_an_area_limits_the_ground_and_the_labels(image):
+def test_an_area_limits_the_scene_and_the_labels(image):
     labels = write_layer(image.with_name("a.gpkg"), boxes(BOXES))
     area = write_layer(image.with_name("area.gpkg"), boxes([(-50, 0, 50, 100)]), "EPSG:4326")
     labelset = load_pairs([image], [labels], [area])

@@ -3,9 +3,9 @@ import pytest
 import shapely
 
 from backend.labels.check import check_labels
-from backend.labels.label_files import read_layer
-from backend.labels.load import load_pairs
-from tests.backend.labels.label_files import BOXES, boxes, write_image, write_layer, write_text
+from backend.labels.label_files import read_without_image
+from backend.labels.load import load_data, load_pairs
+from tests.backend.labels.label_files import BOXES, boxes, lay_out, voc, write_image, write_layer, write_text
 from tests.backend.labels.recorder import Recorder
 
 
@@ -23,7 +23,7 @@ def test_a_rejected_row_is_a_counter_example(tmp_path, name, field):
     assert_second_is_rejected(labelset)
     check_labels(labelset, recorder := Recorder())
     assert "1 rejected" in recorder.lines[0]
-    assert len(read_layer(str(labels), None).names) == 1
+    assert len(read_without_image(str(labels)).labels.names) == 1
 
 
 def test_a_rejected_row_of_a_table_is_a_counter_example(tmp_path):
@@ -37,3 +37,29 @@ def test_a_candidate_that_the_review_put_aside_is_neither(tmp_path, status):
     labels = write_layer(tmp_path / "l.gpkg", boxes(BOXES), status=["detected", status], score=[0.5, 0.5])
     (scene,) = load_pairs([write_image(tmp_path / "a.tif")], [labels]).scenes
     assert (len(scene.shapes), len(scene.counter_examples)) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [
+        ("a.xml", voc().replace("<name>oak", "<decision>rejected</decision><name>oak")),
+        (
+            "a.json",
+            {
+                "images": [{"id": 1, "file_name": "a.png"}],
+                "categories": [{"id": 1, "name": "a"}],
+                "annotations": [
+                    {
+                        "image_id": 1,
+                        "category_id": 1,
+                        "bbox": [a, b, c - a, d - b],
+                        "attributes": {"Decision": decision},
+                    }
+                    for (a, b, c, d), decision in zip(BOXES, ["added", "rejected"], strict=True)
+                ],
+            },
+        ),
+    ],
+)
+def test_a_rejected_object_of_a_labelling_tool_is_a_counter_example(tmp_path, name, labels):
+    assert_second_is_rejected(load_data(lay_out(tmp_path, {"a.png": None, name: labels})))

@@ -1,4 +1,4 @@
-"""Setting ground aside for validation."""
+"""Setting an area aside for validation."""
 
 import json
 
@@ -27,12 +27,12 @@ def labels_in(scenes):
 
 
 def on_map(scenes):
-    """The ground of some scenes, in UTM."""
+    """The area of some scenes, in UTM."""
 
     def place(scene):
         georef = scene.surface.georef
         move = pyproj.Transformer.from_crs(georef.crs, UTM, always_xy=True).transform
-        return shapely.transform(scene.ground, lambda px: np.column_stack(move(*georef.to_map(px).T)))
+        return shapely.transform(scene.labelled_area, lambda px: np.column_stack(move(*georef.to_map(px).T)))
 
     return shapely.union_all([place(scene) for scene in scenes])
 
@@ -55,7 +55,7 @@ def test_one_small_area_is_parted_into_blocks(raster, seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_no_later_fine_tune_validates_on_learned_ground(raster, seed):
+def test_no_later_fine_tune_validates_where_a_model_was_trained(raster, seed):
     """The area grows each time, and with it the size of the blocks."""
     record, learned = None, shapely.Polygon()
     for count, side in ((60, 200), (60, 200), (250, 500), (900, 1500)):
@@ -65,7 +65,7 @@ def test_no_later_fine_tune_validates_on_learned_ground(raster, seed):
         record, learned = stored(split), learned.union(on_map(split.train))
 
 
-def test_learned_ground_is_known_in_another_crs(raster, tmp_path):
+def test_a_training_area_is_known_in_another_crs(raster, tmp_path):
     first = split_scenes([patch(raster, 150, (0, 0, 600, 600))])
     corner = to_map([shapely.Point(0, 0)], "EPSG:4326")[0]
     grid = Affine(1e-5, 0, corner.x, 0, -5e-6, corner.y)
@@ -75,13 +75,13 @@ def test_learned_ground_is_known_in_another_crs(raster, tmp_path):
     assert on_map(second.validation).intersection(on_map(first.train)).area < 1
 
 
-def test_ground_that_is_all_learned_gives_no_validation(raster):
+def test_an_area_that_was_all_used_for_training_gives_no_validation(raster):
     scene, elsewhere = patch(raster, 80, (0, 0, 300, 300)), patch(raster, 20, (1500, 1500, 1800, 1800))
     first = split_scenes([scene], validation=[elsewhere])
     assert (first.train, first.validation) == ((scene,), (elsewhere,))
     second = split_scenes([scene], stored(first))
     assert (second.train, second.validation) == ((scene,), ())
-    assert "already learned" in second.text
+    assert "already trained" in second.text
 
 
 @pytest.fixture(scope="module", params=["mosaic", "photos"])
@@ -148,6 +148,6 @@ def test_a_scene_across_the_antimeridian(tmp_path):
 
 
 def test_one_label_cannot_be_split(raster):
-    split = split_scenes([patch(raster, 1, (0, 0, 50, 50))], parent={"whole": "damaged"})
+    split = split_scenes([patch(raster, 1, (0, 0, 50, 50))], base_record={"whole": "damaged"})
     assert (labels_in(split.train), split.validation) == (1, ())
     assert "too few labels" in split.text
