@@ -13,7 +13,7 @@ from qgis.core import (
     QgsProject,
 )
 from qgis.gui import QgsMapCanvas, QgsMessageBar
-from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtCore import Qt, pyqtSignal
 from qgis.PyQt.QtWidgets import QComboBox, QGroupBox, QVBoxLayout, QWidget
 
 from rs_detector_plugin.errors import PluginError
@@ -32,6 +32,12 @@ from rs_detector_plugin.translation import tr
 
 
 class ReviewPanel(QWidget):
+    result_changed = pyqtSignal(object)
+    """The `path` of the result that has been opened, or None once it is closed."""
+    cell_done = pyqtSignal()
+    cell_skipped = pyqtSignal()
+    undone = pyqtSignal()
+
     def __init__(self, canvas: QgsMapCanvas, bar: QgsMessageBar) -> None:
         super().__init__()
         self._canvas, self._bar = canvas, bar
@@ -89,11 +95,31 @@ class ReviewPanel(QWidget):
         for pair in (("accept", "reject"), ("class", "undo"), ("skip", "done")):
             form.addRow(widgets.row(*(self.buttons[command] for command in pair)))
         form.addRow(self._hint)
+        self._embedded = QVBoxLayout()
+        form.addRow(self._embedded)
         form.addRow(self.finish_button)
         layout = QVBoxLayout(self)
         for widget in (self._choosing, self.job_bar, self._working):
             layout.addWidget(widget)
         layout.addStretch()
+
+    @property
+    def path(self) -> Path | None:
+        """The result file that is open."""
+        return self.reviewer.path if self.reviewer else None
+
+    def embed(self, widget: QWidget) -> None:
+        """Show a widget under the cell's buttons while a result is open."""
+        self._embedded.addWidget(widget)
+
+    def show_cell(self, polygon: QgsGeometry | None) -> None:
+        """Make a polygon in the result's CRS the cell, and leave the choice of the next to the caller.
+
+        None gives the choice back to the panel.
+        """
+        self._edit(lambda reviewer: reviewer.show_given(polygon.boundingBox() if polygon else None))
+        self._show(moved=True)
+        self._take_keys()
 
     def suggest(self, layer: QgsMapLayer | None) -> None:
         """Offer a layer of results, with the image that it came from."""
@@ -169,6 +195,7 @@ class ReviewPanel(QWidget):
         self._working.show()
         self._show(moved=True)
         self._take_keys()
+        self.result_changed.emit(path)
 
     def finish(self) -> None:
         if self._tool is not None:
@@ -176,6 +203,7 @@ class ReviewPanel(QWidget):
         self._tool = self.reviewer = None
         self._working.hide()
         self._choosing.show()
+        self.result_changed.emit(None)
 
     def _take_keys(self) -> None:
         if self._tool is not None:
@@ -195,6 +223,9 @@ class ReviewPanel(QWidget):
             "previous": lambda reviewer: reviewer.step(-1),
         }
         self._edit(actions.get(command, lambda reviewer: self._change_class(reviewer, command)))
+        signal = {"done": self.cell_done, "skip": self.cell_skipped, "undo": self.undone}.get(command)
+        if signal is not None and self.reviewer is not None and self.reviewer.given is not None:
+            signal.emit()
         self._take_keys()
 
     def _classes(self) -> list[str]:

@@ -54,6 +54,7 @@ class Reviewer:
         self.items: list[Item] = []
         """The objects that touch the cell, least confident first."""
         self.current: Item | None = None
+        self.given: QgsRectangle | None = None
         self._grid = grid
         self._order = iter(order)
         self._seen: set[Cell] = set()
@@ -65,10 +66,16 @@ class Reviewer:
         return bool(self._history)
 
     def rectangle(self) -> QgsRectangle | None:
-        return None if self.cell is None else self._grid.rectangle(self.cell)
+        return self.given or (None if self.cell is None else self._grid.rectangle(self.cell))
+
+    def show_given(self, box: QgsRectangle | None) -> None:
+        self.given, self.cell = box, self.cell or (0, 0)
+        self._take(ask("review.cell", path=self.path, bounds=bounds_of(self.rectangle())), None)
 
     def next_cell(self) -> None:
         """Show the next cell that is not checked yet."""
+        if self.given is not None:
+            return
         for cell in self._order:
             if cell not in self._seen:
                 reply = ask("review.cell", path=self.path, bounds=bounds_of(self._grid.rectangle(cell)))
@@ -135,7 +142,8 @@ class Reviewer:
 
     def _send(self, step: dict[str, Any], cell: Cell) -> dict[str, Any]:
         results.refuse_if_edited(self.path)
-        return ask("review.edit", path=self.path, steps=[step], bounds=bounds_of(self._grid.rectangle(cell)))
+        box = self.given or self._grid.rectangle(cell)
+        return ask("review.edit", path=self.path, steps=[step], bounds=bounds_of(box))
 
     def _take(self, reply: dict[str, Any], keep: QgsGeometry | None) -> None:
         """Show the cell as it now is, and select the object shaped as `keep`, or the first undecided one."""
