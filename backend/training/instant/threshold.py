@@ -1,0 +1,64 @@
+"""Chooses a class's threshold with no held-out labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_expit, ndtr
+
+from backend.geometry.types import Floats
+
+P = dict(n0=2, drop=0.35, sd=0.25, power=2.0, widen=1.0, slope=2.5, prior=0.5)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The logits that one class's threshold is chosen from."""
+
+    candidates: Floats
+    """Of the peaks in the searched tiles, best first."""
+    weights: Floats
+    """How many peaks of the whole imagery each of those stands for."""
+    examples: Floats
+    """Of the examples, each from a fit that left it out."""
+    fitted: float
+    """The mean logit of the examples in the fit itself."""
+    background: float
+    """The median logit of random cells."""
+    rejected: Floats
+    """Of peaks that are known to be wrong, each from a fit that left it out."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A peak's score is `sigmoid(slope * (logit - threshold))`, so 0.5 is the threshold of every class."""
+
+    threshold: float
+    slope: float
+
+
+def calibrate(evidence: Evidence) -> Calibration:
+    """The threshold that should give the best F1.
+
+    The examples' left-out logits estimate the recall at each threshold. Precision is proportional to recall
+    over the number of peaks above the threshold, so their product can be maximised without knowing how many
+    objects there are (Lee and Liu 2003). Rejected peaks then move the threshold as in Platt scaling.
+    """
+    examples, peaks = evidence.examples, evidence.candidates
+    span = max(evidence.fitted - evidence.background, 1e-3)
+    count = len(examples) + P["n0"]
+    mean = (
+        examples.sum() + P["n0"] * (evidence.fitted - P["drop"] * span / max(len(examples), 1) ** 0.5)
+    ) / count
+    spread = float(np.sqrt((np.square(examples - mean).sum() + P["n0"] * (P["sd"] * span) ** 2) / count))
+    slope = P["slope"] / spread
+    options = mean + spread * np.linspace(-3, 1, 161)
+    found = np.r_[0, np.cumsum(evidence.weights)][np.searchsorted(-peaks, -options)]
+    recall = ndtr((mean - options) / spread / P["widen"])
+    first = options[np.argmax(recall ** P["power"] / (found + 1))]
+    if not len(evidence.rejected):
+        return Calibration(float(first), slope)
+    options = first + spread * np.linspace(-2, 3, 201)
+    belief = -np.square((options - first) / (P["prior"] * spread)) / 2
+    belief += log_expit(slope * (examples - options[:, None])).sum(axis=1)
+    belief += log_expit(slope * (options[:, None] - evidence.rejected)).sum(axis=1)
+    return Calibration(float(options[belief.argmax()]), slope)
