@@ -32,7 +32,7 @@ _MARGIN_SHARE = 0.2
 _COVERED_SHARE = 0.8
 _SAME_PLACE_SHARE = 0.6
 _SAME_FOOTPRINT_IOU = 0.9
-_MAX_DISAGREEMENTS = 12
+_ENOUGH_VERDICTS = 12
 _MAX_STACK = 100
 """More files than this on exactly one grid are separate images: there are too many pairs to compare."""
 _DATE = re.compile(r"(?<!\d)(?:19[3-9]|20[0-4])\d(?:[-_.]?[01]\d(?:[-_.]?[0-3]\d)?)?(?!\d)")
@@ -162,20 +162,24 @@ class _Survey:
         """Join the pairs that agree. Return those that disagree over more than a margin."""
         covered = self._covered(pairs)
         conflicts: dict[_Pair, Verdict] = {}
-        disagreements: Counter[int] = Counter()
+        seen: Counter[tuple[int, Verdict]] = Counter()
         for pair in pairs:
             a, b, shared = pair
             margin = _MARGIN_SHARE / 10 if a in covered or b in covered else _MARGIN_SHARE
             if shared <= margin * min(self._areas[[a, b]]) or not groups.is_open(pair):
                 continue
-            is_settled = min(disagreements[a], disagreements[b]) >= _MAX_DISAGREEMENTS
-            verdict = Verdict.DIFFERENT if is_settled else self._verdict(pair, margin)
+            # Frames that overlap dozens of others are judged by their first few comparisons.
+            verdict = next((v for v in Verdict if min(seen[a, v], seen[b, v]) >= _ENOUGH_VERDICTS), None)
+            if verdict is None:
+                verdict = self._verdict(pair, margin)
             if verdict is Verdict.SAME:
                 groups.join(pair)
             elif verdict is not Verdict.UNKNOWN:
-                groups.keep_apart(pair)
-                conflicts[pair] = verdict
-                disagreements.update((a, b))
+                seen.update([(a, verdict), (b, verdict)])
+                # Neighbours that differ only in their colour balance are joined later, as all others are.
+                if verdict is Verdict.DIFFERENT or self._have_one_footprint(pair):
+                    groups.keep_apart(pair)
+                    conflicts[pair] = verdict
         return conflicts
 
     def _covered(self, pairs: list[_Pair]) -> set[int]:
@@ -193,10 +197,13 @@ class _Survey:
             or (shapely.union_all(self._footprints[others[n]]) & self._footprints[n]).area > least[n]
         }
 
+    def _have_one_footprint(self, pair: _Pair) -> bool:
+        return _nearly_equal(self._areas[pair.first], self._areas[pair.second], pair.shared)
+
     def _verdict(self, pair: _Pair, margin: float) -> Verdict:
         a, b, shared = pair
         first, second = self._rasters[a], self._rasters[b]
-        same_footprint = shared > _SAME_FOOTPRINT_IOU * (self._areas[[a, b]].sum() - shared)
+        same_footprint = self._have_one_footprint(pair)
         if same_footprint and _differ(self._dates[a], self._dates[b]):
             return Verdict.DIFFERENT
         found = compare(first, second)
@@ -206,7 +213,7 @@ class _Survey:
         if found.verdict is Verdict.DIFFERENT and shared * found.both <= margin * imagery.min():
             return Verdict.UNKNOWN  # the frames overlap, but it is mostly nodata or collars that do
         if not same_footprint:
-            return Verdict.SAME if found.verdict is Verdict.ALIKE else found.verdict
+            return found.verdict
         if found.verdict in (Verdict.SAME, Verdict.UNKNOWN):
             is_redated = found.both > margin and first.date and second.date and first.date != second.date
             is_kept_apart = found.both > margin and self._overlapping == "separate"
@@ -230,7 +237,7 @@ class _Survey:
             (one, dates), (other, other_dates) = map(describe, roots)
             shared = (one & other).area
             is_dated = _differ(dates, other_dates) and shared > _SAME_PLACE_SHARE * min(one.area, other.area)
-            return is_dated, shared > _SAME_FOOTPRINT_IOU * (one.area + other.area - shared)
+            return is_dated, _nearly_equal(one.area, other.area, shared)
 
         for (a, b, _), verdict in conflicts.items():
             first, second = self._rasters[a], self._rasters[b]
@@ -245,6 +252,10 @@ class _Survey:
                 "comes out once. If they are different dates, give --overlapping separate, and each date has "
                 "its own objects. If one of them is not imagery, leave it out."
             )
+
+
+def _nearly_equal(area: float, other_area: float, shared: float) -> bool:
+    return bool(shared > _SAME_FOOTPRINT_IOU * (area + other_area - shared))
 
 
 def _differ(dates: set[str], others: set[str]) -> bool:

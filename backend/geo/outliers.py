@@ -40,8 +40,9 @@ def find_fills(samples: Sequence[Sample], at_corners: set[float]) -> list[float]
     distinct, counts = np.unique(values[0, is_flat], return_counts=True)
     if counts.max(initial=0) == values.shape[1]:
         return [float(distinct[0])]
-    common = [n for n in np.argsort(-counts)[:4] if counts[n] >= _COMMON_SHARE * values.shape[1]]
-    candidates = sorted(at_corners | set(distinct[common].astype(float).tolist()))
+    commonest = np.argsort(-counts)[:4]
+    common = set(distinct[commonest[counts[commonest] >= _COMMON_SHARE * values.shape[1]]].astype(float).tolist())
+    candidates = sorted(at_corners | common)
     rest = values[:, ~(is_flat & np.isin(values[0], candidates))]
     if not candidates or not rest.size:
         return []
@@ -53,10 +54,10 @@ def find_fills(samples: Sequence[Sample], at_corners: set[float]) -> list[float]
         distance = max(low - value, value - high)
         if value in at_corners and value in (float(limits.min), float(limits.max)):
             return True
-        if distance <= span / 4:
-            return False
         if value < 0 <= low or abs(value) > 100 * size:
             return True
+        if distance <= (0 if value < low and value in common else span / 4):
+            return False
         if value not in at_corners and abs(value) < 8 * size:
             return False  # it may be a saturated roof or cloud
         masks = [valid & (pixels == value).all(axis=0) for pixels, valid, _ in samples]
@@ -118,21 +119,14 @@ def _are_clouds(bright: Floats, rest: Floats, darkest: float) -> bool:
 def _near_solid(mask: Bools, step: float) -> Bools:
     """The parts of a mask that hold a square of `_SOLID_PX`, and a rim around them.
 
-    What touches the window's edge is taken to go on beyond it.
+    What runs that far along the window's edge is taken to go on beyond it.
     """
     if not mask.any():
         return mask
     from scipy import ndimage
 
     side = max(8, round(_SOLID_PX / step)) | 1
-    cores = ndimage.minimum_filter(mask, side, mode="nearest") | _solid_edges(mask, side)
-    return np.asarray(ndimage.maximum_filter(cores, 2 * side + 1, mode="nearest"))
-
-
-def _solid_edges(mask: Bools, side: int) -> Bools:
-    from scipy import ndimage
-
-    cores = np.zeros_like(mask)
+    cores = ndimage.minimum_filter(mask, side, mode="constant")
     for edge in (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1]):
-        cores[edge] |= ndimage.minimum_filter1d(mask[edge], side, mode="nearest")
-    return cores
+        cores[edge] |= ndimage.minimum_filter1d(mask[edge], side, mode="constant")
+    return np.asarray(ndimage.maximum_filter(cores, 2 * side + 1))

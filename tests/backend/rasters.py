@@ -41,3 +41,40 @@ def paint(pixels, bounds, colour=(240, 240, 240)):
     for x1, y1, x2, y2 in np.asarray(bounds, int).reshape(-1, 4):
         pixels[y1:y2, x1:x2] = colour
     return pixels
+
+
+def write_vrt(path, sources, separate=False):
+    """A mosaic of north-up files of one pixel size or, if `separate`, a stack with one band from each."""
+    profiles = []
+    for source in sources:
+        with rasterio.open(source) as file:
+            profiles.append((file.profile, file.bounds, file.colorinterp))
+    first, _, colours = profiles[0]
+    step = first["transform"].a
+    left, top = min(b.left for _, b, _ in profiles), max(b.top for _, b, _ in profiles)
+    right, bottom = max(b.right for _, b, _ in profiles), min(b.bottom for _, b, _ in profiles)
+
+    def placed(n, band):
+        profile, bounds, _ = profiles[n]
+        size = f'xSize="{profile["width"]}" ySize="{profile["height"]}"'
+        x, y = (bounds.left - left) / step, (top - bounds.top) / step
+        return (
+            f"<SimpleSource><SourceFilename>{sources[n]}</SourceFilename><SourceBand>{band}</SourceBand>"
+            f'<SrcRect xOff="0" yOff="0" {size}/><DstRect xOff="{x}" yOff="{y}" {size}/></SimpleSource>'
+        )
+
+    numbers = range(len(sources))
+    bands = [placed(n, 1) for n in numbers]
+    if not separate:
+        bands = [
+            f"<ColorInterp>{colour.name}</ColorInterp>" + "".join(placed(n, band) for n in numbers)
+            for band, colour in enumerate(colours, 1)
+        ]
+    kind = rasterio.dtypes.typename_fwd[rasterio.dtypes.dtype_rev[first["dtype"]]]
+    path.write_text(
+        f'<VRTDataset rasterXSize="{round((right - left) / step)}" rasterYSize="{round((top - bottom) / step)}">'
+        f"<SRS>{first['crs']}</SRS><GeoTransform>{left},{step},0,{top},0,{-step}</GeoTransform>"
+        + "".join(f'<VRTRasterBand dataType="{kind}">{band}</VRTRasterBand>' for band in bands)
+        + "</VRTDataset>"
+    )
+    return path

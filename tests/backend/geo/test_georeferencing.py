@@ -199,3 +199,14 @@ def test_points_and_oriented_boxes_reach_the_map(tmp_path):
     np.testing.assert_allclose(sorted(layer["azimuth"]), [30, 120], atol=0.02)
     with rasterio.open(raster) as dataset:
         assert dataset.crs == layer.crs
+
+
+def test_a_photo_with_a_stated_pixel_size_is_resampled_and_measured(tmp_path):
+    photo = write_raster(tmp_path / "a.tif", scene().repeat(2, axis=0).repeat(2, axis=1), None, None)
+    model, recorder = write_model(tmp_path / "m.onnx", resolution_m=0.1), Recorder()
+    layer = detect_layer(photo, model, tmp_path, recorder, pixel_size=0.05)
+    assert_boxes(shapely.bounds(layer.shapes), BOXES[:, [0, 3, 2, 1]] * [2, -2, 2, -2])
+    assert (layer["length_m"].max(), recorder.warnings) == (pytest.approx(16), [])
+    assert max(done for stage, done in recorder.log if stage == "Detecting") == 24
+    detect_layer(photo, model, tmp_path, recorder, resolution=0.02)
+    assert "--resolution is ignored" in recorder.warnings[0]

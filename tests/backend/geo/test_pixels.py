@@ -216,3 +216,35 @@ def test_every_awkward_real_raster_runs_with_no_options(tmp_path, data_dir):
         min(counts[name] for name in ("pan1.tif", "cog_gcps.tif", "cog_dateline.tif", "cog_nodata_nan.tif"))
         > 0
     )
+
+
+def named(path, names, order):
+    write_raster(path, NOISE[..., order])
+    with rasterio.open(path, "r+") as dataset:
+        dataset.descriptions = names
+    return path
+
+
+@pytest.mark.parametrize(
+    ("names", "order"),
+    [
+        (("Band 1 (Blue)", "Band 2 (Green)", "Band 3 (Red)"), [2, 1, 0]),
+        (("Near-Infrared", "R", "G", "B"), [3, 0, 1, 2]),
+        (("Coastal Blue", "Blue", "Green", "RedEdge", "Red"), [4, 2, 1, 5, 0]),
+        (("B02", "B03", "B04", "B08"), [2, 1, 0, 3]),
+        (("B1", "B2", "B3"), [0, 1, 2]),
+        (("Green Bay", "Green Bay", "Green Bay"), [0, 1, 2]),
+    ],
+)
+def test_band_names_as_programs_write_them(tmp_path, names, order):
+    np.testing.assert_array_equal(whole(named(tmp_path / "a.tif", names, order)).pixels, NOISE[..., :3])
+
+
+@pytest.mark.parametrize(
+    "names", [("NIR", "Red", "Green"), ("Green", "Red", "RedEdge", "NIR"), ("B8", "B4", "B3"), ("nir", "", "")]
+)
+def test_other_bands_are_never_taken_for_red_green_and_blue(tmp_path, names):
+    path = named(tmp_path / "a.tif", names, list(range(len(names))))
+    with pytest.raises(RSDetectorError, match=r"nir.*none is marked as .*--bands"):
+        whole(path)
+    assert choose_bands(open_surface(path), RGB, (1, 2, 3)) == (1, 2, 3)

@@ -1,9 +1,13 @@
+import _thread
+import os
 import re
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+import psutil
 import pytest
 import rasterio
 import rasterio.shutil
@@ -12,9 +16,10 @@ from affine import Affine
 from backend.errors import RSDetectorError
 from backend.geo.surface import open_surface, open_surfaces
 from backend.geo.view import View
+from backend.reporting import Reporter
 from tests.backend.commands import run_command
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene
-from tests.backend.rasters import NORTH_UP, ground, paint, write_raster
+from tests.backend.rasters import NORTH_UP, ground, paint, write_raster, write_vrt
 
 
 @pytest.mark.parametrize(
@@ -209,3 +214,93 @@ def test_a_server_that_stalls_ends_the_run(tmp_path, squares_model, server, monk
     released.set()
     assert process.returncode == 2
     assert "Check the connection" in process.stderr
+
+
+def test_ctrl_c_ends_the_wait_for_a_server_that_stalls(server):
+    surface, released = open_surface(server.url), threading.Event()
+
+    def fault(start):
+        _thread.interrupt_main()
+        return released.wait(60) and None
+
+    server.fault = fault
+    with pytest.raises(KeyboardInterrupt):
+        View(surface, (1, 2, 3)).read(200, 130, 64, 64)
+    waited_for_the_server = not any(thread.name.endswith("(process_request_thread)") for thread in threading.enumerate())
+    released.set()
+    assert not waited_for_the_server
+
+
+class Meddler(Reporter):
+    def __init__(self, action):
+        self.action = action
+
+    def progress(self, stage, done, total):
+        if (stage, done) == ("Detecting", 3):
+            self.action()
+
+
+@pytest.mark.parametrize("change", ["rewritten", "cut short", "source of a VRT", "on a server"])
+def test_an_input_that_changes_during_a_run_fails_it(tmp_path, squares_model, server, change):
+    path = source = write_raster(tmp_path / "a.tif", scene())
+    other = write_raster(tmp_path / "other.tif", ground(300, 200)).read_bytes()
+    if change == "source of a VRT":
+        source = write_vrt(tmp_path / "a.vrt", [path])
+
+    def meddle():
+        path.write_bytes(other[:500] if change == "cut short" else other)
+        server.body += b"more"
+
+    with pytest.raises(RSDetectorError, match=r"a\.tif was changed while it was being read"):
+        detect_layer(server.url if change == "on a server" else source, squares_model, tmp_path, Meddler(meddle))
+    assert not (tmp_path / "out.gpkg").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not allow all these names")
+@pytest.mark.parametrize("name", [b"d/for\xeat", b"\xe9t\xe9/a", b"!GIS/a #1 [b]?x=%20", b"zip:/a!b"])
+def test_any_legal_path(tmp_path, squares_model, name):
+    path = tmp_path / os.fsdecode(name + b".png")
+    path.parent.mkdir()
+    write_raster(tmp_path / "a.png", scene(), None, None, driver="PNG").rename(path)
+    path.with_suffix(".pgw").write_text("0.5\n0\n0\n-0.5\n500000.25\n6649999.75\n")
+    assert_boxes(detect_layer(path.parent, squares_model, tmp_path).bounds_px(), BOXES)
+
+
+def test_a_raster_that_cannot_be_used_is_refused_with_the_true_cause(tmp_path, squares_model):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "empty.tif").touch()
+    (tmp_path / "cut.tif").write_bytes(write_raster(tmp_path / "a.tif", scene()).read_bytes()[:20])
+    (tmp_path / "hollow.vrt").write_text(
+        '<VRTDataset rasterXSize="90000" rasterYSize="90000"><VRTRasterBand dataType="UInt16"/></VRTDataset>'
+    )
+    write_vrt(tmp_path / "orphan.vrt", [tmp_path / "a.tif"])
+    (tmp_path / "a.tif").unlink()
+    shape = {"width": 2**30, "height": 4, "count": 3, "dtype": "uint8", "transform": NORTH_UP}
+    rasterio.open(tmp_path / "wide.tif", "w", **shape, interleave="band", sparse_ok=True).close()
+    for name, message in [
+        ("folder", "holds no images"),
+        ("empty.tif", "is empty"),
+        ("cut.tif", "damaged or incomplete"),
+        ("hollow.vrt", "VRT with no sources"),
+        ("orphan.vrt", "refers to is missing"),
+        ("wide.tif", "blocks of over 2 GiB"),
+    ]:
+        with pytest.raises(RSDetectorError, match=message):
+            detect_layer(tmp_path / name, squares_model, tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts the bytes that the process reads")
+@pytest.mark.parametrize("as_vrt", [False, True])
+def test_crops_of_large_jpegs_do_not_decode_them_again_and_again(tmp_path, as_vrt):
+    sheets = [
+        write_raster(tmp_path / f"{x}.jpg", ground(3000, 2400, x), transform=NORTH_UP @ Affine.translation(x, 0), driver="JPEG", quality=100)
+        for x in (0, 3000)
+    ]
+    (surface,) = open_surfaces([write_vrt(tmp_path / "a.vrt", sheets)] if as_vrt else sheets)
+    view, corners = View(surface, (3, 2, 1)), [(2990, y) for y in (2300, 300) * 15]
+    before = psutil.Process().io_counters().read_chars
+    crops = [view.read(x, y, 20, 20).pixels for x, y in corners]
+    assert psutil.Process().io_counters().read_chars - before < 3 * sum(s.stat().st_size for s in sheets)
+    with rasterio.open(sheets[1]) as file:
+        expected = file.read((3, 2, 1), window=((300, 320), (0, 10))).transpose(1, 2, 0)
+    np.testing.assert_array_equal(crops[-1][:, 10:], expected)
