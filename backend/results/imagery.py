@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
-from backend.geo.datasets import borrow, is_local_file, without_secrets
+from backend.geo.datasets import borrow, interruptibly, is_local_file, printable, without_secrets
 from backend.geo.raster import Raster
 from backend.results.record import ImageRecord
 
@@ -45,11 +47,19 @@ def _describe(raster: Raster, result: Path, with_digest: bool) -> ImageRecord:
             relative = Path(os.path.relpath(raster.address, result.absolute().parent)).as_posix()
     return ImageRecord(
         name=raster.name,
-        source=without_secrets(raster.address),
-        relative=relative,
-        digest=_digest(raster) if with_digest else "",
+        source=printable(without_secrets(raster.address)),
+        relative=printable(relative),
+        digest=_digest_if_readable(raster) if with_digest else "",
         bounds=shapely.multipoints(raster.georef.to_map(_CORNERS * raster.georef.size)).bounds,
     )
+
+
+def _digest_if_readable(raster: Raster) -> str:
+    """The job that reads the raster reports any damage, with its place."""
+    try:
+        return interruptibly(lambda: _digest(raster)) if raster.is_remote else _digest(raster)
+    except (RasterioError, CPLE_BaseError):
+        return ""
 
 
 def _digest(raster: Raster) -> str:

@@ -83,9 +83,9 @@ def apply_review(file: ResultLayers) -> None:
     if _carry_back_direct_edits(file, decisions):
         decisions = read_decisions(file)
     frame, checked = file.frame(decisions.shapes), file.area(CHECKED)
-    objects = _model_objects(
-        file, np.vstack([frame.reach(decisions.shapes), shapely.bounds(shapely.get_parts(checked))])
-    )
+    reach = frame.reach(decisions.shapes)
+    reach = reach[~shapely.contains(checked, shapely.box(*reach.T))]
+    objects = _model_objects(file, np.vstack([reach, shapely.bounds(shapely.get_parts(checked))]))
     is_checked = shapely.intersects(checked, shapely.centroid(objects.shapes))
     is_confident = objects.numbers("score") >= file.record.threshold
 

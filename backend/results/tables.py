@@ -33,6 +33,10 @@ def _wkb(blob: bytes | None) -> bytes | None:
     return None if blob is None else blob[_HEADER_BYTES[blob[3] >> 1 & 7] :]
 
 
+def _is_empty(blob: bytes | None) -> bool:
+    return blob is None or bool(blob[3] & _EMPTY_FLAG)
+
+
 @lru_cache(maxsize=1)
 def _envelope(blob: bytes) -> tuple[float, ...]:
     """Min x, max x, min y and max y."""
@@ -44,7 +48,7 @@ def _envelope(blob: bytes) -> tuple[float, ...]:
 
 def add_spatial_functions(db: sqlite3.Connection) -> None:
     """Supply the functions that the triggers of a GeoPackage's spatial index call."""
-    db.create_function("ST_IsEmpty", 1, lambda blob: blob is None or bool(blob[3] & _EMPTY_FLAG))
+    db.create_function("ST_IsEmpty", 1, _is_empty)
     for n, name in enumerate(("ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY")):
         db.create_function(name, 1, lambda blob, n=n: _envelope(blob)[n])
     # Every geometry repeats its layer's SRS id in bytes 4 to 8, in the byte order that its flags give.
@@ -162,13 +166,10 @@ class Table:
 
         This builds no shapes, so it suits a whole layer.
         """
-        query = (
-            f"SELECT (ST_MinX({self._geom}) + ST_MaxX({self._geom})) / 2, "  # nosec B608
-            f"(ST_MinY({self._geom}) + ST_MaxY({self._geom})) / 2, ifnull({quote(field)}, 'nan') "
-            f"FROM {self._sql} WHERE ({where}) AND NOT ST_IsEmpty({self._geom})"
-        )
-        rows = np.fromiter(self.db.execute(query), np.dtype((np.float64, 3)))
-        return rows[:, :2], rows[:, 2]
+        query = f"SELECT {self._geom}, ifnull({quote(field)}, 'nan') FROM {self._sql} WHERE ({where})"  # nosec B608
+        found = ((*_envelope(blob), value) for blob, value in self.db.execute(query) if not _is_empty(blob))
+        rows = np.fromiter(found, np.dtype((np.float64, 5)))
+        return rows[:, :4].reshape(-1, 2, 2).mean(axis=2), rows[:, 4]
 
     def _blob(self, shape: shapely.Geometry) -> bytes:
         shape = shapely.transform(shape, lambda xy: reproject(xy, self._crs, self._own_crs))
@@ -210,18 +211,17 @@ class Table:
     def move(self, target: "Table", where: str, values: Sequence[Any], changes: Mapping[str, Any]) -> None:
         """Move rows to a layer in the same CRS, with all their fields but for the `changes`."""
         rows = f"FROM {self._sql} WHERE {where}"
-        extent = self.db.execute(
-            f"SELECT min(ST_MinX(g)), min(ST_MinY(g)), max(ST_MaxX(g)), max(ST_MaxY(g)), count(*) "  # nosec B608
-            f"FROM (SELECT {self._geom} AS g {rows} AND NOT ST_IsEmpty({self._geom}))",
-            values,
-        ).fetchone()
-        if not extent[4]:
+        if not self.db.execute(f"SELECT 1 {rows} LIMIT 1", values).fetchone():
             return
-        target._grow(*extent[:4])
+        query = "SELECT min_x, min_y, max_x, max_y FROM gpkg_contents WHERE lower(table_name) = ?"
+        target._grow(*self.db.execute(query, [self.name]).fetchone())
         target.add_fields(self.fields)
+        geometry = (
+            self._geom if target.srs_id == self.srs_id else f"with_srs({self._geom}, {target.srs_id:d})"
+        )
         kept = [quote(name) for name in self.fields if name not in changes]
         names = ", ".join([target._geom, *kept, *map(quote, changes)])
-        selection = ", ".join([f"with_srs({self._geom}, {target.srs_id:d})", *kept, *"?" * len(changes)])
+        selection = ", ".join([geometry, *kept, *"?" * len(changes)])
         statement = f"INSERT INTO {target._sql} ({names}) SELECT {selection} {rows}"  # nosec B608
         self.db.execute(statement, [*changes.values(), *values])
         self.db.execute(f"DELETE {rows}", values)

@@ -214,7 +214,10 @@ def _check_room(folder: Path) -> None:
 def _check_complete(finished: Path, layer: str, count: int) -> None:
     """Some of GDAL's writers do not report a disk that fills up while the file is being closed."""
     _check_room(finished.parent)
-    if count:
+    if not count:
+        return
+    last = []
+    with suppress(ValueError):  # There are fewer features than that.
         last = pyogrio.raw.read(pyogrio_path(finished), layer=layer, skip_features=count - 1)[2]
-        if len(last) != 1 or last[0] is None:
-            raise OSError("the file came out incomplete")
+    if len(last) != 1 or last[0] is None:
+        raise OSError("the file came out incomplete")

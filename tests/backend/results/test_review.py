@@ -158,6 +158,32 @@ def test_after_a_rerun_decisions_match_detections_one_to_one(out, run, tmp_path)
     assert sorted(Layer(out, "candidates")["status"]) == ["rejected", "replaced", "replaced"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_any_run_of_edits_and_slider_moves_leaves_what_a_fresh_run_gives(out, run, seed):
+    rng, threshold = np.random.default_rng(seed), 0.8
+    for _ in range(15):
+        x, y = rng.integers(0, 140, 2)
+        action = rng.choice(["accept", "reject", "add", "check", "reopen", "reshape", "slide"])
+        with open_result(out, write=True) as file:
+            step, items = Edit(file), items_in(file, EVERYWHERE)
+            item, cell = items[rng.integers(len(items))], np.array(on_map(x, y, x + 40, y + 40).bounds)
+            if action == "slide":
+                set_threshold(file, threshold := rng.choice([0.3, 0.8, 0.99]).item())
+            else:
+                place = on_map(x, y, x + 9, y + 9)
+                arguments = {
+                    "add": (place, "a"),
+                    "reshape": (item, place),
+                    "check": (cell,),
+                    "reopen": (cell,),
+                }
+                getattr(step, action)(*arguments.get(action, (item,)))
+            step.finish()
+    before = shown(out)
+    run(min_score=threshold)
+    assert shown(out) == before
+
+
 def test_rows_that_another_program_appends_are_applied_by_the_next_command(out):
     decisions = {"class": ["square", "boat"], "decision": ["Rejected", None]}
     append(out, "review", [on_map(*SURE[3]), on_map(90, 40, 99, 49)], **decisions)
