@@ -41,7 +41,9 @@ def find_fills(samples: Sequence[Sample], at_corners: set[float]) -> list[float]
     if counts.max(initial=0) == values.shape[1]:
         return [float(distinct[0])]
     commonest = np.argsort(-counts)[:4]
-    common = set(distinct[commonest[counts[commonest] >= _COMMON_SHARE * values.shape[1]]].astype(float).tolist())
+    common = set(
+        distinct[commonest[counts[commonest] >= _COMMON_SHARE * values.shape[1]]].astype(float).tolist()
+    )
     candidates = sorted(at_corners | common)
     rest = values[:, ~(is_flat & np.isin(values[0], candidates))]
     if not candidates or not rest.size:

@@ -83,8 +83,10 @@ def _sample_imagery(band_set: BandSet, bands: tuple[int, ...]) -> _Imagery:
     for _ in range(3):
         if not (more := [fill for fill in find_fills(samples, at_corners) if fill not in fills]):
             break
-        fills += more
-        samples = sample(band_set.rasters, bands, band_set.alpha_band, fills)
+        rest = sample(band_set.rasters, bands, band_set.alpha_band, fills + more)
+        if not any(window.valid.any() for window in rest) and 0 < more[0] < np.iinfo(np.int16).max:
+            break  # an image of one plain value
+        fills, samples = fills + more, rest
     values = valid_values(without_clouds(samples))
     return _Imagery(band_set, values, tuple(fills), abs(float(np.median(values[0]))) if values.size else 0)
 
@@ -100,7 +102,7 @@ def _white_of_widened_bytes(values: NDArray[Any]) -> float | None:
         return None
     for white in (1, 255, 255 * 16, 255 * 256, 65535):
         levels = values * (255 / white)
-        if levels.max() < 255.01 and np.abs(levels - levels.round()).max() < 0.01:
+        if 32 < levels.max() < 255.01 and np.abs(levels - levels.round()).max() < 0.01:
             return white
     return None
 

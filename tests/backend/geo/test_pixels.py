@@ -241,7 +241,8 @@ def test_band_names_as_programs_write_them(tmp_path, names, order):
 
 
 @pytest.mark.parametrize(
-    "names", [("NIR", "Red", "Green"), ("Green", "Red", "RedEdge", "NIR"), ("B8", "B4", "B3"), ("nir", "", "")]
+    "names",
+    [("NIR", "Red", "Green"), ("Green", "Red", "RedEdge", "NIR"), ("B8", "B4", "B3"), ("nir", "", "")],
 )
 def test_other_bands_are_never_taken_for_red_green_and_blue(tmp_path, names):
     path = named(tmp_path / "a.tif", names, list(range(len(names))))

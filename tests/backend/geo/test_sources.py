@@ -226,7 +226,9 @@ def test_ctrl_c_ends_the_wait_for_a_server_that_stalls(server):
     server.fault = fault
     with pytest.raises(KeyboardInterrupt):
         View(surface, (1, 2, 3)).read(200, 130, 64, 64)
-    waited_for_the_server = not any(thread.name.endswith("(process_request_thread)") for thread in threading.enumerate())
+    waited_for_the_server = not any(
+        thread.name.endswith("(process_request_thread)") for thread in threading.enumerate()
+    )
     released.set()
     assert not waited_for_the_server
 
@@ -252,7 +254,9 @@ def test_an_input_that_changes_during_a_run_fails_it(tmp_path, squares_model, se
         server.body += b"more"
 
     with pytest.raises(RSDetectorError, match=r"a\.tif was changed while it was being read"):
-        detect_layer(server.url if change == "on a server" else source, squares_model, tmp_path, Meddler(meddle))
+        detect_layer(
+            server.url if change == "on a server" else source, squares_model, tmp_path, Meddler(meddle)
+        )
     assert not (tmp_path / "out.gpkg").exists()
 
 
@@ -293,7 +297,13 @@ def test_a_raster_that_cannot_be_used_is_refused_with_the_true_cause(tmp_path, s
 @pytest.mark.parametrize("as_vrt", [False, True])
 def test_crops_of_large_jpegs_do_not_decode_them_again_and_again(tmp_path, as_vrt):
     sheets = [
-        write_raster(tmp_path / f"{x}.jpg", ground(3000, 2400, x), transform=NORTH_UP @ Affine.translation(x, 0), driver="JPEG", quality=100)
+        write_raster(
+            tmp_path / f"{x}.jpg",
+            ground(3000, 2400, x),
+            transform=NORTH_UP @ Affine.translation(x, 0),
+            driver="JPEG",
+            quality=100,
+        )
         for x in (0, 3000)
     ]
     (surface,) = open_surfaces([write_vrt(tmp_path / "a.vrt", sheets)] if as_vrt else sheets)

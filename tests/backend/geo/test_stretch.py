@@ -24,9 +24,7 @@ def assert_like_clean(tmp_path, patch, tolerance, dtype="uint16"):
     assert np.abs(patch.pixels[CLEAR].astype(int) - clean.pixels[CLEAR]).max() <= tolerance
 
 
-@pytest.mark.parametrize(
-    ("radius", "blur", "grain"), [(25, 0, 500), (40, 6, 200), (130, 4, 500), (40, 0, 0)]
-)
+@pytest.mark.parametrize(("radius", "blur", "grain"), [(25, 0, 500), (40, 6, 200), (130, 4, 500), (40, 0, 0)])
 def test_a_cloud_leaves_the_rest_as_it_was(tmp_path, radius, blur, grain):
     cover = ndimage.gaussian_filter(1.0 * (np.hypot(ROWS - 110, COLUMNS - 140) < radius), blur)[..., None]
     patch = shown(tmp_path, LAND * (1 - cover) + cover * RNG.normal(8000, grain, LAND.shape))
@@ -36,7 +34,15 @@ def test_a_cloud_leaves_the_rest_as_it_was(tmp_path, radius, blur, grain):
 
 @pytest.mark.parametrize(
     ("dtype", "fill"),
-    [("uint16", 4095), ("uint16", 32767), ("int16", -999), ("int16", -1), ("uint16", 1), ("float32", 1e20), ("float32", -3e38)],
+    [
+        ("uint16", 4095),
+        ("uint16", 32767),
+        ("int16", -999),
+        ("int16", -1),
+        ("uint16", 1),
+        ("float32", 1e20),
+        ("float32", -3e38),
+    ],
 )
 @pytest.mark.parametrize("shape", ["wedge", "rim", "most"])
 def test_any_undeclared_fill_is_nodata(tmp_path, dtype, fill, shape):
@@ -52,6 +58,11 @@ def test_two_fills_one_of_them_scattered(tmp_path):
     patch = shown(tmp_path, pixels, "int16")
     assert_like_clean(tmp_path, patch, 2)
     np.testing.assert_array_equal(patch.valid, (pixels[..., 0] > 0) & (pixels[..., 0] < 20_000))
+
+
+@pytest.mark.parametrize(("value", "is_imagery"), [(900, True), (-9999, False), (65535, False)])
+def test_an_image_of_one_value(tmp_path, value, is_imagery):
+    assert (shown(tmp_path, np.full(LAND.shape, value), "int32").valid == is_imagery).all()
 
 
 @pytest.mark.parametrize("case", ["coast", "boats"])

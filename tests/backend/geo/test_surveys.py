@@ -129,7 +129,8 @@ def test_a_collar_hides_nothing_not_even_a_white_object(tmp_path, found, fill, d
     left[:, 180:] = right[:, :100] = fill
     options = {"driver": driver} | ({"quality": 95} if driver == "JPEG" else {})
     sheets = [
-        write_raster(tmp_path / f"{x}.img", part, transform=at(x), **options) for x, part in ((0, left), (60, right))
+        write_raster(tmp_path / f"{x}.img", part, transform=at(x), **options)
+        for x, part in ((0, left), (60, right))
     ]
     assert_boxes(found(*sheets).bounds_px(), BOXES)
     assert_boxes(found(*sheets[::-1]).bounds_px(), BOXES)
@@ -166,8 +167,13 @@ def test_where_the_files_cannot_tell_the_user_is_asked(tmp_path, found, case):
         "brighter": (scene() + 12, 0),
         "height model": (LATER[..., 0].astype(np.float32), 0),
     }[case]
-    both = write_raster(tmp_path / "a.tif", scene()), write_raster(tmp_path / "b.tif", pixels, transform=at(x))
-    with pytest.raises(RSDetectorError, match=r"a\.tif and .*b\.tif.*--overlapping merge.*--overlapping separate"):
+    both = (
+        write_raster(tmp_path / "a.tif", scene()),
+        write_raster(tmp_path / "b.tif", pixels, transform=at(x)),
+    )
+    with pytest.raises(
+        RSDetectorError, match=r"a\.tif and .*b\.tif.*--overlapping merge.*--overlapping separate"
+    ):
         found(*both)
     assert len(groups(*both, overlapping="merge")) == 1
     assert len(groups(*both, overlapping="separate")) == 2
@@ -186,7 +192,8 @@ def test_strips_whose_frames_overlap_but_whose_imagery_hardly_does_are_joined(tm
 
 
 @pytest.mark.parametrize(
-    ("names", "crs"), [(("x_B02", "x_B03", "x_B04"), UTM), (("1", "2", "3"), UTM), (("red", "green", "blue"), None)]
+    ("names", "crs"),
+    [(("x_B02", "x_B03", "x_B04"), UTM), (("1", "2", "3"), UTM), (("red", "green", "blue"), None)],
 )
 def test_a_file_for_each_band_is_refused_until_they_are_stacked(tmp_path, found, names, crs):
     (folder := tmp_path / "d").mkdir()
@@ -225,7 +232,9 @@ def test_distant_sites_get_true_coordinates_or_a_refusal(tmp_path, found):
         layer = found(here, there, **options)
         assert CRS(layer.crs).is_geographic
         back = Transformer.from_crs(4326, 32648, always_xy=True).transform
-        layer.shapes = shapely.transform(layer.shapes[layer["source"] == "there.tif"], back, interleaved=False)
+        layer.shapes = shapely.transform(
+            layer.shapes[layer["source"] == "there.tif"], back, interleaved=False
+        )
         assert_boxes(layer.bounds_px(grid), BOXES)
 
 

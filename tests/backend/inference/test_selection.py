@@ -30,7 +30,9 @@ def test_classes_and_sizes_choose_among_whole_objects(tmp_path, two_classes):
 
 def test_the_command_takes_them(tmp_path, two_classes):
     options = ("--classes", "roof,Pool", "--min-size", 7, "--max-size", 13, "--best-class")
-    process = run_command("detect", two_classes[0], "--model", two_classes[1], "--out", tmp_path / "o.gpkg", *options)
+    process = run_command(
+        "detect", two_classes[0], "--model", two_classes[1], "--out", tmp_path / "o.gpkg", *options
+    )
     assert process.returncode == 0, process.stderr
     assert_boxes(Layer(tmp_path / "o.gpkg").bounds_px(), BOXES[[2, 4]])
 
