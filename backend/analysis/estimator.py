@@ -1,0 +1,153 @@
+"""The total and its 95% interval, from randomly drawn cells. docs/counting.md explains the method.
+
+Arrays have the cells on their last axis. Any axes before it hold separate problems, such as zones or the
+draws of a benchmark, which are all solved at once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from backend.geometry.types import Bools, Floats
+
+MIN_CELLS = 20
+"""With fewer checked cells, there is no interval."""
+
+MIN_CELLS_OF_A_ROUND = 10
+_TAIL = 0.025
+_UNSEEN_WEIGHT = 0.5
+_SKIPPED_REACH = 2.0
+_MAX_SLOPE = 4.0
+_TINY = 1e-12
+
+
+class Interval(NamedTuple):
+    """An estimate and its 95% interval, which are NaN where the evidence is too little."""
+
+    total: Floats
+    low: Floats
+    high: Floats
+    cells: Floats
+    """The number of checked cells behind it."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Cells drawn with equal chances from an area, and what a model said of that area before the draw."""
+
+    found: Floats
+    """The objects that the user found in each cell."""
+    predicted: Floats
+    """The model's objects in each cell."""
+    area: Floats
+    """Each cell's area. A cell with none is ignored."""
+    checked: Bools
+    """A cell that is not checked was skipped."""
+    total_predicted: ArrayLike
+    total_area: ArrayLike
+    typical_predicted: ArrayLike
+    """The model's count for the cell of an average detection: see `typical_count`."""
+
+
+def typical_count(counts: Floats) -> Floats:
+    """How many objects share a cell with an average object, itself included. Clumps raise it."""
+    return (counts**2).sum(-1) / np.maximum(counts.sum(-1), _TINY)
+
+
+def reached(checked: Bools) -> Bools:
+    """The cells, in their order of drawing, that the user has come to. Those not checked were skipped.
+
+    A lone checked cell far down the list was covered by some other review, and does not turn all those
+    before it into skipped ones.
+    """
+    lead = np.cumsum(np.where(checked, 1, -1), axis=-1)
+    is_best = lead >= lead.max(-1, keepdims=True, initial=1)
+    return np.flip(np.logical_or.accumulate(np.flip(is_best, -1), axis=-1), -1)
+
+
+def estimate(sample: Sample) -> Interval:
+    """A regression estimate of the objects in the whole area, with an interval that allows for skew."""
+    from scipy.special import stdtrit
+
+    used = sample.checked & (sample.area > 0)
+    y, x, a = (np.where(used, values, 0.0) for values in (sample.found, sample.predicted, sample.area))
+    n = used.sum(-1)
+    rest_x = np.maximum(sample.total_predicted - x.sum(-1), 0)
+    rest_a = np.maximum(sample.total_area - a.sum(-1), 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        typical_x = np.maximum(sample.typical_predicted, 1)
+        terms = (y, x, a, x * y, x * x, x * a, y * a, a * a, y * y, used * 1.0)
+        sums = [term.sum(-1) for term in terms]
+        slope, density = _fit(sums, typical_x)
+        rest = slope * rest_x + density * rest_a
+
+        # The jackknife gives each cell's effect on the estimate, through the fitted slope too.
+        others = [total[..., None] - term for total, term in zip(sums, terms, strict=True)]
+        slopes, densities = _fit(others, typical_x[..., None])
+        without = slopes * rest_x[..., None] + densities * rest_a[..., None]
+        rest_cells = rest_a * n / sums[2]
+        effects = (rest[..., None] - without) * ((n - 1) / np.maximum(rest_cells, _TINY))[..., None]
+        effects = (effects - (effects.sum(-1) / n)[..., None]) * used
+
+        clump = np.maximum(np.maximum(typical_count(y), slope * typical_x), 1)
+        quantile = stdtrit(n - 1, 1 - _TAIL)
+        above = _margin(effects, n, rest_cells, clump, quantile)
+        below = _margin(-effects, n, rest_cells, slope * typical_x, quantile)
+
+        skipped = ~sample.checked & (sample.area > 0)
+        fitted = slope[..., None] * sample.predicted + density[..., None] * sample.area
+        reach = _SKIPPED_REACH * np.maximum(clump, np.abs((y - fitted) * used).max(-1, initial=0))
+        stands_for = sample.total_area / sample.area.sum(-1)
+        above = above + stands_for * reach * skipped.sum(-1)
+        below = below + stands_for * (fitted.clip(0, reach[..., None]) * skipped).sum(-1)
+
+    rest = np.where(n >= MIN_CELLS_OF_A_ROUND, np.maximum(rest, 0), np.nan)
+    return Interval(sums[0] + rest, sums[0] + np.maximum(rest - below, 0), sums[0] + rest + above, n * 1.0)
+
+
+def _fit(sums: Sequence[Floats], typical_x: Floats) -> tuple[Floats, Floats]:
+    """Objects for each detection, and further objects for each unit of area, so that residuals sum to 0."""
+    y, x, a, xy, xx, xa, ya, aa, yy, n = sums
+    x_rate, y_rate = x / a, y / a
+    sxx = xx - 2 * x_rate * xa + x_rate**2 * aa
+    sxy = xy - y_rate * xa - x_rate * ya + x_rate * y_rate * aa
+    # One imagined cell in which the model is right settles the slope where the sample has few detections.
+    prior = PRIOR * typical_x**2
+    slope = ((sxy + prior) / (sxx + prior)).clip(0, _MAX_SLOPE)
+    return slope, y_rate - slope * x_rate
+
+
+PRIOR = 0.25
+
+
+def _margin(effects: Floats, n: Floats, rest_cells: Floats, unseen: Floats, quantile: Floats) -> Floats:
+    """How far the unchecked cells may exceed their estimate.
+
+    They are taken to resemble the checked ones (a Polya urn), together with half a cell that holds an error
+    of the size `unseen`: a sample that shows no error does not prove that there is none.
+    """
+    weight = n + _UNSEEN_WEIGHT
+    mean = _UNSEEN_WEIGHT * unseen / weight
+    squares = effects * effects
+    second = (squares.sum(-1) + _UNSEEN_WEIGHT * unseen**2) / weight
+    third = ((squares * effects).sum(-1) + _UNSEEN_WEIGHT * unseen**3) / weight
+    third, second = third - 3 * mean * second + 2 * mean**3, second - mean**2
+    variance = second * rest_cells * (rest_cells + weight) / (weight + 1)
+    # The Cornish-Fisher term, which only ever widens.
+    skew = np.maximum(third, 0) / np.maximum(second, _TINY) * (2 * rest_cells + weight) / (weight + 2)
+    return rest_cells * mean + quantile * np.sqrt(variance) + skew * (quantile**2 - 1) / 6
+
+
+def combine(rounds: Sequence[Interval]) -> Interval:
+    """One answer from separate samples of the same total. The narrower an interval, the more it weighs."""
+    total, low, high, cells = (np.stack(values) for values in zip(*rounds, strict=True))
+    usable = np.isfinite(total)
+    weights = np.where(usable, 1 / np.maximum(high - low, 1e-6) ** 2, 0)
+    weights /= np.maximum(weights.sum(0), _TINY**2)
+    enough = (cells * usable).sum(0) >= MIN_CELLS
+    middle = np.where(enough, np.nansum(weights * total, 0), np.nan)
+    below, above = (np.sqrt(np.nansum((weights * (end - total)) ** 2, 0)) for end in (low, high))
+    return Interval(middle, middle - below, middle + above, cells.sum(0))
