@@ -1,5 +1,6 @@
 """A result file as the panels see it: its counts and threshold, and which image it belongs to."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
@@ -8,7 +9,7 @@ from typing import Any
 
 from backend.errors import RSDetectorError
 from backend.geo.datasets import close_all
-from backend.geo.raster import open_raster
+from backend.geo.sources import open_rasters
 from backend.geometry.kinds import GEOMETRIES
 from backend.geometry.types import GeometryName
 from backend.interactive.protocol import Value, request
@@ -22,7 +23,7 @@ from backend.results.upgrade import is_result, read_record, stored_notes
 
 
 class Image(Value):
-    """A raster layer: a `source` that the backend can open, or else the `digest` by which QGIS knows it."""
+    """A layer or a folder: a `source` that the backend can open, or else the `digest` that QGIS gives it."""
 
     name: str
     source: str | None = None
@@ -34,7 +35,9 @@ class Image(Value):
 def imagery_of(images: Sequence[Image], result: Path) -> tuple[ImageRecord, ...]:
     """The record of these layers, for a result file at this path."""
     try:
-        rasters = [open_raster(image.source, image.crs or None) for image in images if image.source]
+        sources = [image.source for image in images if image.source]
+        crs = next((image.crs for image in images if image.crs), None)
+        rasters = open_rasters(sources, crs, None, lambda _: None)
         others = (ImageRecord(name=image.name, digest=image.digest) for image in images if not image.source)
         return (*describe_imagery(rasters, result), *others)
     finally:
@@ -77,10 +80,13 @@ def for_images(
     known: list[Path],
     default: Path,
     geometry: GeometryName | None = None,
+    preferred: Path | None = None,
 ) -> str:
     """The result file for this imagery: the first of `known` that was made on it, or else `default`.
 
     `default` gets a number while it names a file of other imagery, or a review of another kind of shape.
+    A result of more or fewer sheets is chosen only if it is `preferred` or named like `default`, as when a
+    folder has grown. Otherwise a run on one sheet would replace the detections of them all.
     """
     imagery = imagery_of(images, default)
 
@@ -94,14 +100,16 @@ def for_images(
                     return False
             record = read_record(package)
             if record is not None and record.imagery:
-                return is_same_imagery(record.imagery, imagery)
+                is_named_so = re.fullmatch(rf"{re.escape(default.stem)}(_\d+)?", path.stem)
+                is_whole = len(record.imagery) == len(imagery) or path == preferred or bool(is_named_so)
+                return is_whole and is_same_imagery(record.imagery, imagery)
             layer_id = record.layer_id if record else stored_notes(package).get("image")
             return layer_id is not None and layer_id in [image.layer_id for image in images]
         return False
 
     numbered = (default.with_stem(f"{default.stem}_{n}") if n > 1 else default for n in count(1))
     free_or_own = (path for path in numbered if not path.exists() or belongs(path))
-    return str(next(filter(belongs, known), None) or next(free_or_own))
+    return str(next(filter(belongs, [preferred, *known] if preferred else known), None) or next(free_or_own))
 
 
 @request

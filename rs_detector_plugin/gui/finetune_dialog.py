@@ -21,6 +21,7 @@ from rs_detector_plugin.gui.model_picker import Catalogue, ModelPicker
 from rs_detector_plugin.gui.output_path import default_folder
 from rs_detector_plugin.gui.training_view import TrainingView, label_check
 from rs_detector_plugin.layers import results, style
+from rs_detector_plugin.layers.imagery import Imagery
 from rs_detector_plugin.layers.results import CHECKED, DETECTIONS, REVIEW
 from rs_detector_plugin.setup import interpreter
 from rs_detector_plugin.setup.installation import Status
@@ -266,6 +267,6 @@ class FinetuneDialog(QDialog):
             self.job_bar.cancel()
 
     def copy_command(self) -> None:
-        folder = default_folder(self.image.currentLayer())
+        folder = default_folder(Imagery.of_layers([self.image.currentLayer()]))
         out = folder / models.free_path(self.name.text()).name
         self.job_bar.copy_command("train", {**self._parameters(), "OUTPUT": str(out)}, str(folder))

@@ -15,11 +15,13 @@ from qgis.core import (
     QgsProject,
     QgsTask,
 )
-from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
+from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal, pyqtSlot
 
 from rs_detector_plugin.errors import Cancelled, PluginError
 from rs_detector_plugin.runtime.events import LOG_TAG
 from rs_detector_plugin.runtime.feedback import JobFeedback
+from rs_detector_plugin.setup import interpreter
+from rs_detector_plugin.setup.installation import Status
 from rs_detector_plugin.translation import tr
 
 _active: set[Job] = set()
@@ -125,6 +127,42 @@ class Job(QObject):
             self.succeeded.emit(result)
         elif not was_cancelled:
             self.failed.emit(self.feedback.errors[0] if self.feedback.errors else tr("See the log."))
+
+
+class LatestRequest(QObject):
+    """Work that follows a form in the background. Only the answer to the latest request is passed on."""
+
+    failed = pyqtSignal(str)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._job: Job | None = None
+        self._then: Callable[[Any], None] | None = None
+
+    def new_job(self, then: Callable[[Any], None]) -> Job:
+        """Drop the last job, and make one whose result goes to `then`."""
+        self.stop()
+        self._job, self._then = Job(quiet=True), then
+        self._job.succeeded.connect(self._answer)
+        self._job.failed.connect(self.failed)
+        return self._job
+
+    def start(self, work: Callable[[JobFeedback], Any], then: Callable[[Any], None]) -> None:
+        """Run `work` and pass its result to `then`. Nothing runs until the backend is set up."""
+        if interpreter.status() is Status.READY:
+            self.new_job(then).run_function("RS Detector", work)
+
+    def stop(self) -> None:
+        """Drop the job in progress."""
+        if self._job is not None:
+            self._job.blockSignals(True)
+            self._job.cancel()
+            self._job = None
+
+    @pyqtSlot(object)
+    def _answer(self, result: Any) -> None:
+        if self._then is not None:
+            self._then(result)
 
 
 def abandon_all() -> None:

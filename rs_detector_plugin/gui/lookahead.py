@@ -1,4 +1,4 @@
-"""A quiet run of an algorithm that follows a form as it changes: a time estimate, or a label check."""
+"""A background run of an algorithm that follows a form as it changes: a time estimate, or a label check."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
-from rs_detector_plugin.gui.job import Job
+from rs_detector_plugin.gui.job import LatestRequest
 
 _SETTLE_MS = 500
 
@@ -24,7 +24,8 @@ class Lookahead(QObject):
     ) -> None:
         super().__init__(parent)
         self._algorithm, self._parameters = algorithm, parameters
-        self._job: Job | None = None
+        self._request = LatestRequest(self)
+        self._request.failed.connect(self.failed)
         self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._timer.timeout.connect(self._ask)
 
@@ -34,19 +35,14 @@ class Lookahead(QObject):
 
     def stop(self) -> None:
         self._timer.stop()
-        if self._job is not None:
-            self._job.blockSignals(True)
-            self._job.cancel()
-            self._job = None
+        self._request.stop()
 
     def _ask(self) -> None:
         parameters = self._parameters()
         if parameters is None:
             return
         events: dict[str, Any] = {}
-        self._job = job = Job(quiet=True)
+        job = self._request.new_job(lambda _: self.answered.emit(events, warnings))
         warnings = job.feedback.warnings
         job.feedback.received.connect(lambda event: events.update({event["event"]: event}))
-        job.succeeded.connect(lambda _: self.answered.emit(events, warnings))
-        job.failed.connect(self.failed)
         job.run_algorithm(self._algorithm, parameters)

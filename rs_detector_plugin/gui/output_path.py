@@ -1,7 +1,8 @@
-"""The result file that a panel offers for an image. Each imagery has its own, and keeps it."""
+"""The result file that a panel offers for its imagery. Each imagery has its own, and keeps it."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from pathlib import Path
@@ -12,71 +13,80 @@ from qgis.gui import QgsFileWidget
 from qgis.PyQt.QtCore import QStandardPaths
 
 from rs_detector_plugin.client.requests import ask
-from rs_detector_plugin.gui.job import Job
+from rs_detector_plugin.gui.job import LatestRequest
 from rs_detector_plugin.layers import results
-from rs_detector_plugin.layers.image import Image
-from rs_detector_plugin.runtime.feedback import JobFeedback
-from rs_detector_plugin.setup import interpreter
-from rs_detector_plugin.setup.installation import Status
-from rs_detector_plugin.translation import tr
+from rs_detector_plugin.layers.imagery import Imagery
 
 _LAST_OUTPUT = "rs_detector/output"
-"""A property of the image's layer, so that it is saved with the project."""
+"""A property of a single layer, or else of the layer tree, so that it is saved with the project."""
 
 
-def _folders(image: QgsRasterLayer) -> list[str]:
-    beside = str(Path(image.source()).parent) if os.path.isfile(image.source()) else ""  # noqa: PTH113
+def _folders(imagery: Imagery | None) -> list[str]:
     documents = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation)
+    beside = imagery.location() if imagery else ""
     return [folder for folder in (QgsProject.instance().homePath(), beside, documents) if folder]
 
 
-def default_folder(image: QgsRasterLayer) -> Path:
-    """The project's folder, or the image's, or Documents. Never a temporary one: a review is real work."""
-    return Path(next((folder for folder in _folders(image) if os.access(folder, os.W_OK)), Path.home()))
+def default_folder(imagery: Imagery | None) -> Path:
+    """The project's folder, or the imagery's, or Documents. Never a temporary one: a review is real work."""
+    return Path(next((folder for folder in _folders(imagery) if os.access(folder, os.W_OK)), Path.home()))
+
+
+def _note_of(imagery: Imagery) -> tuple[Any, str]:
+    """The object and the name of the property that holds the imagery's last output."""
+    layers = imagery.layers()
+    if len(layers) == 1:
+        return layers[0], _LAST_OUTPUT
+    key = hashlib.sha256(ascii([imagery.folder, sorted(imagery.layer_ids)]).encode()).hexdigest()[:16]
+    return QgsProject.instance().layerTreeRoot(), f"{_LAST_OUTPUT}-{key}"
+
+
+def _as_imagery(imagery: Imagery | QgsRasterLayer) -> Imagery:
+    return Imagery.of_layers([imagery]) if isinstance(imagery, QgsRasterLayer) else imagery
 
 
 class OutputField(QgsFileWidget):
-    """It shows the file that belongs to the image, until the user names another."""
+    """It shows the file that belongs to the imagery, until the user names another."""
 
     def __init__(self) -> None:
         super().__init__()
         self.setStorageMode(QgsFileWidget.StorageMode.SaveFile)
         self.setFilter("GeoPackage (*.gpkg)")
         self.setConfirmOverwrite(False)
-        self._image: QgsRasterLayer | None = None
+        self._imagery: Imagery | None = None
         self._offered = ""
-        self._job: Job | None = None
+        self._request = LatestRequest(self)
 
-    def follow(self, image: QgsRasterLayer | None) -> None:
-        """Offer this image's file: at once the likely one, and soon the one that the backend confirms."""
-        self._image = image
-        if self._job is not None:
-            self._job.blockSignals(True)
-        self._job = None
-        self._offer(str(self._last_output() or self._default()) if image else "")
-        if image is not None and self._last_output() is None and interpreter.status() is Status.READY:
+    def follow(self, imagery: Imagery | QgsRasterLayer | None) -> None:
+        """Offer this imagery's file: at once the likely one, and soon the one that the backend confirms."""
+        self._imagery = _as_imagery(imagery) if imagery else None
+        self._request.stop()
+        self._offer(str(self._last_output() or self._default()) if imagery else "")
+        if imagery is not None and self._last_output() is None:
             question = self._question()
-            self._job = job = Job(quiet=True)
-            job.succeeded.connect(self._confirm)
-            job.run_function(tr("Output"), lambda feedback: self._ask(question, feedback))
+            self._request.start(
+                lambda feedback: ask("result.for_images", feedback, **question), self._confirm
+            )
 
     def chosen(self, geometry: str | None = None, known: Path | None = None) -> Path:
-        """The file to write: what the user typed, or else the image's own for objects of this `geometry`.
+        """The file to write: what the user typed, or else the imagery's own for objects of this `geometry`.
 
-        `known` is a result to prefer to both, if it belongs to the image.
+        `known` is a result to prefer to both, if it belongs to the imagery.
         """
         text, last = self.filePath().strip(), self._last_output()
         if known is None and text and text != self._offered:
-            path = default_folder(self._image) / Path(text).expanduser()
+            path = default_folder(self._imagery) / Path(text).expanduser()
             return path if path.suffix else path.with_suffix(".gpkg")
         if known is None and last is not None and (not last.exists() or last.suffix.lower() != ".gpkg"):
             return last
-        return Path(self._ask({**self._question(known), "geometry": geometry}, JobFeedback()))
+        return Path(ask("result.for_images", **self._question(), geometry=geometry, preferred=known or last))
 
-    def remember(self, image: QgsRasterLayer, path: Path) -> None:
-        """Note the file that was written for an image."""
-        image.setCustomProperty(_LAST_OUTPUT, str(path))
-        if image is self._image:
+    def remember(self, imagery: Imagery | QgsRasterLayer, path: Path) -> None:
+        """Note the file that was written for some imagery."""
+        imagery = _as_imagery(imagery)
+        holder, name = _note_of(imagery)
+        holder.setCustomProperty(name, str(path))
+        if imagery == self._imagery:
             self._offer(str(path))
 
     def _offer(self, text: str) -> None:
@@ -84,30 +94,28 @@ class OutputField(QgsFileWidget):
         self.setFilePath(text)
 
     def _confirm(self, path: str) -> None:
-        if self.filePath() == self._offered and self._image is not None and self._last_output() is None:
+        if self.filePath() == self._offered and self._imagery is not None and self._last_output() is None:
             self._offer(path)
 
     def _last_output(self) -> Path | None:
         """Unless its folder has gone, or the project has moved and shows its own copy."""
-        text = self._image.customProperty(_LAST_OUTPUT, "") if self._image else ""
-        if not text or not Path(text).parent.is_dir():
+        if self._imagery is None:
+            return None
+        holder, name = _note_of(self._imagery)
+        text = holder.customProperty(name, "")
+        if not text:
             return None
         shown = results.project_results()
         copies = (path for path in shown if path.name == Path(text).name and Path(text) not in shown)
-        return next(copies, Path(text))
+        return next(copies, Path(text) if Path(text).parent.is_dir() else None)
 
     def _default(self) -> Path:
-        name = self._image.name() if self._image else ""
+        name = self._imagery.name if self._imagery else ""
         stem = re.sub(r"[^\w-]+", "_", name).strip("_")[:80] or "image"
-        return default_folder(self._image) / f"{stem}_detections.gpkg"
+        return default_folder(self._imagery) / f"{stem}_detections.gpkg"
 
-    def _question(self, first: Path | None = None) -> dict[str, Any]:
+    def _question(self) -> dict[str, Any]:
         default = self._default()
-        elsewhere = [Path(folder, default.name) for folder in _folders(self._image)]
-        known = filter(None, [first, self._last_output(), *results.project_results(), *elsewhere])
-        return {"image": Image(self._image), "known": list(known), "default": default}
-
-    @staticmethod
-    def _ask(question: dict[str, Any], feedback: JobFeedback) -> str:
-        others = {name: value for name, value in question.items() if name != "image"}
-        return ask("result.for_images", feedback, images=[question["image"].value()], **others)
+        elsewhere = [Path(folder, default.name) for folder in _folders(self._imagery)]
+        images = self._imagery.values() if self._imagery else []
+        return {"images": images, "known": [*results.project_results(), *elsewhere], "default": default}

@@ -1,4 +1,4 @@
-"""Map units and ground metres."""
+"""Map units and metres."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from qgis.core import (
 
 
 def measurer(crs: QgsCoordinateReferenceSystem) -> QgsDistanceArea:
-    """Measures on the ellipsoid, so that degrees, feet and Web Mercator all give ground metres."""
+    """Measures on the ellipsoid, so that degrees, feet and Web Mercator all give true metres."""
     measure = QgsDistanceArea()
     measure.setSourceCrs(crs, QgsCoordinateTransformContext())
     measure.setEllipsoid(crs.ellipsoidAcronym() or "WGS84")
@@ -21,7 +21,7 @@ def measurer(crs: QgsCoordinateReferenceSystem) -> QgsDistanceArea:
 
 
 def metres_per_unit(crs: QgsCoordinateReferenceSystem, at: QgsPointXY) -> tuple[float, float]:
-    """The ground length of one unit along x and along y. It is 1 where that cannot be known."""
+    """The length in metres of one unit along x and along y. It is 1 where that cannot be known."""
     if not crs.isValid():
         return 1.0, 1.0
     step = 1e-5 if crs.isGeographic() else 1.0
@@ -32,6 +32,15 @@ def metres_per_unit(crs: QgsCoordinateReferenceSystem, at: QgsPointXY) -> tuple[
     except QgsCsException:
         return 1.0, 1.0
     return (along_x, along_y) if along_x > 0 and along_y > 0 else (1.0, 1.0)
+
+
+def pixel_metres(layer: QgsRasterLayer) -> float | None:
+    """The longer side of a pixel, or of a web layer's finest. None where there is no CRS to tell."""
+    if not layer.crs().isValid() or not layer.isValid():
+        return None
+    finest = min(layer.dataProvider().nativeResolutions(), default=0)
+    sides = zip(pixel_size(layer) or (finest, finest), metres_per_unit(layer.crs(), layer.extent().center()))
+    return max(side * metres for side, metres in sides) or None
 
 
 def pixel_size(layer: QgsRasterLayer) -> tuple[float, float] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -87,14 +88,26 @@ def refuse_if_edited(path: Path) -> None:
             raise PluginError(text.format(layer.name()))
 
 
+def project_images() -> list[QgsRasterLayer]:
+    """The project's raster layers."""
+    return [x for x in QgsProject.instance().mapLayers().values() if isinstance(x, QgsRasterLayer)]
+
+
+def file_of(layer: QgsRasterLayer) -> Path | None:
+    """The file behind a raster layer, with links followed."""
+    is_file = layer.providerType() == "gdal" and os.path.isfile(layer.source())  # noqa: PTH113 (long URLs)
+    return Path(layer.source()).resolve() if is_file else None
+
+
 def images_of(summary: Summary) -> list[QgsRasterLayer]:
-    """The project's layers for the imagery that a result was made on."""
-    project, sources = QgsProject.instance(), {Path(source).resolve() for source in summary["sources"]}
-    rasters = [layer for layer in project.mapLayers().values() if isinstance(layer, QgsRasterLayer)]
-    return [
-        layer
-        for layer in rasters
-        if layer.id() == summary["layer_id"]
-        or (layer.providerType() == "gdal" and Path(layer.source()).resolve() in sources)
-        or (summary["digests"] and digest_of(layer.source()) in summary["digests"])
-    ]
+    """The project's layers for the imagery that a result was made on, one for each image."""
+    sources = {Path(source).resolve() for source in summary["sources"]}
+    layers: dict[str, QgsRasterLayer] = {}
+    for layer in project_images():
+        if (
+            layer.id() == summary["layer_id"]
+            or file_of(layer) in sources
+            or (summary["digests"] and digest_of(layer.source()) in summary["digests"])
+        ):
+            layers.setdefault(layer.source(), layer)
+    return list(layers.values())

@@ -77,7 +77,7 @@ def scene_pixels():
     return pixels
 
 
-def write_scene(path, pixels=None, crs=CRS, driver="GTiff", options=(), pixel=PIXEL, nodata=None):
+def write_scene(path, pixels=None, crs=CRS, driver="GTiff", options=(), pixel=PIXEL, nodata=None, west=WEST):
     """Write a raster and add it to the project. With a `pixel` of None it has no georeferencing."""
     pixels = scene_pixels() if pixels is None else pixels
     kind = gdal.GDT_Byte if pixels.dtype == np.uint8 else gdal.GDT_UInt16
@@ -85,7 +85,7 @@ def write_scene(path, pixels=None, crs=CRS, driver="GTiff", options=(), pixel=PI
         str(path), *pixels.shape[:0:-1], len(pixels), kind, list(options)
     )
     if pixel:
-        dataset.SetGeoTransform([WEST, pixel, 0, NORTH, 0, -pixel])
+        dataset.SetGeoTransform([west, pixel, 0, NORTH, 0, -pixel])
     if crs:
         dataset.SetProjection(QgsCoordinateReferenceSystem(crs).toWkt())
     dataset.WriteRaster(0, 0, *pixels.shape[:0:-1], pixels.tobytes())
@@ -94,6 +94,19 @@ def write_scene(path, pixels=None, crs=CRS, driver="GTiff", options=(), pixel=PI
             dataset.GetRasterBand(number + 1).SetNoDataValue(nodata)
     del dataset
     return add(QgsRasterLayer(str(path), Path(path).stem))
+
+
+def write_sheets(folder, count):
+    """Copies of the scene from west to east, with a gap between them, as layers of the project."""
+    folder.mkdir()
+    return [write_scene(folder / f"sheet{n}.tif", west=WEST + 2 * n * SIDE * PIXEL) for n in range(count)]
+
+
+def group(name, layers):
+    node = QgsProject.instance().layerTreeRoot().addGroup(name)
+    for layer in layers:
+        node.addLayer(layer)
+    return node
 
 
 def add(layer):
