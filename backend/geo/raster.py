@@ -337,8 +337,8 @@ def _vrt_parts(dataset: DatasetReader) -> Ints | None:
         return None
     boxes = np.array(list(dict.fromkeys(rectangles)), np.float64).reshape(-1, 4)
     boxes = np.hstack([np.floor(boxes[:, :2] + 1e-3), np.ceil(boxes[:, :2] + boxes[:, 2:] - 1e-3)])
-    boxes = boxes.clip(0, (dataset.width, dataset.height) * 2).astype(np.int64)
-    return boxes[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
+    parts: Ints = boxes.clip(0, (dataset.width, dataset.height) * 2).astype(np.int64)
+    return parts[(parts[:, 2:] > parts[:, :2]).all(axis=1)]
 
 
 def _georef(dataset: DatasetReader, label: str, assigned_crs: str | None, pixel_size: float | None) -> Georef:

@@ -56,7 +56,7 @@ class WarpedRaster(Raster):
         grid = self.georef.transform @ Affine.scale(*np.divide(self.level_sizes[0], self.level_sizes[level]))
         target = Georef(grid, self.georef.crs, size).window((window.col_off, window.row_off), size)
         values = read_onto(self.original, target, bands, alpha)
-        valid = np.isfinite(values).all(axis=0)
+        valid = np.asarray(np.isfinite(values).all(axis=0))
         dtype = np.dtype(self.dtype if self.palette is None else np.uint8)
         return np.where(valid, values if dtype.kind == "f" else values.round(), 0).astype(dtype), valid
 
@@ -70,7 +70,7 @@ def warped(raster: Raster, target: Georef) -> WarpedRaster:
     width, height = np.ceil((outline.max(axis=0) - first) / step - 1e-3).astype(int).tolist()
     grid = target.window(first, (width, height))
     factors = [raster.level_sizes[0][0] / size[0] for size in raster.level_sizes]
-    changed = {
+    changed: dict[str, Any] = {
         "georef": Georef(grid.transform @ Affine.scale(step), grid.crs, grid.size, grid.stated_pixel_m),
         "level_sizes": tuple((max(1, round(width / f)), max(1, round(height / f))) for f in factors),
         "parts": None,

@@ -99,7 +99,8 @@ def _is_blank(patch: Patch) -> bool:
 
 def _imagery(patch: Patch, grid: TileGrid) -> shapely.Geometry | None:
     """Black or white that takes half of an edge of the tile is a collar, or a hole in a VRT."""
-    pixels, valid = (array[: grid.size[1], : grid.size[0]] for array in patch)
+    inside = np.s_[: grid.size[1], : grid.size[0]]
+    pixels, valid = patch.pixels[inside], patch.valid[inside]
     for value in (0, 255):
         edges = (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1])
         if any((edge == value).all(axis=1).mean() > 0.5 for edge in edges):

@@ -70,9 +70,10 @@ def write_vrt(path, sources, separate=False):
             f"<ColorInterp>{colour.name}</ColorInterp>" + "".join(placed(n, band) for n in numbers)
             for band, colour in enumerate(colours, 1)
         ]
+    width, height = round((right - left) / step), round((top - bottom) / step)
     kind = rasterio.dtypes.typename_fwd[rasterio.dtypes.dtype_rev[first["dtype"]]]
     path.write_text(
-        f'<VRTDataset rasterXSize="{round((right - left) / step)}" rasterYSize="{round((top - bottom) / step)}">'
+        f'<VRTDataset rasterXSize="{width}" rasterYSize="{height}">'
         f"<SRS>{first['crs']}</SRS><GeoTransform>{left},{step},0,{top},0,{-step}</GeoTransform>"
         + "".join(f'<VRTRasterBand dataType="{kind}">{band}</VRTRasterBand>' for band in bands)
         + "</VRTDataset>"
