@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from backend.geometry.types import Floats
 from backend.training.instant.features import CELL_PX, add_projection, cell_centres
 from backend.training.instant.graph import Graph
@@ -29,9 +27,9 @@ class Head:
     size_spreads: Floats
     """For each class, the deviation of that logarithm."""
 
-    def size_penalty(self, sizes: Floats, index: int) -> Floats:
-        """What objects of these sizes lose from the logit of one class."""
-        return np.square((np.log(sizes) - self.log_sizes[index]) / self.size_spreads[index]) / 2
+    def size_penalty(self, size: float, label: int) -> float:
+        """What an object of this size loses from the logit of one class."""
+        return float(((math.log(size) - self.log_sizes[label]) / self.size_spreads[label]) ** 2 / 2)
 
 
 def add_head(

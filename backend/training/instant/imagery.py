@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from cachetools import LRUCache
 
+from backend.geo.coverage import has_imagery
 from backend.geo.grid import TileGrid
 from backend.geo.view import View
 from backend.geometry.types import Bools, Floats, Ints
@@ -92,6 +93,7 @@ class Imagery:
         centres = [cell_centres(*side, level) for level in range(scale.levels)]
         self._centres = np.concatenate(centres)
         self._levels = np.repeat(np.arange(scale.levels), [len(part) for part in centres])
+        self._has_imagery: dict[TileKey, bool] = {}
         self._cache: LRUCache[TileKey, Tile] = LRUCache(_CACHED_TILES)
 
     def numbers_at(self, scene: int, view_px: Floats) -> Ints:
@@ -99,11 +101,28 @@ class Imagery:
         columns, rows = (np.searchsorted(self._edges[scene][n][1:-1], view_px[:, n], "right") for n in (0, 1))
         return rows * len(self.grids[scene].xs) + columns
 
+    def key_at(self, scene: int, view_px: Floats) -> TileKey:
+        """The tile whose core holds one point."""
+        return TileKey(scene, int(self.numbers_at(scene, view_px[None])[0]))
+
     def core(self, key: TileKey) -> Floats:
         """The box (x1, y1, x2, y2) of the view that belongs to a tile."""
         xs, ys = self._edges[key.scene]
         row, column = divmod(key.number, len(xs) - 1)
         return np.array([xs[column], ys[row], xs[column + 1], ys[row + 1]])
+
+    def around(self, key: TileKey) -> list[TileKey]:
+        """A tile and its neighbours."""
+        grid = self.grids[key.scene]
+        touching = grid.touching(self.core(key)[None] + [-1, -1, 1, 1])
+        return [TileKey(key.scene, number) for number in np.flatnonzero(touching).tolist()]
+
+    def has_imagery(self, key: TileKey) -> bool:
+        """Whether the middle of a tile is not nodata."""
+        if key not in self._has_imagery:
+            view, middle = self.views[key.scene], self.core(key).reshape(2, 2).mean(axis=0)
+            self._has_imagery[key] = bool(has_imagery(view.surface, middle[None] / view.scale)[0])
+        return self._has_imagery[key]
 
     def tiles(self, keys: Sequence[TileKey]) -> Iterator[Tile]:
         """The tiles, in order. Those that are not in the cache are computed on several threads."""

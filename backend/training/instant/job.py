@@ -18,7 +18,8 @@ from backend.reporting import Reporter
 from backend.scoring.model import score_model
 from backend.scoring.report.page import write_report
 from backend.training.instant.findings import Findings
-from backend.training.instant.learner import Fit, Learner
+from backend.training.instant.fitting import Fit
+from backend.training.instant.learner import Learner
 from backend.training.instant.report import write_examples_report
 from backend.training.instant.scale import choose_scale, size_warnings
 from backend.training.options import TrainOptions

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from onnx import helper
+from onnx import ModelProto, helper
 from scipy.special import expit
 
 from backend.files import replacing
@@ -19,6 +19,8 @@ from backend.training.instant.features import add_map_inputs, add_pyramid, cell_
 from backend.training.instant.graph import Graph
 from backend.training.instant.head import NO_PEAK, Head, add_head
 from backend.training.instant.imagery import Tile, in_parallel
+from backend.training.instant.knowledge import sized
+from backend.training.instant.scale import Scale
 from backend.training.instant.threshold import Calibration
 
 _MAX_PEAKS = 400
@@ -31,12 +33,12 @@ class Finder:
 
     card: Card
     head: Head
-    levels: int
+    scale: Scale
 
     @cached_property
     def _session(self) -> onnxruntime.InferenceSession:
         graph = Graph()
-        outputs = self.add_to(graph, add_map_inputs(graph, self.levels))
+        outputs = self.add_to(graph, add_map_inputs(graph, self.scale.levels))
         for name, value in zip(("boxes", "logits", "angles"), outputs, strict=True):
             graph.output(name, value)
         return graph.session()
@@ -65,7 +67,7 @@ class Finder:
             return found[tile.holds(found.centres)]
 
         found = Objects.concatenate(in_parallel(search, tiles))
-        return card.kind.suppress(found, card.suppression_iou, card.spacing_px)
+        return sized(card.kind.suppress(found, card.suppression_iou, card.spacing_px), self.scale.object_px)
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class InstantModel:
 
     def write(self, path: Path, card: Card | None = None) -> None:
         """Write an ordinary model file, with `card` in place of its own if that is given."""
-        card, graph, levels = card or self.card, Graph(), self.finder.levels
+        card, graph, levels = card or self.card, Graph(), self.finder.scale.levels
         bands, side = len(card.bands), card.tile_px[0]
         pyramid = add_pyramid(graph, graph.input("images", (1, bands, side, side)), bands, levels)
         boxes, logits, angles = self.finder.add_to(graph, pyramid)
@@ -104,11 +106,16 @@ class InstantModel:
         rows = graph.add("Concat", boxes, scores, *[angles] * card.kind.has_angle, axis=1)
         count = sum(len(cell_centres(side, side, level)) for level in range(levels))
         graph.output("detections", rows, (1, 4 + len(card.classes) + card.kind.has_angle, count))
-        model, text = graph.model(), card.model_dump_json()
-        parse_card(text, str(path))  # Never write a card that loading would refuse.
-        helper.set_model_props(model, {CARD_KEY: text})
-        with replacing(path) as staged:
-            staged.write_bytes(model.SerializeToString())
+        write_with_card(path, graph.model(), card)
 
     def _columns(self) -> Floats:
         return np.array([(one.threshold, one.slope) for one in self.calibrations]).T
+
+
+def write_with_card(path: Path, model: ModelProto, card: Card) -> None:
+    """Give a model its card, and write it."""
+    text = card.model_dump_json()
+    parse_card(text, str(path))  # Never write a card that loading would refuse.
+    helper.set_model_props(model, {CARD_KEY: text})
+    with replacing(path) as staged:
+        staged.write_bytes(model.SerializeToString())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_expit, ndtr
+from scipy.special import expit, log_expit, ndtr
 
 from backend.geometry.types import Floats
 
@@ -15,17 +15,17 @@ class Evidence:
     """The logits that one class's threshold is chosen from."""
 
     candidates: Floats
-    """Of the peaks in the searched tiles, best first."""
+    """Of the peaks in the searched tiles."""
     weights: Floats
     """How many peaks of the whole imagery each of those stands for."""
     examples: Floats
     """Of the examples, each from a fit that left it out."""
-    fitted: float
-    """The mean logit of the examples in the fit itself."""
+    rejected: Floats
+    """Of peaks that are known to be false."""
     background: float
     """The median logit of random cells."""
-    rejected: Floats
-    """Of peaks that are known to be wrong, each from a fit that left it out."""
+    fitted: float
+    """The mean logit of the examples in the fit itself."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class Calibration:
     threshold: float
     slope: float
 
+    def score(self, logit: float) -> float:
+        """The score of one logit."""
+        return float(expit(self.slope * (logit - self.threshold)))
+
 
 def calibrate(evidence: Evidence) -> Calibration:
     """The threshold that should give the best F1.
@@ -43,7 +47,9 @@ def calibrate(evidence: Evidence) -> Calibration:
     over the number of peaks above the threshold, so their product can be maximised without knowing how many
     objects there are (Lee and Liu 2003). Rejected peaks then move the threshold as in Platt scaling.
     """
-    examples, peaks = evidence.examples, evidence.candidates
+    examples = evidence.examples if len(evidence.examples) > 1 else np.zeros(0)
+    order = np.argsort(-evidence.candidates)
+    peaks = evidence.candidates[order]
     span = max(evidence.fitted - evidence.background, 1e-3)
     count = len(examples) + P["n0"]
     mean = (
@@ -52,7 +58,7 @@ def calibrate(evidence: Evidence) -> Calibration:
     spread = float(np.sqrt((np.square(examples - mean).sum() + P["n0"] * (P["sd"] * span) ** 2) / count))
     slope = P["slope"] / spread
     options = mean + spread * np.linspace(-3, 1, 161)
-    found = np.r_[0, np.cumsum(evidence.weights)][np.searchsorted(-peaks, -options)]
+    found = np.r_[0, np.cumsum(evidence.weights[order])][np.searchsorted(-peaks, -options)]
     recall = ndtr((mean - options) / spread / P["widen"])
     first = options[np.argmax(recall ** P["power"] / (found + 1))]
     if not len(evidence.rejected):

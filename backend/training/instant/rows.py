@@ -1,0 +1,159 @@
+"""The training set of one fit, and the linear models that are fitted to it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from backend.errors import RSDetectorError
+from backend.geometry.objects import Objects
+from backend.geometry.types import Bools, Floats
+from backend.training.instant.features import Descriptors
+from backend.training.instant.imagery import Tile, in_parallel
+from backend.training.instant.knowledge import REJECTED, SAME_OBJECT, Mark, nearest
+from backend.training.instant.linear import Logistic, Matrix, fit_ridge
+from backend.training.instant.samples import Samples, blank_descriptors
+
+P = dict(
+    lam=0.3,
+    rlam=4.0,
+    pw=0.15,
+    ring=0.3,
+    neg=1.0,
+    rounds=2,
+    cells=3000,
+    size_sd=0.5,
+    sheets=2,
+    nms=0.25,
+    real=0.15,
+    realneg=0.5,
+    lampow=1,
+    st=0,
+    stp=0.9,
+    hard=0,
+    hardp=0.5,
+)
+_MAX_ROWS = 1000
+"""Of the copies' centres, and of their edges."""
+
+
+class Rows:
+    """Descriptors that are standardised by those of random cells, with a constant 1 as their last column."""
+
+    def __init__(
+        self,
+        marks: Sequence[Mark],
+        samples: Sequence[Samples],
+        probes: Sequence[Descriptors | None],
+        tiles: Sequence[Tile],
+    ) -> None:
+        """`samples` come from each mark's copies, and `probes` from its place in the imagery itself."""
+        self.marks, self.tiles = marks, {tile.key: tile for tile in tiles}
+        self.labels = np.array([mark.label for mark in marks])
+        cells = self._draw_cells([tile for tile in tiles if tile.valid.any()])
+        spread = np.concatenate([cells, *(sample.centres[:2] for sample in samples)])
+        self._mean, self._deviation = spread.mean(axis=0), spread.std(axis=0) + 1e-3
+        self.cells = self.standardised(cells)
+        self.probes = [None if probe is None else self.standardised(probe) for probe in probes]
+
+        examples = Samples.join(
+            [s for s, label in zip(samples, self.labels, strict=True) if label != REJECTED]
+        )
+        self._near, self._boxes = self.standardised(examples.near), examples.boxes
+        self._edges = self.standardised(examples.edges[:: math.ceil(len(examples.edges) / _MAX_ROWS)])
+        each = max(4, _MAX_ROWS // len(marks))
+        own = [self.standardised(s.centres[:: math.ceil(len(s.centres) / each)]) for s in samples]
+        shares = [np.full(len(rows), 1 / len(rows)) for rows in own]
+        for n, probe in enumerate(self.probes):
+            if probe is not None:
+                real = P["realneg"] if marks[n].label == REJECTED else P["real"]
+                own[n], shares[n] = np.vstack([own[n], probe[:1]]), np.r_[shares[n] * (1 - real), real]
+        self._owners = np.repeat(np.arange(len(marks)), [len(rows) for rows in own])
+        self._own, self._shares = np.concatenate(own), np.concatenate(shares)
+
+    def _draw_cells(self, tiles: Sequence[Tile]) -> Descriptors:
+        if not tiles:
+            raise RSDetectorError("The imagery around the examples is all nodata. Draw them on the imagery.")
+        count = math.ceil(P["cells"] / len(tiles))
+        drawn = list(in_parallel(lambda tile: tile.random_cells(count), tiles))
+        self._cell_scenes = np.repeat([tile.key.scene for tile in tiles], [len(cells) for cells, _ in drawn])
+        self._cell_px = np.concatenate([t.centres[cells] for t, (cells, _) in zip(tiles, drawn, strict=True)])
+        return np.concatenate([descriptors for _, descriptors in drawn])
+
+    def standardised(self, descriptors: Descriptors) -> Matrix:
+        """Descriptors as rows."""
+        rows = np.ones((len(descriptors), len(self._mean) + 1), np.float32)
+        np.divide(descriptors - self._mean, self._deviation, out=rows[:, :-1])
+        return rows
+
+    def for_descriptors(self, coefficients: Matrix) -> tuple[Floats, Floats]:
+        """The weights and biases that do to descriptors what `coefficients` do to rows."""
+        weights = coefficients[:-1].astype(np.float64) / self._deviation[:, None]
+        return weights, coefficients[-1] - self._mean @ weights
+
+    def at_peaks(self, peaks: Sequence[Objects]) -> Matrix:
+        """The rows of the cells that each scene's peaks come from."""
+        groups = [
+            (self.tiles[scene, number], some.extras["cell"][some.extras["tile"] == number])
+            for scene, some in enumerate(peaks)
+            for number in np.unique(some.extras.get("tile", []))
+        ]
+        parts = in_parallel(lambda group: self.standardised(group[0].describe(group[1])), groups)
+        return np.concatenate([self.cells[:0], *parts])
+
+    def cells_off(self, objects: Sequence[Objects]) -> Bools:
+        """Which random cells lie at the centre of none of each scene's objects."""
+        is_off = np.ones(len(self.cells), bool)
+        for scene in np.unique(self._cell_scenes):
+            rows = self._cell_scenes == scene
+            is_off[rows] = nearest(self._cell_px[rows], objects[scene], SAME_OBJECT) < 0
+        return is_off
+
+    def fit_boxes(self) -> Matrix:
+        """The coefficients of the box terms, which all classes share."""
+        return fit_ridge(self._near, self._boxes, P["rlam"])
+
+    def fit_class(
+        self, label: int, background: Matrix, wrong: Matrix, last: Logistic | None, bands: int, more=()
+    ) -> Logistic:
+        """Fit one class against everything else.
+
+        Args:
+            label: The class.
+            background: Rows of random cells, few of which are objects.
+            wrong: Rows of peaks that are known to be false.
+            last: An earlier fit to start from.
+            bands: How many bands the imagery has.
+        """
+        is_own, count = self.labels[self._owners] == label, np.sum(self.labels == label)
+        each_other = P["neg"] * P["pw"] / max(count, len(self.labels) - count + len(wrong))
+        blank = self.standardised(blank_descriptors(bands))
+        parts = [(self._own, self._shares * np.where(is_own, P["pw"] / count, each_other))]
+        groups = (
+            (wrong, each_other * len(wrong)),
+            (self._edges, P["ring"]),
+            (background, 1.0),
+            (blank, 0.05),
+            *((r, w) for r, w, _ in more),
+        )
+        parts += [(rows, np.full(len(rows), total / max(len(rows), 1))) for rows, total in groups]
+        rows, weights = (np.concatenate(column, dtype=np.float32) for column in zip(*parts, strict=True))
+        labels = np.zeros(len(rows), np.float32)
+        labels[: len(is_own)] = is_own
+        tail = np.concatenate([[], *(np.full(len(r), y) for r, _, y in more)])
+        labels[len(labels) - len(tail) :] = tail
+        penalty = P["lam"] * (10 / max(len(self.marks), 10)) ** P["lampow"]
+        return Logistic.fit(rows, labels, weights, penalty, None if last is None else last.coefficients)
+
+    def typical_logits(self, label: int, fit: Logistic) -> tuple[float, float]:
+        """The median logit of the random cells, and the mean logit of the class's own rows."""
+        own = self._own[self.labels[self._owners] == label]
+        return float(np.median(self.cells @ fit.coefficients)), float((own @ fit.coefficients).mean())
+
+    def left_out_logits(self, label: int, fit: Logistic) -> dict[int, float]:
+        """By index, the logit of each of the class's examples, and of each counter-example, without itself."""
+        return {
+            n: float((probe @ fit.without(np.flatnonzero(self._owners == n))).max())
+            for n, probe in enumerate(self.probes)
+            if probe is not None and self.labels[n] in (label, REJECTED)
+        }
