@@ -1,7 +1,7 @@
 """How often the interval holds the true count, and how wide it is: python -m benchmarks.counting [SCENE...]
 
-A scripted reviewer answers from the scene's labels. Each setting has 1,000 seeded draws. The `good` and `poor`
-models are real (see `benchmarks.counting_data`). `blind spots` is simulated: it is the good model without
+A scripted reviewer answers from the scene's labels. Each setting has 1,000 seeded draws. The `good` and
+`poor` models are real (see `benchmarks.counting_data`). `blind spots` is simulated: it is the good model without
 its detections in three round patches, and with a clump of false ones. A `large survey` repeats the scene's
 cells a hundred times, so that the sample is a negligible share of it.
 """

@@ -64,7 +64,7 @@ def find_shift(before: Sightings, after: Sightings) -> Floats:
     if not len(offsets):
         return np.zeros(2)
     votes = KDTree(offsets).query_ball_point(offsets, tolerance, return_length=True)
-    # In an orchard or a car park, a shift by a whole row fits nearly as well, so the smaller shift is preferred.
+    # In an orchard or a car park, a shift by a whole row fits nearly as well, so smaller shifts come first.
     best = np.argmax(votes * (1 - 0.5 * pairs["v"] / reach))
     if votes[best] < max(_MIN_VOTES, _MIN_VOTE_SHARE * min(len(voters), len(after.xy))):
         return np.zeros(2)

@@ -164,8 +164,8 @@ def compare(options: CompareOptions, reporter: Reporter = SILENT) -> CompareResu
     (common,) = polygonal(before.searched & after.searched)
     if common.area <= 1e-6 * after.searched.area:
         raise RSDetectorError(
-            f"The areas that were searched for {before.path} and {after.path} do not overlap, so there is nothing "
-            "to compare. Choose two results of the same place."
+            f"The areas that were searched for {before.path} and {after.path} do not overlap, so there is "
+            "nothing to compare. Choose two results of the same place."
         )
     table = zones or Zones.single(common, "All", after.crs)
     parts = table.searched(common, after.crs, "the area that was searched on both dates")
@@ -201,7 +201,8 @@ def compare(options: CompareOptions, reporter: Reporter = SILENT) -> CompareResu
         reporter.info(f"Compared {compared_ha:,.2f} ha, allowing for a shift of {np.hypot(*shift_m):.2f} m.")
     if missing := int(shapely.is_empty(parts).sum()):
         reporter.warn(
-            f"In {missing:,} of the {len(parts):,} zones, nothing was searched on both dates, so they have no counts."
+            f"In {missing:,} of the {len(parts):,} zones, nothing was searched on both dates, "
+            "so they have no counts."
         )
     reporter.info(f"Wrote {out}: {summary}.")
     reporter.data("result", **asdict(result) | {"out": str(out), "layer": CHANGE})

@@ -31,6 +31,7 @@ from backend.errors import RSDetectorError
 from backend.files import replacing
 from backend.geo.vectors import read_vector, split_spec
 from backend.geometry.types import Shapes
+from backend.labels.raw import is_rejected
 from backend.reporting import SILENT, Reporter
 from backend.results.layers import ResultLayers
 from backend.results.record import CANDIDATES, DETECTIONS
@@ -118,8 +119,7 @@ def count(options: CountOptions, reporter: Reporter = SILENT) -> CountResult:
     written = [*options.outs, *filter(None, (options.json, options.report))]
     if written:
         reporter.info(f"Wrote {', '.join(map(fspath, written))}.")
-    extras = {"fields": list(ours), "sources": subject.sources, "out": list(map(str, options.outs))}
-    reporter.data("result", **figures, **extras, report=options.report and fspath(options.report))
+    reporter.data("result", **figures, fields=list(ours), sources=subject.sources, rejected=subject.rejected)
     return result
 
 
@@ -148,7 +148,7 @@ def _read(options: CountOptions) -> Subject:
         with open_result(split_spec(options.result)[0]) as file:
             subject = _read_result(file, options)
     if options.objects:
-        subject = _read_layer(options.objects, options.class_field, subject if options.result else None)
+        subject = _read_layer(options.objects, options, subject if options.result else None)
     if options.class_field == "":
         subject = replace(subject, objects=subject.objects.renamed(()))
     if len(subject.objects.names) > MAX_CLASSES:
@@ -176,30 +176,29 @@ def _read_result(file: ResultLayers, options: CountOptions) -> Subject:
                 yield rows.shapes, rows.fields[field], rows.numbers("length_m")
 
     objects, evidence = Inventory.gather(batches()), Evidence.read(file, field)
-    if field == "class":  # The sample may show a class of which the map has none.
-        objects = objects.renamed(sorted({*objects.names, *record.classes}))
     if options.objects or not options.review:
         evidence = evidence.without_review()
     knows_area = not evidence.coverage.searched.is_empty
     return Subject(file.path, objects, file.crs, evidence if knows_area else None, record, sources)
 
 
-def _read_layer(spec: Name, field: str | None, result: Subject | None) -> Subject:
+def _read_layer(spec: Name, options: CountOptions, result: Subject | None) -> Subject:
     """Any layer. If it is part of a `result`, that says what was searched."""
-    layer = read_vector(spec, DETECTIONS)
+    layer, field = read_vector(spec, DETECTIONS), options.class_field
     by_name = {name.lower(): values for name, values in layer.fields.items()}
     if field and field.lower() not in by_name:
         raise _no_such_field(spec, field)
-    classes = by_name.get((field or "class").lower())
-    lengths = by_name.get("length_m", np.array(np.nan))
-    objects = Inventory.gather([(layer.shapes, classes, lengths if lengths.dtype.kind == "f" else np.nan)])
+    verdicts = [by_name[name] for name in ("decision", "status") if name in by_name and options.review]
+    rejected = [n for n, row in enumerate(zip(*verdicts, strict=True)) if any(map(is_rejected, row))]
+    shapes = layer.shapes.copy()
+    shapes[rejected] = None
+    classes, lengths = by_name.get((field or "class").lower()), by_name.get("length_m", np.array(np.nan))
+    objects = Inventory.gather([(shapes, classes, lengths if lengths.dtype.kind == "f" else np.nan)])
     objects = objects.renamed(()) if classes is None else objects
     if result is None:
-        return Subject(split_spec(spec)[0], objects, layer.crs)
-    near_x = result.extent.centroid.x if result.evidence else 0.0
-    return replace(
-        result, objects=replace(objects, xy=convert_points(objects.xy, layer.crs, result.crs, near_x))
-    )
+        return Subject(split_spec(spec)[0], objects, layer.crs, rejected=rejected)
+    xy = convert_points(objects.xy, layer.crs, result.crs, result.extent.centroid.x if result.evidence else 0)
+    return replace(result, objects=replace(objects, xy=xy), rejected=rejected)
 
 
 def _no_such_field(spec: Name, field: str) -> RSDetectorError:
@@ -207,7 +206,7 @@ def _no_such_field(spec: Name, field: str) -> RSDetectorError:
 
 
 def _tally(subject: Subject, zones: Zones | None) -> tuple[CountResult, Shapes]:
-    """The figures, and the zones in the objects' CRS. In the arrays here, the whole result is the first row."""
+    """The figures, and the zones in the objects' CRS. In each array, the first row is the whole result."""
     objects, evidence, crs, extent = subject.objects, subject.evidence, subject.crs, subject.extent
     placed = zones.placed(crs, extent) if zones else np.empty(0, object)
     everything = np.arange(len(objects))

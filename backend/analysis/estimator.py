@@ -79,7 +79,7 @@ def estimate(sample: Sample) -> Interval:
     rest_a = np.maximum(sample.total_area - a.sum(-1), 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         typical_x = np.maximum(sample.typical_predicted, 1)
-        terms = (y, x, a, x * y, x * x, x * a, y * a, a * a, y * y, used * 1.0)
+        terms = (y, x, a, x * y, x * x, x * a, y * a, a * a)
         sums = [term.sum(-1) for term in terms]
         slope, density = _fit(sums, typical_x)
         rest = slope * rest_x + density * rest_a
@@ -110,7 +110,7 @@ def estimate(sample: Sample) -> Interval:
 
 def _fit(sums: Sequence[Floats], typical_x: Floats) -> tuple[Floats, Floats]:
     """Objects for each detection, and further objects for each unit of area, so that residuals sum to 0."""
-    y, x, a, xy, xx, xa, ya, aa, yy, n = sums
+    y, x, a, xy, xx, xa, ya, aa = sums
     x_rate, y_rate = x / a, y / a
     sxx = xx - 2 * x_rate * xa + x_rate**2 * aa
     sxy = xy - y_rate * xa - x_rate * ya + x_rate * y_rate * aa

@@ -41,7 +41,7 @@ class Imagery:
     def square(self, x: float, y: float, side: float) -> Floats:
         """The bounds of a square on the ground, whose `side` is in the CRS's units along y."""
         half = np.array([side / aspect(self._crs, y), side]) / 2
-        return np.append((x, y) - half, (x, y) + half)
+        return np.array([x, y, x, y]) + np.append(-half, half)
 
     def draw(self, bounds: Floats, size: tuple[int, int]) -> Image.Image:
         """A rectangle of the map, with north up."""

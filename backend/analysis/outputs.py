@@ -126,7 +126,7 @@ def _write(path: Path, layers: Sequence[Layer]) -> None:
 
 
 def write_table(path: Path, columns: Columns, about: Mapping[str, str]) -> None:
-    """A CSV or an Excel workbook, in which text stays text. A workbook has a second sheet `about` the table."""
+    """A CSV or an Excel workbook, in which text stays text. A workbook's second sheet holds `about`."""
     rows = [list(columns), *zip(*map(plain_values, columns.values()), strict=True)]
     cells = [[_cell(value) for value in row] for row in rows]
     with replacing(path) as staged:
@@ -143,9 +143,8 @@ def write_table(path: Path, columns: Columns, about: Mapping[str, str]) -> None:
 def _cell(value: Any) -> Any:
     if isinstance(value, datetime.date):
         return value.isoformat()
-    return (
-        value if value is None or isinstance(value, int | float) and np.isfinite(float(value)) else str(value)
-    )
+    is_number = isinstance(value, int | float) and np.isfinite(float(value))
+    return value if value is None or is_number else str(value)
 
 
 def _workbook(sheets: Mapping[str, list[list[Any]]]) -> bytes:

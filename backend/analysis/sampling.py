@@ -107,9 +107,9 @@ def draw_cells(file: ResultLayers, count: int, seed: int | None = None) -> int:
             f"{file.path} does not record where the model searched, so no cells can be drawn from it. "
             "Detect again into this file, which keeps its review."
         )
-    if SAMPLE in file.package.kinds() and SAMPLE_ROUNDS not in file.package.kinds():
-        if not file.has(SAMPLE) or file.table(SAMPLE).count():
-            raise RSDetectorError(f"{file.path} has a layer {SAMPLE} of its own. Rename it, and draw again.")
+    kinds = file.package.kinds()
+    if SAMPLE in kinds and SAMPLE_ROUNDS not in kinds:
+        raise RSDetectorError(f"{file.path} has a layer {SAMPLE} of its own. Rename it, and draw again.")
     if coverage.is_checked(np.array([coverage.searched]))[0]:
         return 0
     file.ensure(SAMPLE, {"round": "INTEGER"})

@@ -1,6 +1,6 @@
 """What a count is a count of."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +25,8 @@ class Subject:
     record: Record | None = None
     sources: Mapping[str, str] = field(default_factory=dict)
     """The layers of the result file that the objects came from, each with the SQL condition on its rows."""
+    rejected: Sequence[int] = ()
+    """The rows of any other layer that were left out, since a review rejected them."""
 
     @cached_property
     def extent(self) -> shapely.Geometry:

@@ -8,7 +8,6 @@ import numpy as np
 import shapely
 
 from backend.analysis.estimator import (
-    MIN_CELLS,
     MIN_CELLS_OF_A_ROUND,
     Interval,
     Sample,
@@ -67,15 +66,10 @@ class Evidence:
             sums += (np.array([matters, each.checked, each.reached & ~each.checked]) & matters).sum(axis=1)
         return SampleState(*sums.tolist())
 
-    def pending(self) -> tuple[list[int], Shapes]:
-        """The ids and shapes of the cells that are still to be checked: first new ones, then skipped ones."""
-        rows = [
-            (bool(each.reached[n]), int(each.ids[n]), each.cells[n])
-            for each in self.current_rounds()
-            for n in np.flatnonzero(~each.checked)
-        ]
-        rows.sort(key=lambda row: row[:2])
-        return [row[1] for row in rows], np.array([row[2] for row in rows], object)
+    def pending(self) -> dict[int, shapely.Polygon]:
+        """The cells that are still to be checked, by their ids in `sample`, in their order of drawing."""
+        rounds = self.current_rounds()
+        return {int(each.ids[n]): each.cells[n] for each in rounds for n in np.flatnonzero(~each.checked)}
 
     def totals(self, areas: Shapes, names: Sequence[str]) -> Interval:
         """Arrays of (areas, 1 + classes), in whole objects. `areas` lie within the searched area."""
@@ -125,15 +119,10 @@ def _from_round(each: Round, known: Inventory, areas: Shapes, unchecked: Shapes)
     return Interval(*found)
 
 
-def cells_to_go(total: float, low: float, high: float, checked: int, share: float, margin: float) -> int:
-    """About how many more cells bring the interval to `margin` of the total on either side.
+def cells_to_go(checked: int, share: float, factor: float) -> int:
+    """About how many more cells make the interval `factor` times narrower.
 
-    `share` is that of the sampled area which the `checked` cells cover.
+    `share` is that of the area which the `checked` cells cover.
     """
-    if math.isnan(total):
-        return max(MIN_CELLS - checked, 1)
-    excess = ((high - low) / 2 / (margin * max(total, 1))) ** 2
-    if excess <= 1:
-        return 0
     # The variance goes with 1 / n - 1 / N, for n of N cells.
-    return math.ceil(checked / ((1 - share) / excess + share) - checked)
+    return math.ceil(checked / ((1 - share) / factor**2 + share) - checked)

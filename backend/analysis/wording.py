@@ -23,7 +23,7 @@ def headline(result: CountResult) -> str:
     if result.basis == "estimate":
         return (
             f"There are an estimated {result.total:,} objects, with a 95% interval of {result.low:,} to "
-            f"{result.high:,}, from {plural(result.sample.checked, 'randomly drawn cell')} that were checked. "
+            f"{result.high:,}, from {result.sample.checked:,} randomly drawn cells that were checked. "
             f"The map shows {on_map}."
         )
     if result.basis == "fully checked":
@@ -73,12 +73,13 @@ def warnings(result: CountResult, subject: Subject) -> list[str]:
     found, evidence = [], subject.evidence
     if missing := sum(zone.searched_share == 0 for zone in result.zones):
         found.append(
-            f"No searched imagery lies in {missing:,} of the {len(result.zones):,} zones, so they have no count."
+            f"No searched imagery lies in {missing:,} of the {len(result.zones):,} zones, "
+            "so they have no count."
         )
     if evidence is None and subject.record is not None and result.zones:
         found.append(
-            f"{subject.path.name} does not record where the model searched, so densities refer to each zone's "
-            "whole area. Detect again to get densities per searched hectare."
+            f"{subject.path.name} does not record where the model searched, so densities refer to each "
+            "zone's whole area. Detect again to get densities per searched hectare."
         )
     if (
         evidence is None
@@ -95,8 +96,8 @@ def warnings(result: CountResult, subject: Subject) -> list[str]:
         )
     if result.sample.skipped and result.basis != "fully checked":
         found.append(
-            f"The interval is wider for {plural(result.sample.skipped, 'skipped cell')}, whose objects are unknown. "
-            "Checking them narrows it."
+            f"The interval is wider for {plural(result.sample.skipped, 'skipped cell')}, whose objects are "
+            "unknown. Checking them narrows it."
         )
     if (
         evidence.rounds

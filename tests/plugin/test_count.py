@@ -1,16 +1,41 @@
-"""`rsdetector:count`."""
+"""`rsdetector:count`, `rsdetector:compare`, and "Check the count" in the Review panel."""
+
+from pathlib import Path
 
 import pytest
 from qgis.core import (
+    NULL,
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
+    QgsExpression,
+    QgsExpressionContext,
+    QgsGraduatedSymbolRenderer,
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
     QgsProject,
     QgsVectorLayer,
 )
+from qgis.PyQt import sip
 
-from tests.plugin.scenes import CRS, SQUARES, box, labels_of, polygons, run, saved
+from rs_detector_plugin.gui.count_box import CountBox
+from rs_detector_plugin.gui.review_panel import ReviewPanel
+from rs_detector_plugin.processing.count import default_outputs
+from tests.plugin.scenes import (
+    CRS,
+    SQUARES,
+    add,
+    box,
+    labels_of,
+    polygons,
+    review,
+    rows,
+    run,
+    saved,
+    scene_pixels,
+    texts,
+    write_scene,
+)
+from tests.plugin.waiting import wait_until
 
 # 50 m by 100 m: half a hectare. The line between the first two cuts the square at (60, 30) near its edge.
 ZONES = [("west", box(0, 0, 62, 200)), ("east", box(62, 0, 138, 200)), ("empty", box(0, 200, 100, 200))]
@@ -59,3 +84,145 @@ def test_a_field_of_ids_is_refused(tmp_path):
     objects = polygons((str(number), box(10, 10)) for number in range(300))
     with pytest.raises(QgsProcessingException, match="more than 200 values"):
         count(tmp_path, INPUT=objects, ZONES=polygons(ZONES))
+
+
+@pytest.fixture
+def result(image, model, tmp_path):
+    path = tmp_path / "scene_detections.gpkg"
+    run("detect", IMAGE=image, MODEL=model, OUTPUT=str(path))
+    return path
+
+
+def detections(path):
+    return add(QgsVectorLayer(f"{path}|layername=detections", "detections"))
+
+
+def labels_on(layer):
+    expression, context = QgsExpression(layer.labeling().settings().fieldName), QgsExpressionContext()
+    return [context.setFeature(zone) or expression.evaluate(context) for zone in layer.getFeatures()]
+
+
+def test_a_result_gives_a_saved_and_styled_layer_a_table_and_a_report(result):
+    zones, files = polygons(ZONES, field="name"), default_outputs(result)
+    outputs = run("count", INPUT=str(result), ZONES=zones, **files)
+    layer = QgsVectorLayer(outputs["OUTPUT"])
+    west, _, empty = layer.getFeatures()
+
+    assert (west["n_all"], west["searched_share"], west["basis"]) == (2, 1, "model's raw count")
+    assert (empty["n_all"], empty["per_ha_all"], empty["searched_share"]) == (NULL, NULL, 0)
+    assert (outputs["TOTAL"], outputs["ESTIMATE"]) == (4, None)
+    assert isinstance(layer.renderer(), QgsGraduatedSymbolRenderer) and layer.renderer().ranges()
+    assert layer.renderer().classAttribute() == "per_ha_all" and layer.labelsEnabled()
+    assert labels_on(layer)[:2] == ["2\nraw count", "2\nraw count"]
+    assert Path(outputs["TABLE"]).read_bytes().startswith(b"PK")
+    assert "raw count is 4 objects" in Path(outputs["REPORT"]).read_text(encoding="utf-8")
+    assert Path(default_outputs(result)["REPORT"]).name == "scene_counts_2.html"
+
+
+def test_the_review_is_counted_unless_it_is_turned_off_and_a_filter_is_respected(result, image, tmp_path):
+    review(
+        result,
+        image,
+        added=[("blue", box(100, 100)), ("blue", box(100, 120))],
+        rejected=[("red", box(20, 20))],
+    )
+    layer, zones = detections(result), polygons([("twice the image", box(0, 0, 400, 200))], field="name")
+    kept = add(QgsVectorLayer(f"{result}|layername=review"))
+    filtered = detections(result)
+    filtered.setSubsetString("class = 'blue'")
+    for number, (parameters, expected, hectares) in enumerate(
+        (
+            ({"INPUT": layer}, 5, 1),
+            ({"INPUT": layer, "USE_REVIEW": False}, 4, 1),
+            ({"INPUT": filtered}, 4, 1),
+            ({"INPUT": kept}, 2, 2),
+        )
+    ):
+        (folder := tmp_path / str(number)).mkdir()
+        (zone,), outputs = count(folder, ZONES=zones, **parameters)
+        assert zone["n_all"] == QgsVectorLayer(outputs["POINTS"]).featureCount() == expected
+        assert zone["per_ha_all"] == pytest.approx(expected / hectares, rel=0.002)
+
+
+def test_the_result_is_never_replaced_by_its_counts(result):
+    with pytest.raises(QgsProcessingException, match="is an input"):
+        run("count", INPUT=detections(result), OUTPUT=str(result))
+    assert len(rows(result, "detections")) == 4
+
+
+def test_check_the_count_steps_through_random_cells_to_an_estimate(result, image, canvas, bar, tmp_path):
+    canvas.setDestinationCrs(image.crs())
+    panel = ReviewPanel(canvas, bar)
+    count_box = panel.findChild(CountBox)
+    if count_box is None:
+        panel.embed(count_box := CountBox(panel, bar))
+
+    def press(*commands):
+        for command in commands:
+            panel.do(command) if isinstance(command, str) else command.click()
+            wait_until(lambda: count_box.job is None)
+
+    try:
+        panel.suggest(detections(result))
+        panel.start_button.click()
+        wait_until(lambda: count_box.state)
+        assert count_box.figure.text() == "4 objects: the model's raw count"
+
+        press(count_box.check_button)
+        skipped = panel.reviewer.rectangle()
+        assert skipped == rows(result, "sample")[0].geometry().boundingBox()
+        press("skip", *["done"] * 19)
+        assert (count_box.state["total"], count_box.state["to_go"], count_box.state["skipped"]) == (
+            None,
+            1,
+            1,
+        )
+        press(count_box.skipped_button)
+        assert panel.reviewer.rectangle() == skipped
+        press("done")
+        state = count_box.state
+        assert (state["checked"], state["skipped"]) == (20, 0) and state["low"] <= 4 < state["high"]
+        assert count_box.figure.text() == f"{state['total']} objects ({state['low']} to {state['high']})"
+        assert "more for ±20%" in count_box.advice.text()
+
+        outputs = run("count", INPUT=str(result), OUTPUT=str(tmp_path / "counts.shp"))
+        assert [outputs[name] for name in ("ESTIMATE", "LOW", "HIGH")] == [
+            state[k] for k in ("total", "low", "high")
+        ]
+        assert labels_on(QgsVectorLayer(outputs["OUTPUT"])) == [
+            f"{state['total']}\n({state['low']}\N{EN DASH}{state['high']})"
+        ]
+
+        press("undo")
+        assert (count_box.state["total"], panel.reviewer.rectangle()) == (None, skipped)
+        press(count_box.check_button)
+        assert not count_box.is_checking and not texts(bar)
+    finally:
+        panel.finish()
+        sip.delete(panel)
+
+
+def test_compare_dates_gives_a_styled_layer_and_counts_by_zone(result, model, tmp_path):
+    pixels, later = scene_pixels(), tmp_path / "later.gpkg"
+    pixels[:, 20:30, 20:30], pixels[0, 100:110, 100:110] = 40, 250
+    run("detect", IMAGE=write_scene(tmp_path / "later.tif", pixels), MODEL=model, OUTPUT=str(later))
+    dates = {
+        "BEFORE": detections(result),
+        "AFTER": detections(later),
+        "OUTPUT": str(tmp_path / "change.gpkg"),
+    }
+    outputs = run("compare", **dates, ZONES=polygons(ZONES, field="name"))
+
+    assert [outputs[name] for name in ("NEW", "LOST", "UNCHANGED", "UNCERTAIN")] == [1, 1, 3, 0]
+    renderer = (layer := QgsVectorLayer(outputs["OUTPUT"])).renderer()
+    assert layer.featureCount() == 5
+    assert {category.value() for category in renderer.categories()} == {
+        "new",
+        "lost",
+        "unchanged",
+        "uncertain",
+    }
+    by_zone = [(zone["n_lost"], zone["n_new"]) for zone in QgsVectorLayer(outputs["BY_ZONE"]).getFeatures()]
+    assert by_zone == [(1, 0), (0, 1), (NULL, NULL)]
+    with pytest.raises(QgsProcessingException, match="is not a result"):
+        run("compare", **{**dates, "AFTER": labels_of(SQUARES)})
