@@ -48,9 +48,8 @@ class Scene:
         """F1 of a result's detections, matched one to one."""
         found = Objects.of(BOX.fit(shapely.from_wkb(pyogrio.raw.read(result, layer="detections")[2])))
         overlapping = BOX.close_enough(BOX.pairs(found, self.objects, 0), 0.5)
-        return {
-            title: 2
-            * float(np.sum(match_most(pairs, len(found)) != UNMATCHED))
-            / (len(found) + len(self.objects))
-            for title, pairs in (("F1 by centre", self.near_pairs(found)), ("F1 at IoU 0.5", overlapping))
-        } | {"count over truth": len(found) / len(self.objects)}
+        figures = {}
+        for title, pairs in (("F1 by centre", self.near_pairs(found)), ("F1 at IoU 0.5", overlapping)):
+            matched = match_most(pairs[np.argsort(pairs.detections)], len(found)) != UNMATCHED
+            figures[title] = 2 * int(matched.sum()) / (len(found) + len(self.objects))
+        return figures | {"count over truth": len(found) / len(self.objects)}
