@@ -4,6 +4,7 @@ This module is imported before any other, so it uses the standard library alone.
 """
 
 import _thread
+import atexit
 import os
 import signal
 import stat
@@ -25,6 +26,10 @@ _RETRY_S = 0.05
 _STALL_S = 4.0
 _STALL_CPU_S = 0.15
 """A cancelled process that computes less than this in `_STALL_S` is stalled, and not saving its work."""
+
+
+class _Cancelled(KeyboardInterrupt):
+    """Once a plain `KeyboardInterrupt` has passed through `exec`, Python overrides the exit status."""
 
 
 def exit_on_signals_if_command() -> None:
@@ -64,11 +69,11 @@ def cancellable() -> Iterator[None]:
         nonlocal signalled
         signalled = True
         if not _is_loading_extension(frame):
-            raise KeyboardInterrupt
+            raise _Cancelled
         _interrupt_soon()
 
     def on_lost_error(lost: Any) -> None:
-        _interrupt_soon() if lost.exc_type is KeyboardInterrupt else earlier_hook(lost)
+        _interrupt_soon() if lost.exc_type is _Cancelled else earlier_hook(lost)
 
     earlier_hook, earlier = sys.unraisablehook, [signal.getsignal(number) for number in _SIGNALS]
     is_command = _exit_at_once in earlier
@@ -86,6 +91,7 @@ def cancellable() -> Iterator[None]:
         sys.unraisablehook = earlier_hook
         if is_command:
             _handle(lambda *_: None)  # The job is over, and its exit status stands.
+            atexit.register(_handle, signal.SIG_IGN)  # Python drops its handlers as it shuts down.
         else:
             for number, handler in zip(_SIGNALS, earlier, strict=True):
                 signal.signal(number, handler)

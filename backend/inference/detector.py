@@ -1,6 +1,5 @@
 """A model on an engine: tiles of pixels in, each tile's objects out."""
 
-import os
 import platform
 import shutil
 from collections.abc import Sequence
@@ -26,6 +25,7 @@ from backend.modelfile.card import Card
 from backend.modelfile.layouts import Layout, Output, decode
 from backend.modelfile.load import Model
 from backend.modelfile.recognition import contradiction
+from backend.threads import usable_cores
 
 _OPENVINO_FROM_TILES = 100
 """Importing it and compiling a model take about a second."""
@@ -93,12 +93,6 @@ class Detector:
         return card.kind.suppress(found, card.suppression_iou, card.spacing_px)
 
 
-def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores, int(limit)) if limit.isdigit() and int(limit) else cores
-
-
 def _working_gpu() -> str:
     """The device's name, or "cpu". torch is imported only on a machine that shows signs of a GPU."""
     has_gpu = shutil.which("nvidia-smi") or (platform.system(), platform.machine()) == ("Darwin", "arm64")
@@ -134,7 +128,7 @@ def _on_cpu(model: Model, cores: int) -> Detector:
 def _on_openvino(model: Model, cores: int) -> Detector:
     if model.card.architecture is None:
         raise RSDetectorError(
-            f"--device openvino runs only the networks that RS Detector trains, and {model.path} is not one. "
+            f"--device openvino cannot run an instant model or someone else's, such as {model.path}. "
             "Leave out --device."
         )
     _require("openvino", "openvino", "OpenVINO", "openvino")
@@ -201,7 +195,7 @@ def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int
         RSDetectorError: The device is unknown, lacks its library, or does not work with this model.
     """
     check_device(device)
-    cores = cores or _usable_cores()
+    cores = cores or usable_cores()
     if device == "auto":
         return _fastest(model, tiles, cores)
     if device in _PROVIDERS:

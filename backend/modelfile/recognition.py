@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from backend.geometry.types import Bools
 from backend.modelfile import arrangements
 from backend.modelfile.arrangements import Arrangement, Outputs
 from backend.modelfile.layouts import Layout, Output
@@ -103,9 +104,8 @@ def _tables(outputs: Outputs, tiles: int, hints: Hints) -> Iterator[Reading]:
     if table.ndim != 3 or len(table) != tiles:
         return
     for by_rows in (False, True):
-        take = partial(
-            arrangements.one_table, index=index, **{"mask_columns" if by_rows else "mask_rows": masks}
-        )
+        mask_rows, mask_columns = (0, masks) if by_rows else (masks, 0)
+        take = partial(arrangements.one_table, index=index, mask_rows=mask_rows, mask_columns=mask_columns)
         if table.shape[2 if by_rows else 1] - masks < 5:
             continue
         rows = take(outputs, tiles)[0] if by_rows else take(outputs, tiles)[0].T
@@ -188,8 +188,8 @@ def _is_whole(values: Output) -> bool:
     return bool((values == values.round()).all())
 
 
-def _inverted(corners: Output) -> Output:
-    return (corners[:, 2:4] < corners[:, :2]).any(axis=1)
+def _inverted(corners: Output) -> Bools:
+    return (corners[:, 2] < corners[:, 0]) | (corners[:, 3] < corners[:, 1])
 
 
 def _fits_values(layout: Layout, output: Output, hints: Hints) -> bool:

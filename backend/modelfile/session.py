@@ -56,7 +56,7 @@ def make_feed(
     if standardisation:
         mean, deviation = np.array(standardisation, np.float32)[:, :, None, None]
         images = (images - mean) / deviation
-    feed = {}
+    feed: dict[str, Any] = {}
     for value in session.get_inputs():
         if value.name == SIZE_INPUT:
             feed[value.name] = np.full((batch, 2), (width, height), INPUT_TYPES.get(value.type, "int64"))

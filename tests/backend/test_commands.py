@@ -110,7 +110,7 @@ def test_one_program_holds_every_command(squares_model):
             [sys.executable, "-m", "backend", *arguments], capture_output=True, text=True, check=True
         ).stdout
 
-    assert {"detect", "train", "evaluate", "export", "models"} <= set(run("--help").split())
+    assert {"detect", "train", "evaluate", "export", "models", "serve"} <= set(run("--help").split())
     assert run("models", squares_model).startswith("squares")
 
 
@@ -161,6 +161,9 @@ def disguised():
     except KeyboardInterrupt:
         raise ImportError("initialization failed") from None
 
+def evaluated():
+    exec("interrupt()")
+
 def lost():
     type("Dying", (), {"__del__": lambda self: interrupt()})()
     time.sleep(20)
@@ -181,6 +184,7 @@ class Finder:
 
 sys.meta_path.insert(0, Finder())
 """
+FAULTS = ("interrupt", "disguised", "evaluated", "lost", "stalled")
 
 
 @pytest.mark.parametrize(
@@ -188,7 +192,7 @@ sys.meta_path.insert(0, Finder())
     [
         *((f"backend.{name}", "typer", "interrupt") for name in ("detect", "train", "evaluate", "export")),
         ("backend", "typer", "interrupt"),
-        *(("backend.models", "cachetools", fault) for fault in ("interrupt", "disguised", "lost", "stalled")),
+        *(("backend.models", "cachetools", fault) for fault in FAULTS),
     ],
 )
 def test_ctrl_c_during_start_up_or_a_stall_exits_130_with_no_traceback(tmp_path, program, module, fault):
