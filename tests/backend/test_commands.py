@@ -110,7 +110,8 @@ def test_one_program_holds_every_command(squares_model):
             [sys.executable, "-m", "backend", *arguments], capture_output=True, text=True, check=True
         ).stdout
 
-    assert {"detect", "train", "evaluate", "export", "models", "serve"} <= set(run("--help").split())
+    names = {"detect", "train", "evaluate", "count", "compare", "export", "models", "serve"}
+    assert names <= set(run("--help").split())
     assert run("models", squares_model).startswith("squares")
 
 

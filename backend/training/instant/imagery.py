@@ -11,8 +11,7 @@ from backend.geo.coverage import has_imagery
 from backend.geo.grid import TileGrid
 from backend.geo.view import View
 from backend.geometry.types import Bools, Floats, Ints
-from backend.inference.detector import _usable_cores as usable_cores
-from backend.threads import map_ahead
+from backend.threads import map_ahead, usable_cores
 from backend.training.instant.features import (
     DESCRIPTOR_SIZE,
     Descriptors,
