@@ -15,13 +15,18 @@ _MAX_RUNS = 20
 _MAX_LINES = 200
 
 
-def check_labels(labelset: LabelSet, reporter: Reporter) -> None:
-    """Print the check, and send it as the event `labels`."""
+def check_labels(labelset: LabelSet, reporter: Reporter, examples: bool = False) -> None:
+    """Print the check, and send it as the event `labels`. `examples` are only some of the objects."""
     rows = _class_rows(labelset)
     inferred = [scene for scene in labelset.all_scenes if scene.area_is_inferred]
-    sections = [_heading(labelset), *_table(rows), *_area_lines(labelset.all_scenes, inferred)]
+    sections = [f"{'Examples' if examples else 'Labels'}: {_heading(labelset)}", *_table(rows)]
+    if not examples:
+        sections += _area_lines(labelset.all_scenes, inferred)
+    elif any(scene.labelled_area.area for scene in labelset.all_scenes):
+        sections.append(f"Every object is given in {_cover(labelset.all_scenes)}.")
     sections += _capped(list(labelset.notes))
-    if rare := [row["name"] for row in rows if row["count"] < _FEW_LABELS]:
+    rare = [row["name"] for row in rows if row["count"] < _FEW_LABELS]
+    if rare and not examples:
         sections.append(
             f"Fewer than {_FEW_LABELS} labels, too few to train or score well: {', '.join(rare)}."
         )
@@ -44,7 +49,7 @@ def _counter_examples(labelset: LabelSet) -> int:
 def _heading(labelset: LabelSet) -> str:
     scenes = labelset.all_scenes
     count = sum(len(scene.shapes) for scene in scenes)
-    text = f"Labels: {count:,} {labelset.kind.plural} on {len(scenes):,} "
+    text = f"{count:,} {labelset.kind.plural} on {len(scenes):,} "
     text += "image" if len(scenes) == 1 else "images"
     if labelset.validation:
         text += f" ({len(labelset.validation):,} of them for validation)"

@@ -114,30 +114,44 @@ def _is_another_file(named: Path, image: str) -> bool:
     return named.suffix.lower() == Path(image).suffix.lower() and not filecmp.cmp(named, image)
 
 
-def image_column(columns: Mapping[str, Sequence[str]], images: Iterable[str], in_pixels: bool) -> str | None:
+def image_column(
+    columns: Mapping[str, Sequence[str]], images: Iterable[str], in_pixels: bool, nearby: Iterable[str] = ()
+) -> str | None:
     """The column that names each row's image, found by its values whatever its heading is.
 
     Args:
         columns: A table's columns, besides its coordinates and its class.
-        images: The paths of the images that the rows may be about.
+        images: The paths of the images that the rows are wanted for.
         in_pixels: Rows in pixels have no position without their image. For them, a column of image names
             counts even if it names none of `images`, so that they do not land on a wrong one.
+        nearby: Other images that the rows may name.
+
+    Raises:
+        RSDetectorError: If a column of numbers may name images, or may match their names by chance.
     """
-    stems = {loose_stem(stem_of(image)) for image in images}
-    best, chosen = (0, False, False), None
+    wanted = {loose_stem(stem_of(image)) for image in images}
+    known = wanted | {loose_stem(stem_of(image)) for image in nearby}
+    fits, doubtful = {}, []
     for heading, values in columns.items():
-        is_headed = bool(_IMAGE_HEADING.fullmatch(re.sub(r"[\W_]", "", heading).casefold()))
         sample = [value for value in values[:: 1 + len(values) // 50] if value]
-        # A column of numbers would match images named 1.tif and 2.tif by chance.
-        if not is_headed and sample and all(re.fullmatch(r"[-+\d.,eE]+", value) for value in sample):
-            continue
-        distinct = set(values) - {""}
-        hits = len(stems & {loose_stem(stem_of(value)) for value in distinct})
         has_files = bool(sample) and all(map(is_image_name, sample))
-        if (hits or (in_pixels and distinct and (is_headed or has_files))) and (
-            hits,
-            True,
-            is_headed or has_files,
-        ) > best:
-            best, chosen = (hits, True, is_headed or has_files), heading
-    return chosen
+        is_evident = (
+            has_files or _IMAGE_HEADING.fullmatch(re.sub(r"[\W_]", "", heading).casefold()) is not None
+        )
+        distinct = set(values) - {""}
+        if not is_evident and sample and all(re.fullmatch(r"[-+\d.,eE]+", value) for value in sample):
+            if in_pixels and 1 < len(distinct) < len(values) and distinct <= known and distinct != {"0", "1"}:
+                doubtful.append(heading)
+            continue
+        stems = {loose_stem(stem_of(value)) for value in distinct}
+        hits, are_all_images = len(stems & wanted), stems <= known
+        if stems and (
+            (hits or is_evident or are_all_images) if in_pixels else hits and (is_evident or are_all_images)
+        ):
+            fits[heading] = (hits, is_evident)
+    if doubtful and not fits:
+        raise RSDetectorError(
+            f"The numbers in the column {doubtful[0]!r} are also names of images. If they name each row's "
+            "image, head the column `image`. If they do not, remove it."
+        )
+    return max(fits, key=lambda heading: fits[heading], default=None)

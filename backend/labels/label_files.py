@@ -38,6 +38,7 @@ from backend.results.reading import check_labels_fit
 LABEL_SUFFIXES = (*VECTOR_SUFFIXES, ".xml", ".txt", *table.TEXT_SUFFIXES, *table.WORKBOOK_SUFFIXES, ".json")
 """Surest first, since an XML or JSON file beside a raster may be its metadata."""
 _MAX_PIXEL = 100_000
+_MAX_LINE = 1_000_000
 _JSON_FORMATS = (coco, labelme, createml, label_studio)
 _GEOJSON = re.compile(rb'"(FeatureCollection|Feature|Topology|esriGeometry\w+)"')
 
@@ -246,6 +247,11 @@ def _read_lines(path: Path, text: str, reading: Reading) -> LabelFile:
     """YOLO, DOTA and KITTI all have one label on each line of a `.txt` file."""
     in_pixels, in_fractions, are_corners = [], {}, False
     for n, line in enumerate((line.strip(" \t\x1a\N{NO-BREAK SPACE}") for line in text.splitlines()), 1):
+        if len(line) > _MAX_LINE:
+            raise RSDetectorError(
+                f"{path}, line {n}, is longer than the limit of {_MAX_LINE:,} characters. Check that it is "
+                "the right file."
+            )
         words = re.sub(r",\s|;", " ", line).split()
         words = [word for word in words[0].split(",") if word] if len(words) == 1 else words
         if not words or line.startswith("#") or dota.HEADER.match(line):

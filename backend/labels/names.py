@@ -1,5 +1,6 @@
 """Class names: which spellings mean the same class."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,11 +11,16 @@ from backend.geometry.types import Ints
 
 UNNAMED = "object"
 """The class of labels that name none."""
+_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
 
 
 def tidy(name: str) -> str:
-    """The name without outer spaces, or the backslash that a slip beside the Enter key leaves."""
-    return unicodedata.normalize("NFC", name).strip().strip("\\").strip()
+    """The name with single spaces, no control characters, and no backslash at either end.
+
+    The backslash is beside the Enter key, and is often typed with it.
+    """
+    words = _CONTROLS.sub("", unicodedata.normalize("NFC", name)).split()
+    return " ".join(words).strip("\\").strip()
 
 
 def class_key(name: str) -> str:
@@ -23,7 +29,7 @@ def class_key(name: str) -> str:
 
 
 def class_indexes(names: Sequence[str], classes: Sequence[str]) -> Ints:
-    """Each name's place among `classes`, or -1."""
+    """Each name's index in `classes`, or -1."""
     by_key = {class_key(name): index for index, name in enumerate(classes)}
     by_name = {name: by_key.get(class_key(name), -1) for name in set(names)}
     return np.array([by_name[name] for name in names], np.int64)
@@ -39,7 +45,7 @@ def spellings(names: Iterable[str]) -> dict[str, str]:
 
 
 def align_classes(found: Sequence[str], labelled: Sequence[str]) -> tuple[tuple[str, ...], Ints]:
-    """The classes to score, and the place among them of each class in `found`, a model's list.
+    """The classes to score, and the index among them of each class in `found`, a model's list.
 
     The labels' classes come first, then those that only the model has. One class on each side is the same
     class whatever it is called, and labels that name no class stand for every class.

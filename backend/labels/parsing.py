@@ -121,27 +121,28 @@ def read_yaml(path: Path) -> Any:
         ) from None
 
 
-def thousands_mark(texts: Iterable[str]) -> str:
+def thousands_mark(texts: Iterable[str], likely_decimal: str = "") -> str:
     """The mark that groups thousands in these numbers, as "1.234,5" shows the point to do; or "".
 
     Raises:
-        ValueError: With the number, if one such as "1,234" may have either kind of mark.
+        ValueError: With the number, if one such as "1,234" stands among whole numbers under a thousand, and
+            so may have either kind of mark. "1.234" is in doubt only if `likely_decimal` is the comma.
     """
-    doubtful, decimal_marks, has_whole = {}, set(), False
+    doubtful, decimal_marks, whole_lengths = {}, set(), set()
     for text in texts:
         marks = re.findall("[.,]", text)
         if not marks:
-            has_whole = has_whole or text.isdigit()
+            whole_lengths.add(len(text) * text.isdigit())
         elif not _GROUPED.fullmatch(text):
             decimal_marks.add(marks[-1])
         elif len(marks) > 1:
             return marks[0]
         else:
             doubtful[marks[0]] = text
-    for mark in doubtful.keys() - decimal_marks:
+    for mark in sorted(doubtful.keys() - decimal_marks):
         if decimal_marks:
             return mark
-        if mark == "," and has_whole:
+        if 0 < max(whole_lengths, default=0) <= 3 and "," in (mark, likely_decimal):
             raise ValueError(doubtful[mark])
     return ""
 

@@ -109,19 +109,17 @@ def _find_parts(
     sources = [source for source, _, _ in tiles]
     in_pixels = _is_in_pixels(file, surfaces)
     is_namesake = is_own_file or (len(surfaces) == 1 and stem_of(sources[0]) == stem_of(path.stem))
-    folders = (
-        {Path(source).parent for source in sources if "://" not in source}
-        if in_pixels and not is_namesake
-        else set()
-    )
+    folders = set() if is_namesake else {Path(source).parent for source in sources if "://" not in source}
     names = file.row_images
-    if names is None and (in_pixels or not _is_result_of_one_date(file, surfaces)):
-        column = image_column(file.columns, sources, in_pixels)
-        if column is None and file.columns:
-            nearby = (other.name for folder in folders for other in listing.files(folder))
-            column = image_column(file.columns, filter(is_image_name, nearby), False)
-        names = None if column is None else file.columns[column]
-    if names is None or (is_namesake and file.row_images is not None and len(file.images) == 1):
+    if file.columns and (in_pixels or not _is_result_of_one_date(file, surfaces)):
+        nearby = filter(is_image_name, (other.name for folder in folders for other in listing.files(folder)))
+        names = file.columns.get(image_column(file.columns, sources, in_pixels, nearby) or "")
+    # An image's own file may still hold an earlier name of that image, or a number for it.
+    distinct = {*(names or ()), *file.images}
+    is_all_own = (
+        is_namesake and len(distinct) <= 1 and not (file.columns and any(map(is_image_name, distinct)))
+    )
+    if names is None or is_all_own:
         if in_pixels and not is_namesake:
             _check_one_image(file, path, surfaces, folders, listing)
         return [Part(surface, stated_size=next(iter(file.images.values()), None)) for surface in surfaces]

@@ -35,7 +35,7 @@ def read_labels(options: TrainOptions, reporter: Reporter = SILENT) -> LabelSet:
         same = replace(options.label_options, images=(), labels=(), areas=(), geometry=labelset.geometry)
         held = load_labels(replace(same, data=options.val))
         labelset = _with_validation(labelset, held, reporter)
-    check_labels(labelset, reporter)
+    check_labels(labelset, reporter, examples=bool(options.examples))
     for text in imagery_warnings([scene.surface for scene in labelset.all_scenes], options.bands):
         reporter.warn(text)
     return labelset

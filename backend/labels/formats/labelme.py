@@ -6,6 +6,7 @@ from typing import Any
 
 import shapely
 
+from backend.labels.names import class_key
 from backend.labels.parsing import as_text, numbers
 from backend.labels.raw import (
     Label,
@@ -32,7 +33,7 @@ def read(path: Path, data: Any, reading: Reading) -> LabelFile:
     """Read the parsed JSON. Polygons that share a class and a group are the parts of one object."""
     labels: dict[Any, Label] = {}
     for n, item in enumerate(data["shapes"], 1):
-        kind = item.get("shape_type") or "polygon"
+        kind = class_key(item.get("shape_type") or "polygon")
         xy = numbers(value for point in item["points"] for value in point)
         label = Label(_shape(kind, xy), as_text(item["label"]), f"shape {n}")
         flags = item.get("flags") or {}

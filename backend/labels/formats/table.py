@@ -88,6 +88,8 @@ class _Header:
     layout: _Layout
     columns: list[int]
     """Those that give the shape, in the layout's order."""
+    decimal_mark: str = ""
+    """The mark that the file's delimiter makes likely."""
 
 
 def _header(row: Sequence[str]) -> _Header | None:
@@ -115,7 +117,7 @@ def _find_header(text: str) -> tuple[_Header, str, int] | None:
                 break
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             if header := _header(cells):
-                return header, delimiter, n
+                return replace(header, decimal_mark="," if delimiter == ";" else ""), delimiter, n
             is_retinanet = n == 1 and len(cells) == 6 and is_image_name(cells[0])
             if (
                 is_retinanet
@@ -177,7 +179,7 @@ def read_workbook(path: Path, sheet: str | None, reading: Reading, crs: str | No
         if sheet is not None and sheet not in sheets:
             raise RSDetectorError(f"{path} has no sheet {sheet}. Its sheets are: {', '.join(sheets)}.")
         for each in [sheet] if sheet else sheets:
-            _, ids, _, columns = pyogrio.raw.read(
+            meta, ids, _, columns = pyogrio.raw.read(
                 name,
                 layer=each,
                 return_fids=True,
@@ -186,7 +188,9 @@ def read_workbook(path: Path, sheet: str | None, reading: Reading, crs: str | No
                 FIELD_TYPES="STRING",
             )
             check_count(path, len(ids))
-            rows = [(f"row {n}", list(map(as_text, row))) for n, *row in zip(ids, *columns, strict=True)]
+            # After the first sheet, GDAL takes a first row of text for the fields' names in any case.
+            rows = [("row 1", list(meta["fields"]))]
+            rows += [(f"row {n}", list(map(as_text, row))) for n, *row in zip(ids, *columns, strict=True)]
             for n, (_, row) in enumerate(rows[:_HEADER_WITHIN_ROWS]):
                 if header := _header(row):
                     tables[each] = (header, rows[n + 1 :])
@@ -222,7 +226,7 @@ def _read_rows(
     if layout.form == "wkt":
         shapes = _from_wkt(path, columns[header.columns[0]])
     else:
-        values = _numbers(path, [columns[n] for n in header.columns])
+        values = _numbers(path, [columns[n] for n in header.columns], header.decimal_mark)
         if layout.form == "loose corner":
             layout, values, notes = _settle_loose_corner(values, crs)
         shapes = _from_numbers(values, layout.form)
@@ -251,13 +255,13 @@ def _from_wkt(path: Path, cells: Sequence[str]) -> Shapes:
     return shapely.force_2d(shapely.from_wkt(np.array(cells, object), on_invalid="ignore"))
 
 
-def _numbers(path: Path, columns: Sequence[Sequence[str]]) -> Floats:
+def _numbers(path: Path, columns: Sequence[Sequence[str]], decimal_mark: str) -> Floats:
     """(rows, columns), with NaN for a cell that is not a number."""
     try:
-        thousands = thousands_mark(cell for column in columns for cell in column)
+        thousands = thousands_mark((cell for column in columns for cell in column), decimal_mark)
     except ValueError as error:
         raise RSDetectorError(
-            f"In {path}, the comma of {error} may mark decimals or thousands. Save the numbers without "
+            f"In {path}, the separator in {error} may mark decimals or thousands. Save the numbers without "
             "thousands separators, and with a decimal point."
         ) from None
     return np.array([numbers((cell.removesuffix("°") for cell in column), thousands) for column in columns]).T

@@ -44,6 +44,7 @@ def load(image, text, name="a.csv", suffix="", encoding="utf-8"):
         CLEAN.replace(",", "\t"),
         CLEAN.replace("0.5", "\N{FULLWIDTH DIGIT ZERO}\N{FULLWIDTH FULL STOP}5"),
         CLEAN.replace(",", " , "),
+        CLEAN.replace("oak tree", "oak\N{NO-BREAK SPACE}tree\0"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Tree survey, north plot\n\n" + CLEAN.replace("\n", "\n,,\n\n"),
         CLEAN.replace("x,y,class", "Easting (m),NORTHING (m),Class"),
@@ -107,6 +108,7 @@ def test_a_row_without_numbers_is_reported_by_its_line(image):
         ('x,y,class\n500010,6649984,"fir\n500011,6649985,oak\n', {}, "cannot be read"),
         ('x,y\n"1,250",30\n150,80\n', {}, "1,250 may mark decimals or thousands"),
         (CLEAN, {"suffix": "|crs=UTM"}, "not a known CRS"),
+        ("x;y\n1.250;30\n150;80\n", {}, "1.250 may mark decimals or thousands"),
         ("x,y\n", {}, "holds no labels"),
     ],
 )
@@ -131,9 +133,9 @@ def write_sheet(path, sheet, rows):
 def test_a_workbook_gives_the_sheet_with_coordinates(image):
     rows = [line.split(",") for line in CLEAN.splitlines()]
     book = write_sheet(image.with_name("a.xlsx"), "notes", [["Survey"], ["2024"]])
-    write_sheet(book, "trees", [["North plot", "b", "c"], *rows])
+    write_sheet(book, "trees", rows)
     assert_labels(load_pairs([image], [book]).scenes[0], np.tile(POINTS, 2))
-    write_sheet(book, "shrubs", rows[:2])
+    write_sheet(book, "shrubs", [["North plot", "b", "c"], *rows[:2]])
     with pytest.raises(RSDetectorError, match=r"several sheets\. Choose from trees, shrubs"):
         load_pairs([image], [book])
     assert load_pairs([image], [f"{book}|layername=shrubs"]).classes == NAMES[:1]
@@ -245,3 +247,14 @@ def test_detections_are_read_as_labels_are(image, name, text):
     assert found.scores.tolist() == [0.7]
     with pytest.raises(RSDetectorError, match="Add --image"):
         read_without_image(spec, detections=True)
+
+
+def test_a_word_that_is_an_images_name_by_chance_withholds_no_row(image):
+    text = "x,y,site\n500010.5,6649985,plot\n500075,6649960,roadside"
+    assert len(load(image, text).scenes[0].shapes) == 2
+
+
+def test_numbers_that_may_name_images_are_asked_about(tmp_path):
+    first, _ = (write_photo(tmp_path / f"{n}.png") for n in (1, 2))
+    with pytest.raises(RSDetectorError, match="'plot' are also names of images"):
+        load(first, "plot,x,y\n1,21,30\n2,150,80\n2,10,10")
