@@ -109,7 +109,10 @@ def scripted_user(scene: Scene, draw: int, folder: Path, options: argparse.Names
             if reply["questions"]:
                 reply = panel.answer(reply["questions"][0], taken)
         saved = panel.ask("live.save", **panel.place, out=str(model))
-    detect(DetectOptions([scene.image], model, panel.path, candidates=True, checkpoint=False, overwrite=True), SILENT)
+    detect(
+        DetectOptions([scene.image], model, panel.path, candidates=True, checkpoint=False, overwrite=True),
+        SILENT,
+    )
     seconds = time.perf_counter() - start
     return scene.score(panel.path) | {"seconds": seconds, "by the network": saved["learner"] == "network"}
 

@@ -1,6 +1,5 @@
 """Live learning on one result file: a learner that follows the review, and its suggestions for a view."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -35,8 +34,8 @@ from backend.training.options import INSTANT_RECIPE
 _TILE_BUDGETS = (8, 4, 40)
 """The random tiles of the first fit, how many each later fit adds, and the most. So no fit is slow."""
 _MAX_VIEW_TILES = 60
-_RESCALE_FACTOR = 1.4
-"""A new scale empties the caches, so the scale stays until the examples ask for one this much different."""
+_SIZED_POINTS = 12
+"""Estimating the size of the objects at points is slow, so the scale stays once there are this many."""
 _QUESTIONS = 5
 _THRESHOLD = 0.5
 
@@ -157,15 +156,15 @@ class Session:
         return self._learner, self._fit
 
     def _learner_for(self, review: Review) -> Learner:
-        labelset = review.labelset
+        labelset, learner = review.labelset, self._learner
+        if learner and not labelset.kind.has_size and review.examples > _SIZED_POINTS:
+            return learner
         roles = RGB if self._bands is None else roles_of(labelset.scenes[0].surface, self._bands)
         scale = choose_scale(labelset, roles, self._bands)
-        if self._learner is None or abs(math.log(scale.zoom / self._learner.scale.zoom)) > math.log(
-            _RESCALE_FACTOR
-        ):
-            self._learner, self._fit = Learner(labelset, scale, roles, self._bands), None
-            self._budget = _TILE_BUDGETS[0]
-        return self._learner
+        if learner is None or not learner.scale.serves_for(scale):
+            learner = self._learner = Learner(labelset, scale, roles, self._bands)
+            self._fit, self._budget = None, _TILE_BUDGETS[0]
+        return learner
 
     def _tiles_in(self, bounds: Bounds) -> list[TileKey]:
         """The tiles of a view, the nearest to its middle first. One more than can be searched is enough."""

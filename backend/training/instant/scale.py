@@ -40,6 +40,10 @@ class Scale:
     tile_px: int
     overlap_px: int
 
+    def serves_for(self, ideal: "Scale") -> bool:
+        """Whether this scale is near enough to another. With a pyramid, one that is too fine only costs time."""
+        return (0.5 if self.levels > 1 else 0.6) <= ideal.zoom / self.zoom <= 1.4
+
     def describe(self) -> str:
         """A sentence for the user."""
         scale = f"{self.zoom:.3g} times the images' own scale"
