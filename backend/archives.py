@@ -57,7 +57,7 @@ def _unpack(path: Path, size: int, modified_ns: int) -> Path:
     try:
         folder.mkdir()
         with zipfile.ZipFile(path) as archive:
-            archive.extractall(folder)  # nosec B202: zipfile keeps every member inside the folder
+            archive.extractall(folder)  # zipfile keeps every member inside the folder.
     except (*_DAMAGE, OSError) as error:
         raise RSDetectorError(
             f"Cannot unpack {path} ({error}). Unpack it yourself, and give the folder."

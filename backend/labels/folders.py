@@ -20,7 +20,7 @@ _PART = re.compile(
     r"(?:[_ -]?(?:\d+|data|set|images|labels|annotations|dev\d*))?"
 )
 _IMAGE_FOLDER = re.compile("images?|jpegimages|imgs?")
-_LABEL_FOLDER = re.compile("labels?|labeltxt.*|annotations?|geojson.*|summarydata")
+_LABEL_FOLDER = re.compile(r"labels?(_\d)?|labeltxt.*|annotations?|geojson.*|summarydata")
 _SIDE_WORDS = (
     "segmentation|segm?|masks?|visuali[sz]ations?|vi[sz]|previews?|thumb(nail)?s?|overlays?|labels?|gt"
 )

@@ -105,7 +105,9 @@ class LabelReader:
         """None if GDAL is to choose among the layers of the folder or archive."""
         layers = [file for file in files if file.suffix.lower() in VECTOR_SUFFIXES]
         if layers or not files:
-            return self.read(f"{layers[0]}{options}") if len(layers) == 1 and path.is_dir() else None
+            # A GeoPackage may be a result, whose review is applied only if it is read by its own name.
+            is_alone = len(layers) == 1 and (path.is_dir() or layers[0].suffix.lower() == ".gpkg")
+            return self.read(f"{layers[0]}{options}") if is_alone else None
         if len(files) == 1:
             return self.read(f"{files[0]}{options}")
         found = []

@@ -157,8 +157,8 @@ def _is_in_pixels(file: LabelFile, surfaces: Sequence[Surface]) -> bool:
 
 def _is_result_of_one_date(file: LabelFile, surfaces: Sequence[Surface]) -> bool:
     """Our results name one `source` for an object, although tiles that overlap may each show it."""
-    places = {tuple(surface.georef.to_map(np.divide(surface.georef.size, 2))) for surface in surfaces}
-    return {"model", "source"} <= file.columns.keys() and len(places) == len(surfaces)
+    centres = {tuple(surface.georef.to_map(np.divide(surface.georef.size, 2))) for surface in surfaces}
+    return {"model", "source"} <= file.columns.keys() and len(centres) == len(surfaces)
 
 
 def _check_one_image(

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from backend.errors import RSDetectorError
-from backend.geo.vectors import KML_FOLDER, read_vector
+from backend.geo.vectors import KML_FOLDER, read_vector, split_spec
 from backend.geometry.kinds import GEOMETRIES
 from backend.geometry.types import Bools, Shapes
-from backend.labels.parsing import as_text, is_yes, numbers
+from backend.labels.parsing import as_text, is_yes, numbers, read_json
 from backend.labels.raw import SCORE_FIELDS, LabelFile, RawLabels, Reading, Space, is_rejected
 from backend.results.reading import result_layer, result_record
 
@@ -44,12 +45,22 @@ def find_field(fields: Iterable[str], wanted: Iterable[str]) -> str | None:
 def read(spec: str, reading: Reading) -> LabelFile:
     """Read `FILE` or `FILE|layername=NAME` with GDAL. A result file gives its reviewed objects."""
     layer = read_vector(result_layer(spec), "detections" if reading.detections else None)
+    _check_all_read(split_spec(spec)[0], len(layer.shapes))
     columns = {name: [as_text(value) for value in values.tolist()] for name, values in layer.fields.items()}
     positions = [f"feature {n}" for n in range(1, len(layer.shapes) + 1)]
     file = from_columns(spec, layer.shapes, columns, positions, reading)
     if (record := result_record(spec)) is not None:
         file = replace(file, labels=replace(file.labels, oriented=GEOMETRIES[record.geometry].has_angle))
     return replace(file, spaces=(Space.LAYER,), crs=layer.crs)
+
+
+def _check_all_read(path: Path, count: int) -> None:
+    """GDAL passes in silence over a GeoJSON feature whose type is missing or misspelt."""
+    if path.suffix.lower() not in (".geojson", ".json") or path.read_bytes().count(b'"geometry"') <= count:
+        return
+    data = read_json(path)
+    if isinstance(data, dict) and len(data.get("features") or ()) > count:
+        raise RSDetectorError(f'Some features in {path} lack "type": "Feature". Give it to each of them.')
 
 
 def from_columns(
@@ -117,23 +128,21 @@ def _class_field(
             )
         return chosen, []
     notes = [f"Classes come from the field {usual!r}."] if usual else []
-    if (
-        usual is None
-        or len(set(columns[usual])) == 1
-        or find_field(columns.keys() - {usual}, _CLASS_FIELDS[:4])
-    ):
-        likely = [
-            name for name, values in columns.items() if name != usual and _may_hold_classes(name, values)
-        ]
-        likely.sort(key=lambda name: not _CLASS_WORDS.search(field_key(name)))
-        if likely:
-            shown = " or ".join(map(repr, likely[:_SHOWN_FIELDS]))
-            notes.append(f"The field {shown} may hold the classes. To use it, name it with --class-field.")
+    likely = [name for name, values in columns.items() if name != usual and _may_hold_classes(name, values)]
+    by_name = [name for name in likely if _CLASS_WORDS.search(field_key(name))]
+    if named := by_name or (likely if usual is None else []):
+        shown = " or ".join(map(repr, named[:_SHOWN_FIELDS]))
+        notes.append(f"The field {shown} may hold the classes. To use it, name it with --class-field.")
     return usual, notes
 
 
 def _may_hold_classes(name: str, values: Sequence[str]) -> bool:
     distinct = set(values) - {""}
-    if _OTHER_FIELDS.fullmatch(field_key(name)) or not 2 <= len(distinct) <= _MAX_LIKELY_CLASSES:
+    if _OTHER_FIELDS.fullmatch(field_key(name)) or len(distinct) < 2:
         return False
-    return bool(_CLASS_WORDS.search(field_key(name))) or len(distinct) <= len(values) / 2
+    signs = (
+        bool(_CLASS_WORDS.search(field_key(name))),
+        len(distinct) <= _MAX_LIKELY_CLASSES,
+        len(distinct) <= len(values) / 2,
+    )
+    return sum(signs) >= 2

@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import shapely
@@ -63,3 +66,17 @@ def test_a_candidate_that_the_review_put_aside_is_neither(tmp_path, status):
 )
 def test_a_rejected_object_of_a_labelling_tool_is_a_counter_example(tmp_path, name, labels):
     assert_second_is_rejected(load_data(lay_out(tmp_path, {"a.png": None, name: labels})))
+
+
+@pytest.mark.parametrize(
+    "route", ["box.gpkg", "box.gpkg|layername=detections", "box.zip|layername=detections"]
+)
+def test_a_stored_results_rejected_detections_are_not_labels(tmp_path, route):
+    for name in ("box.gpkg", "scene.tif"):
+        shutil.copy(Path(__file__).parents[2] / "stored_results/format-1" / name, tmp_path)
+    shutil.make_archive(tmp_path / "box", "zip", tmp_path, "box.gpkg")
+    image = [tmp_path / "scene.tif"]
+    (scene,) = load_pairs(image, [tmp_path / route]).scenes
+    (review,) = load_pairs(image, [tmp_path / "box.gpkg|layername=review"]).scenes
+    assert len(scene.shapes) and len(review.counter_examples)
+    assert not shapely.contains(scene.shapes[:, None], shapely.centroid(review.counter_examples)).any()

@@ -155,6 +155,13 @@ EXPORTS = {
         "esri_model_definition.emd": ARCGIS,
         "map.txt": "images\\a.png",
     },
+    "KITTI": {
+        "training/image_2/a.png": None,
+        "training/calib/a.txt": "P0: 1 0 0",
+        "training/label_2/a.txt": "".join(
+            f"{name} 0.00 0 -1.5 {a} {b} {c} {d} 1 1 1 1 1 1 0\n" for (a, b, c, d), name in ROWS
+        ),
+    },
     "DOTA": {
         "train/images/part1/a.png": None,
         "train/labelTxt-v1.0/labelTxt/a.txt": DOTA.splitlines()[0],

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import shapely
 
+from backend.errors import RSDetectorError
 from backend.labels.load import load_pairs
 from tests.backend.labels.label_files import (
     BOXES,
@@ -66,3 +67,17 @@ def test_a_likely_class_field_is_named(image, field):
     assert labelset.notes == (
         f"The field {field!r} may hold the classes. To use it, name it with --class-field.",
     )
+
+
+def test_a_likely_class_field_is_named_beside_the_one_that_is_used(image):
+    labels = write_layer(
+        image.with_name("a.gpkg"), boxes(BOXES), scientificName=NAMES, **{"class": ["a", "b"]}
+    )
+    assert "'scientificName' may hold the classes" in load_pairs([image], [labels]).notes[1]
+
+
+def test_a_feature_that_gdal_would_skip_is_not_lost_in_silence(image):
+    labels = write_layer(image.with_name("a.geojson"), boxes(BOXES))
+    write_text(labels, labels.read_text().replace('"Feature"', '"feature"', 1))
+    with pytest.raises(RSDetectorError, match='lack "type": "Feature"'):
+        load_pairs([image], [labels])
