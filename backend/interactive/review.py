@@ -1,6 +1,6 @@
 """The Review panel's requests. Each edit is on the disk, and in `detections`, before its reply is sent."""
 
-from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,16 +14,15 @@ from backend.geometry.types import GeometryName
 from backend.interactive.protocol import Bounds, Shape, Value, request
 from backend.interactive.result import Image, imagery_of, summary
 from backend.reporting import Reporter
+from backend.results.cells import Footprint, are_checked, checked_area, object_size, plan_cells
+from backend.results.confidence import suggest_confidence
 from backend.results.edits import Edit, Item, Undo, items_in
 from backend.results.geopackage import open_geopackage
 from backend.results.layers import ResultLayers
 from backend.results.map_frame import default_spacing, is_same_crs
-from backend.results.record import CANDIDATE, CANDIDATES, CHECKED, DETECTED, DETECTIONS, REVIEW, Record
-from backend.results.result_file import check_imagery, create_result, open_result
+from backend.results.record import CHECKED, REVIEW, Record
+from backend.results.result_file import check_imagery, counts, create_result, open_result
 from backend.results.upgrade import is_result
-
-_COVERED = 0.999
-_SIZED_OBJECTS = 2000
 
 
 class ItemValue(Value):
@@ -39,9 +38,10 @@ class ItemValue(Value):
 class Step(Value):
     """One call of a method of `Edit`, with the values that it takes."""
 
-    action: Literal["accept", "reject", "add", "reshape", "check", "reopen", "restore"]
+    action: Literal["accept", "reject", "add", "reshape", "rename", "check", "reopen", "restore"]
     item: ItemValue | None = None
     wkb: Shape | None = None
+    old: str | None = None
     name: str | None = None
     bounds: Bounds | None = None
     undo: Undo | None = None
@@ -50,38 +50,45 @@ class Step(Value):
         item = self.item and Item(
             self.item.wkb, self.item.name, self.item.score, self.item.decision, self.item.review_id
         )
-        values = (item, self.wkb, self.name, self.bounds and np.array(self.bounds), self.undo)
+        values = (item, self.wkb, self.old, self.name, self.bounds and np.array(self.bounds), self.undo)
         return [value for value in values if value is not None]
+
+
+class FootprintValue(Value):
+    """An image's outline and the height of its pixels."""
+
+    wkb: Shape
+    pixel: float
 
 
 @request
 def start(
     reporter: Reporter, path: Path, images: list[Image], crs: str, extent: Bounds, geometry: GeometryName
 ) -> dict[str, Any]:
-    """Open or make the result in which to review `images`, which cover `extent` in `crs`.
+    """Open or make the result in which to review `images`, the first of which covers `extent` in `crs`.
 
-    `geometry` serves only a new file. The reply is the result's summary, with every class that occurs and
-    the `object_size` of its longer objects, in map units.
+    `geometry` serves only a new file. The reply is the result's summary, with its `crs` and every class that
+    occurs.
     """
     imagery, image_crs = imagery_of(images, path), parse_crs(crs) if crs else None
     centre = shapely.box(*extent).centroid
-    is_new = not _holds_result(path)
-    if is_new:
+    if not _holds_result(path):
         spacing = 0.0 if GEOMETRIES[geometry].has_size else default_spacing(image_crs, centre.y)
         create_result(path, Record(geometry=geometry, imagery=imagery, spacing=spacing), image_crs)
     with open_result(path, write=True) as file:
         remedy = "Choose the image that it was made from."
-        if not is_same_crs(file.crs, image_crs, centre):
+        is_single = len(imagery) == 1 and len(file.record.imagery) < 2
+        if is_single and not is_same_crs(file.crs, image_crs, centre):
             raise RSDetectorError(f"{path.name} is in another CRS than {images[0].name}. {remedy}")
         check_imagery(path, file.record, imagery, remedy)
         if not file.record.imagery:
             file.note(imagery=imagery)
         used = file.table(REVIEW).read(["class"]).fields["class"]
         reply = summary(file)
-        names = dict.fromkeys(filter(None, [*file.record.classes, *reply["counts"], *used]))
-        bounds = shapely.bounds(file.read(DETECTIONS, limit=_SIZED_OBJECTS).shapes).reshape(-1, 4)
-        size = float(np.percentile((bounds[:, 2:] - bounds[:, :2]).max(axis=1), 90)) if len(bounds) else 0.0
-        return reply | {"classes": list(names), "object_size": size}
+        return reply | {
+            "classes": list(dict.fromkeys(filter(None, [*file.record.classes, *used, *reply["counts"]]))),
+            "crs": file.crs.to_wkt() if file.crs else "",
+        }
 
 
 def _holds_result(path: Path) -> bool:
@@ -92,29 +99,25 @@ def _holds_result(path: Path) -> bool:
 
 
 @request
-def order(
-    reporter: Reporter, path: Path, corner: tuple[float, float], size: tuple[float, float]
-) -> list[list[int]]:
-    """The column and row of each cell that holds unjudged objects, the least certain first.
-
-    Cells of `size` start at the north-west `corner`. An object's doubt is 1 at the threshold, and 0 at a
-    score of 0 or 1. It is squared, or the many faint candidates would outweigh the few in real doubt.
-    """
-    doubts: Counter[tuple[int, int]] = Counter()
+def cells(
+    reporter: Reporter,
+    path: Path,
+    footprints: list[FootprintValue],
+    near: tuple[float, float],
+    side: float = 0,
+) -> dict[str, Any]:
+    """The `bounds` of the cells to check, in order. See `plan_cells`."""
     with open_result(path) as file:
-        threshold = min(max(file.record.threshold, 0.01), 0.99)
-        for layer in filter(file.has, (DETECTIONS, CANDIDATES)):
-            centres, scores = file.table(layer).centres("score", f"status IN ('{DETECTED}', '{CANDIDATE}')")
-            cells, owners = np.unique((centres - corner) * (1, -1) // size, axis=0, return_inverse=True)
-            doubt = np.nan_to_num(np.minimum(scores / threshold, (1 - scores) / (1 - threshold))) ** 2
-            sums = np.bincount(owners.ravel(), doubt, len(cells))
-            doubts.update(dict(zip(map(tuple, cells.astype(int).tolist()), sums.tolist(), strict=True)))
-    return [list(cell) for cell in sorted(doubts, key=lambda cell: (-doubts[cell], cell))]
+        plan = plan_cells(file, [Footprint(f.wkb, f.pixel) for f in footprints], np.array(near), side)
+        return {
+            "bounds": plan.bounds.tolist(),
+            "imagery_area": plan.imagery_area,
+            "object_size": object_size(file),
+        }
 
 
-def _cell(file: ResultLayers, bounds: Bounds) -> dict[str, Any]:
-    frame, near = shapely.box(*bounds), np.array(bounds)
-    items = [
+def _items(file: ResultLayers, area: shapely.Geometry) -> list[dict[str, Any]]:
+    return [
         {
             "wkb": i.shape.wkb_hex,
             "name": i.name or "",
@@ -122,24 +125,66 @@ def _cell(file: ResultLayers, bounds: Bounds) -> dict[str, Any]:
             "decision": i.decision,
             "review_id": i.review_id,
         }
-        for i in items_in(file, near)
+        for i in items_in(file, area)
     ]
-    is_checked = file.area(CHECKED, near).intersection(frame).area >= _COVERED * frame.area
-    return {"items": items, "is_checked": is_checked, **file.package.changes()}
+
+
+def _state(file: ResultLayers, cell: shapely.Geometry | None) -> dict[str, Any]:
+    confidence = suggest_confidence(file)
+    return {
+        "items": [] if cell is None else _items(file, cell),
+        "is_checked": cell is not None and bool(are_checked(file, [cell])[0]),
+        "counts": counts(file),
+        "decisions": file.table(REVIEW).count(),
+        "finished_cells": file.table(CHECKED).count(),
+        "checked_area": checked_area(file),
+        "object_size": object_size(file),
+        "confidence": confidence and asdict(confidence),
+        **file.package.changes(),
+    }
 
 
 @request
-def cell(reporter: Reporter, path: Path, bounds: Bounds) -> dict[str, Any]:
-    """The `items` that touch a rectangle, the least confident first, and whether it `is_checked`."""
+def state(reporter: Reporter, path: Path, cell: Shape | None = None) -> dict[str, Any]:
+    """How far the review is, the `items` that touch a `cell`, and whether that cell `is_checked`."""
     with open_result(path) as file:
-        return _cell(file, bounds)
+        return _state(file, cell)
 
 
 @request
-def edit(reporter: Reporter, path: Path, steps: list[Step], bounds: Bounds) -> dict[str, Any]:
-    """Make the `steps` in one transaction. The reply is that of `cell`, with an `undo` to `restore`."""
+def pick(reporter: Reporter, path: Path, area: Shape) -> list[dict[str, Any]]:
+    """The objects that touch an area, the least confident first."""
+    with open_result(path) as file:
+        return _items(file, area)
+
+
+@request
+def marked(reporter: Reporter, path: Path) -> dict[str, Any]:
+    """The `bounds` of each decision and checked area, whose pixels a learner needs, and the `object_size`."""
+    with open_result(path) as file:
+        shapes = np.concatenate([file.read(layer).shapes for layer in (REVIEW, CHECKED)])
+        return {"bounds": shapely.bounds(shapes).tolist(), "object_size": object_size(file)}
+
+
+@request
+def finished_cell(reporter: Reporter, path: Path, near: Shape | None = None) -> str | None:
+    """The polygon of `checked` that holds a point, or else the last one, or None if there is none."""
+    with open_result(path) as file:
+        shapes = file.read(CHECKED).shapes
+    holding = shapes[shapely.intersects(shapes, near)]
+    return next((shape.wkb_hex for shape in [*holding[::-1], *shapes[::-1]]), None)
+
+
+@request
+def edit(
+    reporter: Reporter, path: Path, steps: list[Step], cell: Shape | None = None, bounds: Bounds | None = None
+) -> dict[str, Any]:
+    """Make the `steps` in one transaction. The reply is that of `state`, with an `undo` to `restore`.
+
+    A rectangular cell may be given by its `bounds`.
+    """
     with open_result(path, write=True) as file:
         change = Edit(file)
         for step in steps:
             getattr(change, step.action)(*step.arguments())
-        return {"undo": change.finish(), **_cell(file, bounds)}
+        return {"undo": change.finish(), **_state(file, shapely.box(*bounds) if bounds else cell)}

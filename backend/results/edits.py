@@ -11,6 +11,8 @@ from backend.results.layers import ResultLayers
 from backend.results.record import ACCEPTED, ADDED, CHECKED, DETECTED, DETECTIONS, REJECTED, REVIEW
 from backend.results.review import apply_review, matches, read_decisions
 
+Area = Floats | shapely.Geometry
+"""A polygon, or the bounds of a rectangle."""
 Undo = list[dict[str, Any]]
 """Rows as they were: a `layer` and an `id` and, unless the row is new, its `wkb` and `fields`."""
 
@@ -27,14 +29,19 @@ class Item:
     review_id: int | None = None
 
 
-def items_in(file: ResultLayers, bounds: Floats) -> list[Item]:
-    """The decisions and the unjudged detections that touch a rectangle, the least confident first."""
+def _as_shape(area: Area) -> shapely.Geometry:
+    return area if isinstance(area, shapely.Geometry) else shapely.box(*area)
+
+
+def items_in(file: ResultLayers, area: Area) -> list[Item]:
+    """The decisions and the unjudged detections that touch an area, the least confident first."""
+    frame = _as_shape(area)
+    bounds = np.array(frame.bounds)
     fresh = file.read(DETECTIONS, ["class", "score"], "status = ?", [DETECTED], bounds)
     decided = read_decisions(file, bounds)
     items = [Item(*row) for row in zip(fresh.shapes, *fresh.fields.values(), strict=True)]
     columns = (decided.fields[name] for name in ("class", "score", "decision"))
     items += [Item(*row) for row in zip(decided.shapes, *columns, decided.ids.tolist(), strict=True)]
-    frame = shapely.box(*bounds)
     touching = [item for item in items if frame.intersects(item.shape)]
     return sorted(touching, key=lambda item: 2.0 if item.score is None else item.score)
 
@@ -78,17 +85,25 @@ class Edit:
             self.reject(item)
             self.add(shape, item.name)
 
-    def check(self, bounds: Floats) -> None:
-        """Accept what is undecided in a rectangle, and record that every object in it is labelled."""
-        for item in items_in(self._file, bounds):
+    def rename(self, old: str, name: str) -> None:
+        """Give the user's decisions of one class another name."""
+        decisions = read_decisions(self._file)
+        for row_id in decisions.ids[decisions.fields["class"] == old].tolist():
+            self._remember(REVIEW, row_id)
+            self._file.table(REVIEW).update(row_id, {"class": name})
+
+    def check(self, area: Area) -> None:
+        """Accept what is undecided in an area, and record that every object in it is labelled."""
+        for item in items_in(self._file, area):
             if not item.decision:
                 self.accept(item)
-        self._insert(CHECKED, shapely.box(*bounds), {})
+        for part in shapely.get_parts(_as_shape(area)):
+            self._insert(CHECKED, part, {})
 
-    def reopen(self, bounds: Floats) -> None:
-        """Take a rectangle out of the checked areas. Its decisions stay."""
-        frame, table = shapely.box(*bounds), self._file.table(CHECKED)
-        rows = table.read(list(table.fields), near=bounds)
+    def reopen(self, area: Area) -> None:
+        """Take an area out of the checked areas. Its decisions stay."""
+        frame, table = _as_shape(area), self._file.table(CHECKED)
+        rows = table.read(list(table.fields), near=np.array(frame.bounds))
         for n, shape in enumerate(shapely.make_valid(rows.shapes)):
             if shape.intersection(frame).area > 1e-6 * frame.area:
                 self._delete(CHECKED, int(rows.ids[n]))

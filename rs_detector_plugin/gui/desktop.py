@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from qgis.core import QgsApplication, QgsMapLayer, QgsRasterLayer
 from qgis.gui import QgisInterface, QgsDockWidget, QgsScrollArea
@@ -19,8 +20,9 @@ from rs_detector_plugin.gui.hand_edits import HandEdits
 from rs_detector_plugin.gui.model_picker import Catalogue
 from rs_detector_plugin.gui.review_panel import ReviewPanel
 from rs_detector_plugin.gui.setup_dialog import SetupDialog
-from rs_detector_plugin.layers import results, style
+from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.results import DETECTIONS, REVIEW
+from rs_detector_plugin.processing.count import default_outputs, result_of
 from rs_detector_plugin.settings import PLUGIN_FOLDER
 from rs_detector_plugin.translation import tr
 
@@ -40,6 +42,7 @@ class Desktop:
         self._actions = []
         theme = QgsApplication.getThemeIcon
         for text, icon, slot, in_toolbar in (
+            (tr("Find by example"), QIcon(str(PLUGIN_FOLDER / "find.svg")), self.open_find, True),
             (tr("Detect objects"), QIcon(str(PLUGIN_FOLDER / "icon.svg")), self.open_detect, True),
             (tr("Review"), theme("/mActionEditTable.svg"), self.open_review, True),
             (tr("Fine-tune"), theme("/processingModel.svg"), self.open_finetune, True),
@@ -49,6 +52,7 @@ class Desktop:
                 self.open_count,
                 True,
             ),
+            (tr("Compare dates"), theme("/propertyicons/temporal.svg"), self.open_compare, True),
             (tr("Set up"), theme("/mActionOptions.svg"), lambda: self.setup.present(), False),
         ):
             action = QAction(icon, text, iface.mainWindow())
@@ -88,9 +92,13 @@ class Desktop:
         self._show(self.detect, tr("Detect objects"))
         self.setup.require(False, self._catalogue.refresh)
 
+    def open_find(self) -> None:
+        self._show(self.review, tr("Find by example"))
+        self.setup.require(False, lambda: self.review.find(self._iface.activeLayer()))
+
     def open_review(self) -> None:
         self._show(self.review, tr("Review"))
-        self.setup.require(False, lambda: self.review.suggest(self._result_layer()))
+        self.setup.require(False, lambda: self.review.review(self._result_layer()))
 
     def open_finetune(self) -> None:
         self.review.finish()
@@ -102,32 +110,39 @@ class Desktop:
         self.setup.require(False, present)
 
     def open_count(self) -> None:
+        layer = self._result_layer()
+        path = result_of(layer) if layer else None
+        self._open_algorithm("count", {"INPUT": layer, **(default_outputs(path) if path else {})})
+
+    def open_compare(self) -> None:
+        self._open_algorithm("compare", {"AFTER": self._result_layer()})
+
+    def _open_algorithm(self, name: str, parameters: dict[str, Any]) -> None:
         import processing
 
-        layer = self._result_layer()
-        self._close_count()
-        self.count_dialog = processing.createAlgorithmDialog(
-            "rsdetector:count", {"INPUT": layer} if layer else {}
-        )
-        self.count_dialog.show()
+        def present() -> None:
+            self._close_count()
+            given = {key: value for key, value in parameters.items() if value is not None}
+            self.count_dialog = processing.createAlgorithmDialog(f"rsdetector:{name}", given)
+            self.count_dialog.show()
+
+        self.setup.require(False, present)
 
     def _close_count(self) -> None:
         if self.count_dialog is not None and not sip.isdeleted(self.count_dialog):
             self.count_dialog.close()
 
     def _result_layer(self) -> QgsMapLayer | None:
-        """The active layer if it is a result, and else the one that the Detect panel shows."""
+        """The active layer if it is a result, else the one under review, or else the Detect panel's."""
         if results.package_of(self._iface.activeLayer(), DETECTIONS, REVIEW):
             return self._iface.activeLayer()
-        path = self.detect.result.path
+        path = self.review.path or self.detect.result.path or next(iter(results.project_results()), None)
         return next(iter(results.project_layers(path, DETECTIONS)), None) if path else None
 
     def _detect_with(self, model: str) -> None:
         self.finetune.hide()
         labels = self.finetune.labels.currentLayer()
         reviewed = results.package_of(labels, REVIEW)
-        if reviewed:
-            style.set_visible(labels, False)  # It would hide what the new model finds.
         self._show(self.detect, tr("Detect objects"))
         self.detect.run_with(self.finetune.image.currentLayer(), Path(model), reviewed)
 
@@ -143,14 +158,15 @@ class Desktop:
             self._iface.addTabifiedDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, dock, [], True)
             if isinstance(panel, ReviewPanel):
                 dock.closed.connect(panel.finish)
+        self._docks[panel].setWindowTitle(title)
         self._docks[panel].setUserVisible(True)
 
     def remove(self) -> None:
-        job.abandon_all()
         self._close_count()
         built = vars(self)
         if "review" in built:
             self.review.finish()
+        job.abandon_all()
         for dock in self._docks.values():
             self._iface.removeDockWidget(dock)
         for action in self._actions:

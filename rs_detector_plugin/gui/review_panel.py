@@ -1,37 +1,123 @@
-"""The Review panel."""
+"""The panel of Review and of Find by example, which are one tool with two ways to begin."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from qgis.core import (
-    QgsGeometry,
-    QgsMapLayer,
-    QgsPointXY,
-    QgsProcessingUtils,
-    QgsProject,
-)
+from qgis.core import QgsGeometry, QgsMapLayer, QgsProject, QgsRasterLayer
 from qgis.gui import QgsMapCanvas, QgsMessageBar
-from qgis.PyQt.QtCore import Qt, pyqtSignal
-from qgis.PyQt.QtWidgets import QComboBox, QGroupBox, QVBoxLayout, QWidget
+from qgis.PyQt.QtCore import Qt, pyqtSignal, pyqtSlot
+from qgis.PyQt.QtWidgets import QAbstractButton, QGroupBox, QVBoxLayout, QWidget
 
+from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.gui import messages, widgets
-from rs_detector_plugin.gui.area_picker import view_in
+from rs_detector_plugin.gui.count_box import CountBox
+from rs_detector_plugin.gui.job import LatestRequest
 from rs_detector_plugin.gui.job_bar import JobBar
-from rs_detector_plugin.gui.output_path import OutputField
+from rs_detector_plugin.gui.review_cells import CellBox
+from rs_detector_plugin.gui.review_classes import ClassList
+from rs_detector_plugin.gui.review_find import FindBox, first_example_hint
+from rs_detector_plugin.gui.review_form import ReviewForm
+from rs_detector_plugin.gui.review_session import Session
 from rs_detector_plugin.gui.review_tool import ReviewTool
-from rs_detector_plugin.layers import results, style
-from rs_detector_plugin.layers.image import Image
-from rs_detector_plugin.layers.results import CHECKED, DETECTIONS, REVIEW
+from rs_detector_plugin.layers import results
+from rs_detector_plugin.layers.results import DETECTIONS, REVIEW, Summary
 from rs_detector_plugin.options import geometries
-from rs_detector_plugin.review.opening import Opened, open_review
-from rs_detector_plugin.review.reviewer import REJECTED, Reviewer
+from rs_detector_plugin.review.opening import Subject
+from rs_detector_plugin.review.reviewer import Reviewer
 from rs_detector_plugin.translation import tr
 
 
+class Editor(QWidget):
+    """The controls of an open review."""
+
+    undone = pyqtSignal()
+
+    def __init__(self, session: Session, bar: QgsMessageBar, cell_m: float) -> None:
+        super().__init__()
+        self.session = session
+        self.classes, self.selected = ClassList(session), widgets.note()
+        self.finder, self.cells = FindBox(session, bar), CellBox(session, cell_m)
+        self.buttons = {
+            command: widgets.button(text, partial(self.do, command), icon)
+            for command, text, icon in (
+                ("accept", tr("Accept (A)"), "/mIconSuccess.svg"),
+                ("reject", tr("Reject (R)"), "/mActionDeleteSelected.svg"),
+                ("undo", tr("Undo (Z)"), "/mActionUndo.svg"),
+            )
+        }
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for widget in (
+            self.classes,
+            self.selected,
+            widgets.row(*self.buttons.values()),
+            self.finder,
+            self.cells,
+        ):
+            layout.addWidget(widget)
+        self.cells.reopened.connect(self.undone)
+        session.tool.keys.pressed.connect(self.do)
+        session.changed.connect(self._show)
+
+    def do(self, command: str) -> None:
+        """Carry out a key's or a button's command. A digit picks a class by its place in the list."""
+        session, act = self.session, self.session.act
+        actions: dict[str, Callable[[], object]] = {
+            "accept": lambda: act(Reviewer.accept),
+            "reject": lambda: act(Reviewer.reject),
+            "undo": lambda: act(Reviewer.undo) and self.undone.emit(),
+            "class": lambda: session.change_class(None),
+            "next": lambda: act(lambda reviewer: reviewer.step(1)),
+            "previous": lambda: act(lambda reviewer: reviewer.step(-1)),
+            "select all": lambda: act(lambda reviewer: reviewer.select_undecided(session.tool.view())),
+            "deselect": lambda: act(lambda reviewer: reviewer.select([])),
+            "done": self.cells.finish_cell,
+            "skip": self.cells.skip,
+            "reopen": self.cells.reopen,
+            "question": self.finder.ask_question,
+        }
+        actions.get(command, lambda: session.change_class(int(command)))()
+
+    def hint(self) -> str:
+        """What to do next."""
+        if self.cells.isChecked():
+            return self.cells.hint()
+        if self.finder.isChecked():
+            return self.finder.hint()
+        if self.finder.found is not None:
+            return tr(
+                "The layer {0} now holds the objects. Correct any of them here, and press Finish. To improve "
+                "the model, tick Find by example again."
+            ).format(self.session.path.stem)
+        text = tr("Click an object to accept, reject, move or resize it. Hold Shift to select several.")
+        return f"{text} {self.session.tool.shape.how_to_draw}"
+
+    def _show(self) -> None:
+        reviewer = self.session.reviewer
+        selection = reviewer.selection
+        for command, button in self.buttons.items():
+            button.setEnabled(reviewer.can_undo if command == "undo" else bool(selection))
+        if len(selection) == 1:
+            (item,) = selection
+            words = {"accepted": tr("accepted"), "added": tr("added"), "rejected": tr("rejected")}
+            details = [
+                item.class_name,
+                "" if item.score is None else f"{item.score:.2f}",
+                words.get(item.decision),
+            ]
+            widgets.say(self.selected, tr("Selected: {0}").format(", ".join(filter(None, details))))
+        else:
+            several = tr("Selected: {0:,} objects").format(len(selection))
+            widgets.say(self.selected, several if selection else tr("Nothing is selected."))
+
+
 class ReviewPanel(QWidget):
+    """Review begins with Start. A search begins with its first example, so no empty file is ever made."""
+
     result_changed = pyqtSignal(object)
     """The `path` of the result that has been opened, or None once it is closed."""
     cell_done = pyqtSignal()
@@ -41,253 +127,220 @@ class ReviewPanel(QWidget):
     def __init__(self, canvas: QgsMapCanvas, bar: QgsMessageBar) -> None:
         super().__init__()
         self._canvas, self._bar = canvas, bar
-        self.reviewer: Reviewer | None = None
-        self._tool: ReviewTool | None = None
-        self._has_size = True
-        self.image = widgets.layers(widgets.Filter.RasterLayer)
-        self.objects = widgets.layers(widgets.Filter.HasGeometry, empty=tr("None: label from nothing"))
-        self.shape = widgets.shapes()
-        self.output = OutputField()
-        self.cell_size = widgets.optional_number(100_000, 0, " m")
-        self.start_button = widgets.button(tr("Start"), self.start, "/mActionStart.svg")
-        self.job_bar = JobBar(bar)
-        self.class_name = widgets.narrow(QComboBox(editable=True))
-        self.class_name.setToolTip(
-            tr("The class of the objects that you add. Type a name to make a new class.")
+        self.editor: Editor | None = None
+        self._first_tool: ReviewTool | None = None
+        self._first_examples: list[QgsGeometry] = []
+        self.hint, self._saved = widgets.note(), widgets.note()
+        self.hint.setStyleSheet(
+            "QLabel { background: palette(base); border-left: 4px solid #2a82da; padding: 6px }"
         )
-        self.status, self._hint = widgets.note(), widgets.note()
-        self.buttons = {
-            command: widgets.button(text, lambda command=command: self.do(command), icon)  # type: ignore[misc]
-            for command, text, icon in (
-                ("accept", tr("Accept (A)"), "/mIconSuccess.svg"),
-                ("reject", tr("Reject (R)"), "/mActionDeleteSelected.svg"),
-                ("class", tr("Class (C)"), "/mActionToggleEditing.svg"),
-                ("undo", tr("Undo (Z)"), "/mActionUndo.svg"),
-                ("skip", tr("Skip cell (N)"), "/mActionArrowRight.svg"),
-                ("done", tr("Cell done (D)"), "/mActionFileSave.svg"),
-            )
-        }
+        self.resume_button = widgets.button(
+            tr("Back to marking objects"), self.take_map, "/mActionSelect.svg"
+        )
+        self.form, self.job_bar = ReviewForm(), JobBar(bar)
+        self.start_button = widgets.button(tr("Start"), self.start, "/mActionStart.svg")
+        self.new_button = widgets.button(tr("New search"), self.new_search, "/mActionFileNew.svg")
         self.finish_button = widgets.button(tr("Finish"), self.finish)
-        self._lay_out()
-        self.image.layerChanged.connect(self._on_image)
-        self.objects.layerChanged.connect(self._on_change)
-        self.job_bar.busy_changed.connect(self._on_change)
-        self.class_name.activated.connect(self._take_keys)
-        QgsProject.instance().layersAdded.connect(self._offer_results)
-        QgsProject.instance().cleared.connect(self.finish)
-        self._offer_results()
-        self._on_image()
-
-    def _lay_out(self) -> None:
-        self._choosing = QWidget()
-        self._form = widgets.form(self._choosing)
-        self._form.setContentsMargins(0, 0, 0, 0)
-        self._form.addRow(tr("Image"), self.image)
-        self._form.addRow(tr("Detections"), self.objects)
-        self._form.addRow(tr("Shape"), self.shape)
-        self._form.addRow(tr("Output"), self.output)
-        self._form.addRow(tr("Cell size"), self.cell_size)
-        self._form.addRow(self.start_button)
-        self._working = QGroupBox(tr("This cell"), visible=False)
-        form = widgets.form(self._working)
-        form.addRow(self.status)
-        form.addRow(tr("New objects"), self.class_name)
-        for pair in (("accept", "reject"), ("class", "undo"), ("skip", "done")):
-            form.addRow(widgets.row(*(self.buttons[command] for command in pair)))
-        form.addRow(self._hint)
-        self._embedded = QVBoxLayout()
-        form.addRow(self._embedded)
-        form.addRow(self.finish_button)
+        self._preparing = LatestRequest(self)
+        self._working = QWidget()
+        self._parts = QVBoxLayout(self._working)
+        self._parts.setContentsMargins(0, 0, 0, 0)
+        self.count_box = CountBox(self, bar)
+        self._parts.addWidget(self.count_box)
+        self._parts.addWidget(self._saved)
+        self._parts.addWidget(widgets.row(self.new_button, self.finish_button))
         layout = QVBoxLayout(self)
-        for widget in (self._choosing, self.job_bar, self._working):
+        for widget in (
+            self.hint,
+            self.resume_button,
+            self.form,
+            self.start_button,
+            self.job_bar,
+            self._working,
+        ):
             layout.addWidget(widget)
         layout.addStretch()
+        for signal in (self.form.image.changed, self.form.shape.currentIndexChanged):
+            signal.connect(self._await_example)
+        self.job_bar.busy_changed.connect(self._show)
+        canvas.mapToolSet.connect(self._show)
+        QgsProject.instance().layersRemoved.connect(self._on_layers_removed)
+        QgsProject.instance().cleared.connect(self.finish)
+        self._show()
 
     @property
     def path(self) -> Path | None:
         """The result file that is open."""
-        return self.reviewer.path if self.reviewer else None
-
-    def embed(self, widget: QWidget) -> None:
-        """Show a widget under the cell's buttons while a result is open."""
-        self._embedded.addWidget(widget)
+        return self.editor.session.path if self.editor else None
 
     def show_cell(self, polygon: QgsGeometry | None) -> None:
         """Make a polygon in the result's CRS the cell, and leave the choice of the next to the caller.
 
         None gives the choice back to the panel.
         """
-        self._edit(lambda reviewer: reviewer.show_given(polygon.boundingBox() if polygon else None))
-        self._show(moved=True)
-        self._take_keys()
+        if self.editor is not None:
+            self.editor.cells.give(polygon)
+            self.take_map()
 
-    def suggest(self, layer: QgsMapLayer | None) -> None:
-        """Offer a layer of results, with the image that it came from."""
+    def review(self, layer: QgsMapLayer | None) -> None:
+        """Offer to review a layer of results or, if a result is open, go on with it cell by cell."""
+        if self.editor is not None and results.package_of(layer, DETECTIONS, REVIEW) in (None, self.path):
+            self.editor.cells.setChecked(True)
+            self.take_map()
+            return
+        self.finish()
+        self._attempt(lambda: self.form.suggest(layer))
+
+    def find(self, layer: QgsMapLayer | None) -> None:
+        """Go on with the open result, or with the last search in the imagery, or else await a first example.
+
+        `layer` is the active one. It chooses the imagery, or a result to go on with if that has a review.
+        """
+        if self.editor is not None:
+            self.editor.finder.setChecked(True)
+            self.take_map()
+            return
+        self._preparing.start(lambda feedback: ask("live.prepare", feedback), lambda _: None)
+        self.form.set_finding(True)
+        self._attempt(lambda: self._resume(layer))
+        self._await_example()
+
+    def _resume(self, layer: QgsMapLayer | None) -> None:
+        if isinstance(layer, QgsRasterLayer):
+            self.form.image.suggest(layer)
+        self.form.suggest(layer)
         path = results.package_of(layer, DETECTIONS, REVIEW)
-        if path is not None:
-            self.objects.setLayer(layer)
-            try:
-                images = results.images_of(results.describe(path))
-            except PluginError as error:
-                messages.warn(self._bar, str(error))
-                return
-            if images and self.image.currentLayer() not in images:
-                self.image.setLayer(images[0])
+        if self.form.image.imagery() is not None:
+            path = path if path and results.describe(path)["is_reviewed"] else self.form.last_search()
+            if path is not None:
+                self._open(path)
 
-    def _offer_results(self) -> None:
-        layers = QgsProject.instance().mapLayers().values()
-        self.objects.setExceptedLayerList(
-            [x for x in layers if not results.package_of(x, DETECTIONS, REVIEW)]
+    def new_search(self) -> None:
+        """Close the result, and await the first example of other objects."""
+        self.finish()
+        self.form.name.clear()
+        self.form.set_finding(True)
+        self._await_example()
+
+    def _await_example(self) -> None:
+        self._drop_first_tool()
+        imagery = self.form.image.imagery()
+        if self.form.is_finding and self.editor is None and imagery is not None:
+            self._attempt(lambda: self._offer_first_tool(imagery.shown_layers()[0]))
+        self._show()
+
+    def _offer_first_tool(self, image: QgsRasterLayer) -> None:
+        self._first_tool = tool = ReviewTool(
+            self._canvas, image.crs(), geometries()[self.form.shape.currentData()]
         )
+        tool.drawn.connect(self._on_first_example)
+        if not tool.shape.has_size:
+            tool.clicked.connect(lambda point, *_: self._on_first_example(QgsGeometry.fromPointXY(point)))
+        self._canvas.setMapTool(tool)
 
-    def _on_image(self) -> None:
-        self.output.follow(self.image.currentLayer())
-        self._on_change()
+    def _drop_first_tool(self) -> None:
+        tool, self._first_tool, self._first_examples = self._first_tool, None, []
+        if tool is not None:
+            tool.dispose()
 
-    def _on_change(self) -> None:
-        for field in (self.shape, self.output):
-            widgets.show_row(self._form, field, self.objects.currentLayer() is None)
-        self.start_button.setEnabled(self.image.currentLayer() is not None and self.job_bar.job is None)
+    def _on_first_example(self, shape: QgsGeometry) -> None:
+        """More may be drawn while the file is being made."""
+        self._first_examples.append(QgsGeometry(shape))
+        self.start()
 
     def start(self) -> None:
-        layer = self.image.currentLayer()
-        path = results.package_of(self.objects.currentLayer(), DETECTIONS, REVIEW)
-        try:
-            path = path or self.output.chosen(self.shape.currentData()).with_suffix(".gpkg")
-        except PluginError as error:
-            messages.warn(self._bar, str(error))
-            return
-        if path.is_relative_to(QgsProcessingUtils.tempFolder()):
-            messages.warn(
-                self._bar,
-                tr("This layer is temporary, and a review of it would be lost. Detect into a file."),
-            )
-            return
-        image, near = Image(layer), view_in(self._canvas, layer).center()
-        shape, cell_m = self.shape.currentData(), self.cell_size.value()
-        job = self.job_bar.new_job(lambda opened: self._begin(path, opened, image))
-        job.run_function(
-            tr("Review"), lambda feedback: open_review(path, image, shape, cell_m, near, feedback)
-        )
+        """Open the result that the form names."""
+        self._attempt(lambda: self._open(self.form.path()))
 
-    def _begin(self, path: Path, opened: Opened, image: Image) -> None:
-        results.take_changes(path, opened.summary)
-        if layer := QgsProject.instance().mapLayer(image.id):
-            self.output.remember(layer, path)
+    def _attempt(self, action: Callable[[], None]) -> None:
         try:
-            for table in (CHECKED, REVIEW):
-                style.set_visible(style.show_review(path, table), True)
-            self.reviewer = Reviewer(path, opened.grid, opened.order)
+            action()
         except PluginError as error:
             messages.warn(self._bar, str(error))
-            return
-        geometry = geometries()[opened.summary["geometry"]]
-        self._has_size = geometry.has_size
-        self.class_name.clear()
-        self.class_name.addItems(opened.summary["classes"] or ["object"])
-        rest = tr("Click an object to select it. Cell done accepts the rest. Every edit is saved at once.")
-        self._hint.setText(f"{geometry.how_to_draw} {rest}")
-        self._tool = ReviewTool(self._canvas, image.crs, geometry)
-        self._tool.keys.pressed.connect(self.do)
-        self._tool.clicked.connect(self._on_click)
-        self._tool.drawn.connect(self._add)
-        self._choosing.hide()
-        self._working.show()
-        self._show(moved=True)
-        self._take_keys()
+
+    def _open(self, path: Path) -> None:
+        if self.job_bar.job is None:
+            subject, shape = Subject(self.form.image.imagery()), self.form.shape.currentData()
+            job = self.job_bar.new_job(
+                lambda summary: self._attempt(lambda: self._begin(subject, path, summary))
+            )
+            job.run_function(tr("Review"), lambda feedback: subject.open(path, shape, feedback))
+
+    def _begin(self, subject: Subject, path: Path, summary: Summary) -> None:
+        form, examples = self.form, self._first_examples
+        session = Session(self._canvas, self._bar, subject, path, summary)
+        self._drop_first_tool()
+        form.image.remember()
+        if not form.is_finding:
+            form.output.remember(subject.imagery, path)
+        self.editor = editor = Editor(session, self._bar, form.cell_size.value())
+        self._parts.insertWidget(0, editor)
+        editor.cells.done.connect(self.cell_done)
+        editor.cells.skipped.connect(self.cell_skipped)
+        editor.undone.connect(self.undone)
+        for control in editor.findChildren((QAbstractButton, QGroupBox)):
+            control.clicked.connect(self.take_map)
+        editor.classes.list.clicked.connect(self.take_map)
+        editor.finder.job_bar.busy_changed.connect(self._show)
+        session.changed.connect(self._show)
+        session.choose_class(next(iter(session.classes), form.class_name()))
+        for shape in examples:
+            session.add(shape)
+        (editor.finder if form.is_finding else editor.cells).setChecked(True)
+        self.take_map()
         self.result_changed.emit(path)
 
+    @pyqtSlot()
     def finish(self) -> None:
-        if self._tool is not None:
-            self._tool.dispose()
-        self._tool = self.reviewer = None
-        self._working.hide()
-        self._choosing.show()
-        self.result_changed.emit(None)
+        """Close the result. Every edit is saved already."""
+        editor, self.editor = self.editor, None
+        self.job_bar.cancel()
+        self._drop_first_tool()
+        self.form.set_finding(False)
+        if editor is not None:
+            editor.finder.stop()
+            editor.cells.stop()
+            editor.session.close()
+            for layer in results.project_layers(editor.session.path, DETECTIONS):
+                self.form.objects.setLayer(layer)
+            editor.hide()
+            editor.deleteLater()
+            self.result_changed.emit(None)
+        self._show()
 
-    def _take_keys(self) -> None:
-        if self._tool is not None:
-            if self._canvas.mapTool() is not self._tool:
-                self._canvas.setMapTool(self._tool)
+    @pyqtSlot()
+    def _on_layers_removed(self) -> None:
+        if self.editor is not None and not self.editor.session.subject.layers():
+            self.finish()
+
+    def _tool(self) -> ReviewTool | None:
+        return self.editor.session.tool if self.editor else self._first_tool
+
+    @pyqtSlot()
+    def take_map(self) -> None:
+        """Make the mouse and the keys work on the review again."""
+        if self._tool() is not None:
+            if self._canvas.mapTool() is not self._tool():
+                self._canvas.setMapTool(self._tool())
             self._canvas.setFocus(Qt.FocusReason.OtherFocusReason)
 
-    def do(self, command: str) -> None:
-        """Carry out a key's or a button's command. A digit picks a class by its place in the list."""
-        actions: dict[str, Callable[[Reviewer], None]] = {
-            "accept": Reviewer.accept,
-            "reject": Reviewer.reject,
-            "undo": Reviewer.undo,
-            "done": Reviewer.finish_cell,
-            "skip": Reviewer.next_cell,
-            "next": lambda reviewer: reviewer.step(1),
-            "previous": lambda reviewer: reviewer.step(-1),
-        }
-        self._edit(actions.get(command, lambda reviewer: self._change_class(reviewer, command)))
-        signal = {"done": self.cell_done, "skip": self.cell_skipped, "undo": self.undone}.get(command)
-        if signal is not None and self.reviewer is not None and self.reviewer.given is not None:
-            signal.emit()
-        self._take_keys()
-
-    def _classes(self) -> list[str]:
-        """The listed classes, which take in a name that has just been typed."""
-        typed = self.class_name.currentText().strip()
-        if typed and self.class_name.findText(typed) < 0:
-            self.class_name.addItem(typed)
-        return [self.class_name.itemText(index) for index in range(self.class_name.count())]
-
-    def _change_class(self, reviewer: Reviewer, command: str) -> None:
-        classes = self._classes()
-        if command.isdigit() and int(command) <= len(classes):
-            reviewer.set_class(classes[int(command) - 1])
-        elif command == "class" and reviewer.current is not None:
-            name = reviewer.current.class_name
-            reviewer.set_class(
-                classes[(classes.index(name) + 1) % len(classes)] if name in classes else classes[0]
-            )
-
-    def _on_click(self, point: QgsPointXY, reach: float) -> None:
-        if self.reviewer is not None and not self.reviewer.pick(point, reach) and not self._has_size:
-            self._add(QgsGeometry.fromPointXY(point))
-        self._show(moved=False)
-
-    def _add(self, geometry: QgsGeometry) -> None:
-        classes = self._classes()
-        self._edit(
-            lambda reviewer: reviewer.add(geometry, self.class_name.currentText().strip() or classes[0])
-        )
-
-    def _edit(self, action: Callable[[Reviewer], None]) -> None:
-        reviewer = self.reviewer
-        if reviewer is None:
-            return
-        cell = reviewer.cell
-        try:
-            action(reviewer)
-        except PluginError as error:
-            messages.warn(self._bar, str(error))
-        self._show(moved=reviewer.cell != cell)
-
-    def _show(self, moved: bool) -> None:
-        reviewer, tool = self.reviewer, self._tool
-        if reviewer is None or tool is None:
-            return
-        cell, item = reviewer.rectangle(), reviewer.current
-        tool.outline(cell, item.geometry if item else None)
-        if moved and cell is not None:
-            tool.zoom_to(cell)
-        for command, button in self.buttons.items():
-            needs = {"undo": reviewer.can_undo, "skip": cell is not None, "done": cell is not None}
-            button.setEnabled(needs.get(command, item is not None))
-        if cell is None:
+    @pyqtSlot()
+    def _show(self) -> None:
+        editor, tool, has_image = self.editor, self._tool(), self.form.image.imagery() is not None
+        self.form.setVisible(editor is None)
+        self.form.setEnabled(self.job_bar.job is None)
+        self._working.setVisible(editor is not None)
+        self.start_button.setVisible(editor is None and not self.form.is_finding)
+        self.start_button.setEnabled(has_image and self.job_bar.job is None)
+        self.new_button.setVisible(self.form.is_finding)
+        self.resume_button.setVisible(tool is not None and self._canvas.mapTool() is not tool)
+        if editor is not None:
+            widgets.say(self.hint, editor.hint())
             widgets.say(
-                self.status, tr("No cells are left. Press Finish, and then Fine-tune in the toolbar.")
+                self._saved, tr("Every edit is saved at once in {0}.").format(editor.session.path.name)
             )
-            return
-        kept = sum(other.decision != REJECTED for other in reviewer.items)
-        undecided = sum(not other.decision for other in reviewer.items)
-        score = f" ({item.score:.2f})" if item and item.score is not None else ""
-        widgets.say(
-            self.status,
-            tr("Objects: {0}. Undecided: {1}.").format(kept, undecided),
-            tr("Selected: {0}").format(item.class_name + score) if item else tr("Nothing is selected."),
-        )
+            self._saved.setToolTip(str(editor.session.path))
+        elif has_image:
+            widgets.say(self.hint, first_example_hint(tool.shape) if tool else "")
+        else:
+            widgets.say(self.hint, tr("Add an image to the project to begin."))

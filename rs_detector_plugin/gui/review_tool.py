@@ -1,29 +1,29 @@
-"""The map tool of a review: keys, clicks and drags, and the outlines of the cell and the selected object."""
+"""The map tool of a review: keys, clicks, drawing a shape, and dragging one by its handles."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
 
-from qgis.core import (
-    Qgis,
-    QgsCoordinateReferenceSystem,
-    QgsCoordinateTransform,
-    QgsGeometry,
-    QgsPointXY,
-    QgsProject,
-    QgsRectangle,
-    QgsWkbTypes,
-)
-from qgis.gui import QgsMapCanvas, QgsMapMouseEvent, QgsMapTool, QgsRubberBand
-from qgis.PyQt.QtCore import QEvent, QObject, Qt, pyqtSignal
-from qgis.PyQt.QtGui import QColor, QKeyEvent
+from qgis.core import QgsCoordinateReferenceSystem, QgsGeometry, QgsPointXY, QgsRectangle
+from qgis.gui import QgsMapCanvas, QgsMapMouseEvent, QgsMapTool
+from qgis.PyQt.QtCore import QEvent, QObject, QPoint, Qt, pyqtSignal
+from qgis.PyQt.QtGui import QKeyEvent
 
+from rs_detector_plugin.gui.review_marks import Marks
+from rs_detector_plugin.layers.measuring import metres_per_unit
 from rs_detector_plugin.options import Geometry
+from rs_detector_plugin.review.handles import MIDDLE, Frame, Handle
+from rs_detector_plugin.review.opening import moved
 
 _CLICK_PX = 4
 _REACH_PX = 7
-_Key = Qt.Key
+_TURNING_HANDLE_PX = 24
+_SMALLEST_SHOWN_PX = 16
+_SURROUNDINGS = 4
+"""How many times its own length shows on each side of an object that the map zooms to."""
+_TURN: Handle = (0.5, -1)
+_Key, _Modifier = Qt.Key, Qt.KeyboardModifier
 _COMMANDS = {
     _Key.Key_A: "accept",
     _Key.Key_R: "reject",
@@ -32,10 +32,17 @@ _COMMANDS = {
     _Key.Key_Z: "undo",
     _Key.Key_D: "done",
     _Key.Key_N: "skip",
+    _Key.Key_O: "reopen",
+    _Key.Key_S: "question",
     _Key.Key_Period: "next",
     _Key.Key_Comma: "previous",
     **{_Key.Key_0 + digit: str(digit) for digit in range(1, 10)},
 }
+_CONTROL_COMMANDS = {_Key.Key_Z: "undo", _Key.Key_A: "select all"}
+_NEVER_REPEATED = ("done", "reopen")
+
+Sketch = Callable[[QgsPointXY], QgsGeometry]
+"""From the cursor's place on the map to the shape that the gesture would make."""
 
 
 class _Keys(QObject):
@@ -47,47 +54,40 @@ class _Keys(QObject):
         if event.type() not in (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress) or not _command(event):
             return False
         event.accept()
-        if event.type() == QEvent.Type.KeyPress and not (event.isAutoRepeat() and _command(event) == "done"):
+        is_repeat = event.isAutoRepeat() and _command(event) in _NEVER_REPEATED
+        if event.type() == QEvent.Type.KeyPress and not is_repeat:
             self.pressed.emit(_command(event))
         return True
 
 
 def _command(event: QKeyEvent) -> str:
-    command, modifiers = _COMMANDS.get(event.key(), ""), event.modifiers()
-    is_chord = modifiers & (Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.AltModifier)
-    is_undo = command == "undo" and modifiers == Qt.KeyboardModifier.ControlModifier
-    return command if is_undo or not is_chord else ""
+    if event.modifiers() == _Modifier.ControlModifier:
+        return _CONTROL_COMMANDS.get(event.key(), "")
+    is_chord = event.modifiers() & (_Modifier.ControlModifier | _Modifier.AltModifier)
+    return "" if is_chord else _COMMANDS.get(event.key(), "")
 
 
 class ReviewTool(QgsMapTool):
-    """Its signals and methods speak in the CRS of the review's file."""
+    """Its signals and methods speak in `crs`, the CRS of the review's file."""
 
-    clicked = pyqtSignal(QgsPointXY, float)
-    """A point, and the distance within which it touches an object."""
+    clicked = pyqtSignal(QgsPointXY, float, bool)
+    """A point, the distance within which it touches an object, and whether Shift was held."""
     drawn = pyqtSignal(QgsGeometry)
+    enclosed = pyqtSignal(QgsGeometry)
+    """A rectangle that was dragged with Shift held."""
+    reshaped = pyqtSignal(QgsGeometry)
 
     def __init__(self, canvas: QgsMapCanvas, crs: QgsCoordinateReferenceSystem, shape: Geometry) -> None:
         super().__init__(canvas)
         self.keys = _Keys(self)
-        self._crs, self._shape = crs, shape
-        self._press: Any = None
-        self._axis: tuple[QgsPointXY, QgsPointXY] | None = None
-        self._cell, self._selected, self._sketch = (
-            self._band(colour, 2) for colour in ("white", "white", "cyan")
-        )
-        self._cell.setLineStyle(Qt.PenStyle.DashLine)
-        self._selected.setWidth(3)
-        self._selected.setFillColor(QColor(255, 255, 255, 60))
-        self._selected.setIconSize(18)
+        self.crs, self.shape, self.marks = crs, shape, Marks(canvas, crs)
+        self._editable: QgsGeometry | None = None
+        self._press: QPoint | None = None
+        self._sketch: Sketch | None = None
+        self._outcome = self.drawn
+        self._is_drawing = False
         self.setCursor(Qt.CursorShape.CrossCursor)
-
-    def _band(self, colour: str, width: int) -> QgsRubberBand:
-        band = QgsRubberBand(self.canvas(), QgsWkbTypes.GeometryType.PolygonGeometry)
-        band.setStrokeColor(QColor(colour))
-        band.setSecondaryStrokeColor(QColor(0, 0, 0, 140))
-        band.setFillColor(QColor(0, 0, 0, 0))
-        band.setWidth(width)
-        return band
+        canvas.extentsChanged.connect(self._show_handles)
 
     def activate(self) -> None:
         super().activate()
@@ -99,75 +99,146 @@ class ReviewTool(QgsMapTool):
         super().deactivate()
 
     def dispose(self) -> None:
+        """Leave the map, for good."""
+        self.canvas().extentsChanged.disconnect(self._show_handles)
         self.canvas().unsetMapTool(self)
-        for band in (self._cell, self._selected, self._sketch):
-            self.canvas().scene().removeItem(band)
+        self.marks.remove()
         self.deleteLater()
 
-    def outline(self, cell: QgsRectangle | None, selected: QgsGeometry | None) -> None:
-        self._cell.setToGeometry(QgsGeometry() if cell is None else QgsGeometry.fromRect(cell), self._crs)
-        self._selected.setToGeometry(QgsGeometry() if selected is None else selected, self._crs)
+    def view(self) -> QgsGeometry:
+        """What the map shows."""
+        corners = self.canvas().mapSettings().visiblePolygon()
+        return moved(QgsGeometry.fromQPolygonF(corners).convexHull(), self._map_crs(), self.crs)
 
-    def zoom_to(self, cell: QgsRectangle) -> None:
-        box = self._transform().transformBoundingBox(cell)
-        box.scale(1.2)
-        self.canvas().setExtent(box)
+    def zoom_to(self, box: QgsRectangle) -> None:
+        """Show this rectangle."""
+        self.canvas().setExtent(moved(QgsGeometry.fromRect(box), self.crs, self._map_crs()).boundingBox())
         self.canvas().refresh()
 
-    def _transform(self) -> QgsCoordinateTransform:
-        return QgsCoordinateTransform(
-            self._crs, self.canvas().mapSettings().destinationCrs(), QgsProject.instance()
+    def bring_into_view(self, box: QgsRectangle) -> None:
+        """Pan to an object unless it is well in view. Zoom only if it is too small or too large to judge."""
+        box = moved(QgsGeometry.fromRect(box), self.crs, self._map_crs()).boundingBox()
+        view, side = self.canvas().extent(), max(box.width(), box.height())
+        is_hard_to_see = 0 < side < _SMALLEST_SHOWN_PX * self._pixel() or 2 * side > min(
+            view.width(), view.height()
         )
+        if is_hard_to_see:
+            self.canvas().setExtent(box.buffered(_SURROUNDINGS * side))
+        elif not view.scaled(0.9).contains(box):
+            self.canvas().setCenter(box.center())
+        self.canvas().refresh()
+
+    def offer_handles(self, shape: QgsGeometry | None) -> None:
+        """Let the user move, resize and rotate this shape, or none."""
+        self._editable = shape
+        self._show_handles()
+
+    def handles(self) -> dict[Handle, QgsPointXY]:
+        """Where each handle is on the map. The middle is one, though it is not drawn."""
+        if self._editable is None:
+            return {}
+        frame = Frame(self._editable)
+        points = {
+            handle: QgsGeometry.fromPointXY(frame.place(handle)) for handle in (MIDDLE, *frame.handles())
+        }
+        places = {h: moved(p, self.crs, self._map_crs()).boundingBox().center() for h, p in points.items()}
+        if self.shape.has_angle and (0.5, 0) in places:
+            outwards = (places[0.5, 0] - places[MIDDLE]).normalized()
+            places[_TURN] = places[0.5, 0] + outwards * (_TURNING_HANDLE_PX * self._pixel())
+        return places
+
+    def _show_handles(self) -> None:
+        points = {h: QgsGeometry.fromPointXY(place) for h, place in self.handles().items() if h != MIDDLE}
+        self.marks.turning_handle.outline([points.pop(_TURN, None)], self._map_crs())
+        self.marks.handles.outline(list(points.values()), self._map_crs())
+
+    def _map_crs(self) -> QgsCoordinateReferenceSystem:
+        return self.canvas().mapSettings().destinationCrs()
+
+    def _pixel(self) -> float:
+        return self.canvas().mapUnitsPerPixel()
 
     def _to_file(self, point: QgsPointXY) -> QgsPointXY:
-        return self._transform().transform(point, Qgis.TransformDirection.Reverse)
+        return moved(QgsGeometry.fromPointXY(point), self._map_crs(), self.crs).boundingBox().center()
+
+    def _handle_at(self, point: QgsPointXY) -> Handle | None:
+        handles = self.handles()
+        nearest = min(handles, key=lambda handle: handles[handle].distance(point), default=None)
+        if nearest is None or handles[nearest].distance(point) <= _REACH_PX * self._pixel():
+            return nearest
+        return MIDDLE if self._editable.contains(self._to_file(point)) else None
 
     def canvasPressEvent(self, event: QgsMapMouseEvent) -> None:
         if event.button() != Qt.MouseButton.LeftButton:
             self._drop_sketch()
-        elif self._axis is None:
-            self._press = event.pos()
+        elif self._sketch is None:
+            start, handle = event.mapPoint(), self._handle_at(event.mapPoint())
+            self._press, self._is_drawing = event.pos(), False
+            if event.modifiers() & _Modifier.ShiftModifier:
+                self._outcome, self._sketch = self.enclosed, lambda end: self._box(start, end)
+            elif handle is not None:
+                self._outcome, self._sketch = self.reshaped, self._dragging(handle, self._to_file(start))
+            else:
+                self._outcome, self._is_drawing = self.drawn, True
+                draw = self._line if self.shape.has_angle else self._box
+                self._sketch = lambda end: draw(start, end) if self.shape.has_size else QgsGeometry()
 
     def canvasMoveEvent(self, event: QgsMapMouseEvent) -> None:
-        if self._press is not None or self._axis is not None:
-            self._sketch.setToGeometry(self._geometry(event.mapPoint()), self._crs)
+        if self._sketch is not None:
+            self.marks.sketch.outline([self._sketch(event.mapPoint())], self.crs)
+        else:
+            handle = self._handle_at(event.mapPoint())
+            cursors = {None: Qt.CursorShape.CrossCursor, MIDDLE: Qt.CursorShape.SizeAllCursor}
+            self.canvas().setCursor(cursors.get(handle, Qt.CursorShape.PointingHandCursor))
 
     def canvasReleaseEvent(self, event: QgsMapMouseEvent) -> None:
         """A drag draws a box. For an oriented box it draws the long axis, and a click then sets the width."""
-        point = event.mapPoint()
-        if self._press is not None:
-            drag = event.pos() - self._press
-            extent = (max if self._shape.has_angle else min)(abs(drag.x()), abs(drag.y()))
-            if not self._shape.has_size or extent < _CLICK_PX:
-                self._drop_sketch()
-                aside = QgsPointXY(point.x() + _REACH_PX * self.canvas().mapUnitsPerPixel(), point.y())
-                self.clicked.emit(self._to_file(point), self._to_file(point).distance(self._to_file(aside)))
-                return
-            if self._shape.has_angle:
-                self._axis, self._press = (self.toMapCoordinates(self._press), point), None
-                return
-        elif self._axis is None:
+        point, sketch, press = event.mapPoint(), self._sketch, self._press
+        if sketch is None:
             return
-        geometry = self._geometry(point)
         self._drop_sketch()
-        self.drawn.emit(geometry)
+        if press is not None:
+            drag, is_box = event.pos() - press, self._is_drawing and not self.shape.has_angle
+            if (min if is_box else max)(abs(drag.x()), abs(drag.y())) < _CLICK_PX or not sketch(point):
+                spot = self._to_file(point)
+                reach = spot.distance(
+                    self._to_file(QgsPointXY(point.x() + _REACH_PX * self._pixel(), point.y()))
+                )
+                self.clicked.emit(spot, reach, bool(event.modifiers() & _Modifier.ShiftModifier))
+                return
+            if self._is_drawing and self.shape.has_angle:
+                start = self.toMapCoordinates(press)
+                self._sketch = lambda side: self._oriented_box(start, point, side)
+                self.canvasMoveEvent(event)
+                return
+        self._outcome.emit(sketch(point))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == _Key.Key_Escape:
+            if self._sketch is None:
+                self.keys.pressed.emit("deselect")
             self._drop_sketch()
 
     def _drop_sketch(self) -> None:
-        self._press = self._axis = None
-        self._sketch.reset(QgsWkbTypes.GeometryType.PolygonGeometry)
+        self._press = self._sketch = None
+        self.marks.sketch.outline([], self.crs)
 
-    def _geometry(self, cursor: QgsPointXY) -> QgsGeometry:
-        if not self._shape.has_size:
-            return QgsGeometry()
-        start, end = self._axis or (self.toMapCoordinates(self._press), cursor)
-        if not self._shape.has_angle:
-            return QgsGeometry.fromRect(QgsRectangle(self._to_file(start), self._to_file(end)))
+    def _dragging(self, handle: Handle, start: QgsPointXY) -> Sketch:
+        frame = Frame(self._editable)
+        if handle != _TURN:
+            return lambda end: frame.dragged(handle, self._to_file(end) - start)
+        along_x, along_y = metres_per_unit(self.crs, start) if self.crs.isGeographic() else (1, 1)
+        return lambda end: frame.rotated(start, self._to_file(end), along_x / along_y)
+
+    def _box(self, start: QgsPointXY, end: QgsPointXY) -> QgsGeometry:
+        return QgsGeometry.fromRect(QgsRectangle(self._to_file(start), self._to_file(end)))
+
+    def _line(self, start: QgsPointXY, end: QgsPointXY) -> QgsGeometry:
+        return self._oriented_box(start, end, end)
+
+    def _oriented_box(self, start: QgsPointXY, end: QgsPointXY, cursor: QgsPointXY) -> QgsGeometry:
         along = end - start
         across = along.rotateBy(math.pi / 2).normalized() if along.length() else along
-        side = across * max(abs((cursor - start) * across), self.canvas().mapUnitsPerPixel())
+        side = across * max(abs((cursor - start) * across), self._pixel())
         corners = [start + side, end + side, end - side, start - side]
         return QgsGeometry.fromPolygonXY([[self._to_file(corner) for corner in corners]])

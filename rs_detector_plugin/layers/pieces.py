@@ -6,6 +6,7 @@ import itertools
 import math
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,8 @@ _GDAL_TYPES = {
 }
 _RGBA = [gdal.GCI_RedBand, gdal.GCI_GreenBand, gdal.GCI_BlueBand, gdal.GCI_AlphaBand]
 _COARSE_FACTOR = 2
+_SPARE_PIECES = 100
+"""How many a growing copy keeps beyond those that it was last asked for."""
 
 
 class Pieces:
@@ -130,19 +133,26 @@ class Pieces:
 
     def write(self, path: Path, feedback: QgsProcessingFeedback) -> None:
         """Write the VRT at `path`, and the pieces beside it."""
-        self._check(path.parent, feedback)
+        pieces = [path.with_name(f"{path.stem}-{number}.tif") for number in range(len(self._windows))]
+        self._read(pieces, feedback)
+        self._join(path, pieces)
+
+    def _read(self, pieces: Sequence[Path], feedback: QgsProcessingFeedback) -> None:
+        """Write each window to its file."""
+        self._check(pieces[0].parent, feedback)
         reading = QgsRasterBlockFeedback()
         feedback.canceled.connect(reading.cancel, Qt.ConnectionType.DirectConnection)
         feedback.setProgressText(tr("Reading {0}").format(self._image.name))
-        pieces, blank_px = [], 0
-        for number, window in enumerate(self._windows):
-            pieces.append(path.with_name(f"{path.stem}-{number}.tif"))
+        blank_px = 0
+        for number, (piece, window) in enumerate(zip(pieces, self._windows), 1):
             if not feedback.isCanceled():
-                blank_px += self._write_piece(pieces[-1], window, reading)
+                blank_px += self._write_piece(piece, window, reading)
             if feedback.isCanceled():
                 raise Cancelled
-            feedback.setProgress(100 * len(pieces) / len(self._windows))
+            feedback.setProgress(100 * number / len(pieces))
         self._report_gaps(blank_px, reading.errors(), feedback)
+
+    def _join(self, path: Path, pieces: Sequence[Path]) -> None:
         mosaic = gdal.BuildVRT(str(path), [str(piece) for piece in pieces])
         if mosaic is None or len(mosaic.GetFileList()) < len(pieces):
             raise PluginError(tr("Cannot write {0}: {1}.").format(path, gdal.GetLastErrorMsg()))
@@ -229,3 +239,32 @@ class Pieces:
                 0, 0, *size, pixels, buf_type=_GDAL_TYPES[block.dataType()]
             )
         return 0
+
+
+class GrowingCopy(Pieces):
+    """A copy of the parts of an image that the user has visited. No piece is read twice while it is kept."""
+
+    def __init__(self, image: Image, near: QgsGeometry, resolution_m: float, folder: Path) -> None:
+        super().__init__(image, [near], resolution_m)
+        self._bounds = self._window(image.extent)
+        self._folder, self._numbers = folder, itertools.count()
+        self._kept: dict[tuple[int, ...], Path] = {}
+        """The one that was needed longest ago comes first."""
+        self._mosaic = folder
+
+    def cover(self, shapes: Sequence[QgsGeometry], feedback: QgsProcessingFeedback) -> Path:
+        """A VRT that covers the shapes. It is the last one again, unless more pieces had to be read."""
+        needed = self._cover(shapes)
+        self._windows = [window for window in needed if window not in self._kept]
+        if self._windows:
+            pieces = [self._folder / f"{next(self._numbers)}.tif" for _ in self._windows]
+            self._read(pieces, feedback)
+            self._kept.update(zip(self._windows, pieces))
+        self._kept.update([(window, self._kept.pop(window)) for window in needed])
+        if self._windows:
+            for window in list(self._kept)[: -len(needed) - _SPARE_PIECES]:
+                with suppress(OSError):  # The backend may have it open. QGIS clears the folder as it exits.
+                    self._kept.pop(window).unlink()
+            self._mosaic = self._folder / f"{next(self._numbers)}.vrt"
+            self._join(self._mosaic, list(self._kept.values()))
+        return self._mosaic

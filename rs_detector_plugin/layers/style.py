@@ -2,27 +2,43 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from qgis.core import (
     QgsCategorizedSymbolRenderer,
+    QgsCoordinateReferenceSystem,
     QgsFillSymbol,
+    QgsMapLayer,
     QgsMarkerSymbol,
+    QgsPalLayerSettings,
     QgsProject,
+    QgsProperty,
     QgsRendererCategory,
     QgsSymbol,
+    QgsSymbolLayer,
+    QgsTextBufferSettings,
+    QgsTextFormat,
     QgsVectorLayer,
+    QgsVectorLayerSimpleLabeling,
     QgsWkbTypes,
 )
+from qgis.PyQt.QtGui import QColor
 
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.layers.results import DETECTIONS, REVIEW, project_layers, refresh, uri
 from rs_detector_plugin.translation import tr
 
 _STYLE_NAME = "RS Detector"
-# Bright, and far from the greens and browns of the ground.
+_WKT2 = QgsCoordinateReferenceSystem.WktVariant.WKT2_2019
+# Far from the greens and browns of the land, and from the red of a rejected object.
 _COLOURS = ("#ffe119", "#f032e6", "#42d4f4", "#ff8c1a", "#ffffff", "#7c9cff", "#fabed4", "#aaffc3", "#b56cff")
+_KEPT = "\"status\" IN ('accepted', 'added')"
+_KEPT_WIDTH_MM = 0.9
+_CLASS_LABEL = '"class" /* RS Detector */'
+_SMALLEST_LABELLED_MM, _MOST_LABELS = 4, 300
 
 
 def _outline(layer: QgsVectorLayer, colour: str, width_mm: float = 0.45, line: str = "solid") -> QgsSymbol:
@@ -32,37 +48,87 @@ def _outline(layer: QgsVectorLayer, colour: str, width_mm: float = 0.45, line: s
     return QgsFillSymbol.createSimple({"style": "no", **pen})
 
 
-def outline_by_class(layer: QgsVectorLayer, classes: Sequence[str]) -> None:
-    """Give each class a colour. Colours that the layer has for these classes, perhaps the user's, stay."""
-    old, kind = layer.renderer(), _outline(layer, _COLOURS[0]).type()
-    kept = {}
-    if isinstance(old, QgsCategorizedSymbolRenderer) and old.classAttribute() == "class":
-        kept = {c.value(): c for c in old.categories() if c.value() in classes and c.symbol().type() == kind}
-    categories = [
-        kept.get(name) or QgsRendererCategory(name, _outline(layer, _COLOURS[index % len(_COLOURS)]), name)
-        for index, name in enumerate(classes)
-    ]
+def _class_symbol(layer: QgsVectorLayer, colour: str) -> QgsSymbol:
+    """An object that the user has accepted or added has a thicker outline."""
+    symbol = _outline(layer, colour)
+    if layer.fields().indexOf("status") >= 0:
+        width = QgsProperty.fromExpression(f"CASE WHEN {_KEPT} THEN {_KEPT_WIDTH_MM} END")
+        symbol.symbolLayer(0).setDataDefinedProperty(QgsSymbolLayer.Property.PropertyStrokeWidth, width)
+    return symbol
+
+
+def _categories(layer: QgsVectorLayer) -> dict[str, QgsRendererCategory]:
+    renderer, kind = layer.renderer(), _outline(layer, _COLOURS[0]).type()
+    if not isinstance(renderer, QgsCategorizedSymbolRenderer) or renderer.classAttribute() != "class":
+        return {}
+    named = (c for c in renderer.categories() if isinstance(c.value(), str) and c.value())
+    return {c.value(): c for c in named if c.symbol().type() == kind}
+
+
+def _colour_of(category: QgsRendererCategory) -> QColor:
+    stroke = category.symbol().symbolLayer(0).strokeColor()
+    return stroke if stroke.isValid() and stroke.alpha() else category.symbol().color()
+
+
+def outline_by_class(layer: QgsVectorLayer, classes: Sequence[str]) -> dict[str, QColor]:
+    """Give a colour to these classes and to the others that the layer holds, and return the colours.
+
+    A class that has a colour already, perhaps the user's, keeps it.
+    """
+    held = layer.uniqueValues(layer.fields().indexOf("class"))
+    names = dict.fromkeys([*classes, *sorted(name for name in held if isinstance(name, str) and name)])
+    categories = {name: category for name, category in _categories(layer).items() if name in names}
+    uses = Counter(_colour_of(category).name() for category in categories.values())
+    for name in names:
+        if name not in categories:
+            colour = min(_COLOURS, key=lambda colour: uses[colour])
+            uses[colour] += 1
+            categories[name] = QgsRendererCategory(name, _class_symbol(layer, colour), name)
     # With no catch-all, an object whose class the user retyped would be in the layer but not on the map.
-    categories.append(QgsRendererCategory("", _outline(layer, "#bbbbbb"), tr("other")))
-    layer.setRenderer(QgsCategorizedSymbolRenderer("class", categories))
+    other = QgsRendererCategory("", _class_symbol(layer, "#bbbbbb"), tr("other"))
+    layer.setRenderer(QgsCategorizedSymbolRenderer("class", [*map(categories.get, names), other]))
+    layer.triggerRepaint()
+    return {name: _colour_of(categories[name]) for name in names}
 
 
-def save_class_style(path: Path, classes: Sequence[str]) -> None:
-    """Store the default style of `detections` in the file, so that it travels with it."""
+def label_by_class(layer: QgsVectorLayer, is_on: bool) -> None:
+    """Write each object's class beside it, where it is large enough. The user's own labels stay."""
+    if layer.labelsEnabled() and layer.labeling().settings().fieldName != _CLASS_LABEL:
+        return
+    halo, text, settings = QgsTextBufferSettings(), QgsTextFormat(), QgsPalLayerSettings()
+    halo.setEnabled(True)
+    halo.setSize(0.6)
+    halo.setColor(QColor("black"))
+    text.setColor(QColor("white"))
+    text.setSize(8)
+    text.setBuffer(halo)
+    settings.setFormat(text)
+    settings.fieldName, settings.isExpression = _CLASS_LABEL, True
+    settings.thinningSettings().setMinimumFeatureSize(_SMALLEST_LABELLED_MM)
+    settings.thinningSettings().setLimitNumberLabelsEnabled(True)
+    settings.thinningSettings().setMaximumNumberLabels(_MOST_LABELS)
+    layer.setLabeling(QgsVectorLayerSimpleLabeling(settings) if is_on else None)
+    layer.setLabelsEnabled(is_on)
+    layer.triggerRepaint()
+
+
+def save_class_style(path: Path, classes: Sequence[str]) -> dict[str, QColor]:
+    """Store the default style of `detections` in the file, to travel with it. Returns its colours."""
     layer = QgsVectorLayer(uri(path, DETECTIONS), DETECTIONS, "ogr")
-    outline_by_class(layer, classes)
+    colours = outline_by_class(layer, classes)
     _save(layer, path, DETECTIONS)
+    return colours
 
 
 def _style_review(review: QgsVectorLayer) -> None:
-    looks = (
-        ("accepted", _outline(review, "#2bff5b", 0.6), tr("accepted")),
-        ("added", _outline(review, "#00e5ff", 0.6), tr("added")),
-        ("rejected", _outline(review, "#ff2b2b", 0.6), tr("rejected")),
-    )
-    review.setRenderer(
-        QgsCategorizedSymbolRenderer("decision", [QgsRendererCategory(*look) for look in looks])
-    )
+    """`detections` shows the accepted and added objects, each in the colour of its class."""
+    rejected = _outline(review, "#ff2b2b", 0.6, "dot")
+    categories = [
+        QgsRendererCategory("accepted", _outline(review, "#2bff5b", 0.6), tr("accepted"), False),
+        QgsRendererCategory("added", _outline(review, "#00e5ff", 0.6), tr("added"), False),
+        QgsRendererCategory("rejected", rejected, tr("rejected")),
+    ]
+    review.setRenderer(QgsCategorizedSymbolRenderer("decision", categories))
 
 
 def _save(layer: QgsVectorLayer, path: Path, table: str) -> None:
@@ -71,14 +137,35 @@ def _save(layer: QgsVectorLayer, path: Path, table: str) -> None:
     save(_STYLE_NAME, "", True, "")
 
 
+def drop_undefined_crs(layer: QgsMapLayer) -> None:
+    """A GeoPackage names a placeholder where there is no CRS, and QGIS would try to transform from it."""
+    if re.match(r'\w+\["undefined', layer.crs().toWkt(_WKT2), re.IGNORECASE):
+        layer.setCrs(QgsCoordinateReferenceSystem())
+
+
 def show(path: Path, table: str, name: str) -> QgsVectorLayer:
-    """The project's layer for a table, which is added on top if it is not there yet."""
+    """The project's layer for a table. A new one goes on top, but never above the file's review."""
     project = QgsProject.instance()
     for layer in project_layers(path, table):
         return layer
-    layer = project.addMapLayer(QgsVectorLayer(uri(path, table), name, "ogr"), False)
+    layer = QgsVectorLayer(uri(path, table), name, "ogr")
+    drop_undefined_crs(layer)
+    project.addMapLayer(layer, False)
     project.layerTreeRoot().insertLayer(0, layer)
+    raise_review(path)
     return layer
+
+
+def raise_review(path: Path) -> None:
+    """Move the layer `review` above `detections`, so that no detection hides a decision."""
+    root = QgsProject.instance().layerTreeRoot()
+    shown = {layer.id(): table for table in (REVIEW, DETECTIONS) for layer in project_layers(path, table)}
+    nodes = [node for node in root.findLayers() if node.layerId() in shown]
+    for node in nodes[1:] if nodes and shown[nodes[0].layerId()] == DETECTIONS else ():
+        if shown[node.layerId()] == REVIEW:
+            parent = nodes[0].parent()
+            parent.insertChildNode(parent.children().index(nodes[0]), node.clone())
+            node.parent().removeChildNode(node)
 
 
 def show_review(path: Path, table: str) -> QgsVectorLayer:

@@ -1,54 +1,81 @@
-"""Starting a review of an image, with or without detections."""
+"""Starting a review of some imagery, with or without detections."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from qgis.core import QgsPointXY, QgsProcessingFeedback
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsCsException,
+    QgsGeometry,
+    QgsProcessingFeedback,
+    QgsProject,
+    QgsRasterLayer,
+)
 
 from rs_detector_plugin.client.requests import ask
+from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.layers.image import Image
-from rs_detector_plugin.layers.measuring import metres_per_unit
+from rs_detector_plugin.layers.imagery import Imagery
+from rs_detector_plugin.layers.measuring import metres_per_unit, pixel_size
 from rs_detector_plugin.layers.results import Summary
-from rs_detector_plugin.layers.vectors import bounds_of
-from rs_detector_plugin.review.cells import Cell, Grid
+from rs_detector_plugin.layers.vectors import bounds_of, to_wkb
+from rs_detector_plugin.translation import tr
 
-_CELL_PX = 256
-_WEB_CELL_M = 50
-_OBJECTS_ACROSS = 4
-_MIN_CELL_PX = 16
+_WEB_PIXEL_M = 0.2
+"""Stands in for the pixel size of a web layer until some objects give the cells their size."""
 
 
-@dataclass(frozen=True)
-class Opened:
-    """A result that is ready for review, and its cells in the order in which to show them."""
+class Subject:
+    """The imagery under review. Make it on the main thread: it adds a folder's images to the map."""
 
-    summary: Summary
-    grid: Grid
-    order: Iterator[Cell]
+    def __init__(self, imagery: Imagery) -> None:
+        self.imagery = imagery
+        layers = imagery.shown_layers()
+        if len(layers) > 1 and not all(layer.crs().isValid() for layer in layers):
+            raise PluginError(
+                tr("Images with no CRS all lie in one spot on the map. Review them one at a time.")
+            )
+        self.first = Image(layers[0])
+        self.values = imagery.values()
+        self._layer_ids = [layer.id() for layer in layers]
+
+    def layers(self) -> list[QgsRasterLayer]:
+        """Those of its layers that are still in the project."""
+        return list(filter(None, map(QgsProject.instance().mapLayer, self._layer_ids)))
+
+    def open(self, path: Path, geometry: str, feedback: QgsProcessingFeedback) -> Summary:
+        """Open or make the result file, on any thread. `geometry` serves only a new file."""
+        place = {"crs": self.first.crs_text(), "extent": bounds_of(self.first.extent)}
+        return ask("review.start", feedback, path=path, images=self.values, geometry=geometry, **place)
+
+    def crs_of(self, summary: Summary) -> QgsCoordinateReferenceSystem:
+        """The result's CRS. That of a lone image is the image's own, as QGIS spells it."""
+        is_lone = len(self._layer_ids) == 1 and len(summary["sources"]) < 2
+        return self.first.crs if is_lone else QgsCoordinateReferenceSystem.fromWkt(summary["crs"])
+
+    def footprints(self, crs: QgsCoordinateReferenceSystem) -> list[dict[str, Any]]:
+        """Where each image lies in a CRS, as the request `review.cells` takes it."""
+        footprints = []
+        for layer in self.layers():
+            extent, own = layer.extent(), pixel_size(layer)
+            pixel = own[1] if own else _WEB_PIXEL_M / metres_per_unit(layer.crs(), extent.center())[1]
+            outline = moved(QgsGeometry.fromRect(extent), layer.crs(), crs)
+            if not outline.isEmpty():
+                scale = outline.boundingBox().height() / extent.height()
+                footprints.append({"wkb": to_wkb(outline), "pixel": pixel * scale})
+        return footprints
 
 
-def open_review(
-    path: Path, image: Image, geometry: str, cell_m: float, near: QgsPointXY, feedback: QgsProcessingFeedback
-) -> Opened:
-    """`geometry` serves only a new file. A `cell_m` of 0 leaves the size to the image and its objects."""
-    place = {"crs": image.crs_text(), "extent": bounds_of(image.extent)}
-    summary = ask("review.start", feedback, path=path, images=[image.value()], geometry=geometry, **place)
-    grid = Grid(image.extent, _cell_size(image, cell_m, summary["object_size"], near))
-    cells = ask(
-        "review.order", feedback, path=path, corner=(grid.west, grid.north), size=(grid.width, grid.height)
-    )
-    doubtful = filter(grid.holds, ((column, row) for column, row in cells))
-    return Opened(summary, grid, itertools.chain(doubtful, grid.outwards_from(near)))
-
-
-def _cell_size(image: Image, cell_m: float, object_size: float, near: QgsPointXY) -> tuple[float, float]:
-    centre = near if image.extent.contains(near) else image.extent.center()
-    along_x, along_y = metres_per_unit(image.crs, centre)
-    pixel_m = image.pixel_size[0] * along_x if image.pixel_size else _WEB_CELL_M / _CELL_PX
-    metres = cell_m or max(_CELL_PX * pixel_m, _OBJECTS_ACROSS * object_size * along_x)
-    metres = max(metres, _MIN_CELL_PX * pixel_m)
-    return metres / along_x, metres / along_y
+def moved(
+    shape: QgsGeometry, source: QgsCoordinateReferenceSystem, target: QgsCoordinateReferenceSystem
+) -> QgsGeometry:
+    """A shape in another CRS. It is empty if that CRS does not reach so far."""
+    copy = QgsGeometry(shape)
+    try:
+        copy.transform(QgsCoordinateTransform(source, target, QgsProject.instance()))
+    except QgsCsException:
+        return QgsGeometry()
+    return copy

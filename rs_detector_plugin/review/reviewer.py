@@ -1,153 +1,255 @@
-"""A review in progress: the cell on show, the selected object, and what can be undone.
+"""A review in progress: the cell on show, the selected objects, and what can be undone.
 
 The backend makes every edit, and decides what it means for the result.
 """
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from qgis.core import QgsGeometry, QgsPointXY, QgsRectangle
 
 from rs_detector_plugin.client.requests import ask
+from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.layers import results
-from rs_detector_plugin.layers.vectors import bounds_of, from_wkb, to_wkb
-from rs_detector_plugin.review.cells import Cell, Grid
+from rs_detector_plugin.layers.vectors import from_wkb, to_wkb
+from rs_detector_plugin.translation import tr
 
 REJECTED = "rejected"
+_MOST_EDITED = 5000
+Step = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Item:
-    """An object in the cell. A detection that nobody has judged has no `decision`."""
+    """An object. A detection or a suggestion that nobody has judged has no `decision`."""
 
-    geometry: QgsGeometry
-    class_name: str
-    score: float | None
-    decision: str
+    geometry: QgsGeometry = field(compare=False)
+    class_name: str = field(compare=False)
+    score: float | None = field(compare=False)
+    decision: str = field(compare=False)
     value: dict[str, Any]
     """As the backend sent it, and takes it back."""
 
     @classmethod
     def of(cls, value: dict[str, Any]) -> Item:
-        return cls(from_wkb(value["wkb"]), value["name"], value["score"], value["decision"], value)
+        return cls(from_wkb(value["wkb"]), value["name"], value["score"], value.get("decision", ""), value)
 
 
 @dataclass(frozen=True)
 class _Edit:
-    cell: Cell
-    selected: Item | None
+    cell: QgsGeometry | None
+    selection: list[Item]
     undo: Any
 
 
 class Reviewer:
     """Every edit is on the disk before its method returns. Coordinates are those of the file."""
 
-    def __init__(self, path: Path, grid: Grid, order: Iterable[Cell]) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self.cell: Cell | None = None
-        """None once every cell has been shown."""
-        self.items: list[Item] = []
-        """The objects that touch the cell, least confident first."""
-        self.current: Item | None = None
-        self.given: QgsRectangle | None = None
-        self._grid = grid
-        self._order = iter(order)
-        self._seen: set[Cell] = set()
+        self.cell: QgsGeometry | None = None
+        self.is_cell_given = False
+        """Whether a caller, and not the queue, chooses the cells."""
+        self.suggestions: list[Item] = []
+        """Objects that a learner proposes. The file does not hold them."""
+        self.selection: list[Item] = []
+        self.state: dict[str, Any] = {}
+        """The last reply of the request `review.state`."""
+        self.edits = 0
+        """Counts the changes to the file, undoing included."""
+        self._stored: list[Item] = []
+        self._queue: deque[QgsGeometry] = deque()
+        self._seen: set[str] = set()
         self._history: list[_Edit] = []
-        self.next_cell()
+        self.reload()
 
     @property
     def can_undo(self) -> bool:
         return bool(self._history)
 
-    def rectangle(self) -> QgsRectangle | None:
-        return self.given or (None if self.cell is None else self._grid.rectangle(self.cell))
+    @property
+    def items(self) -> list[Item]:
+        """The objects that touch the cell, least confident first, and then the suggestions that do."""
+        return [*self._stored, *self._suggested(self.cell)] if self.cell else []
 
-    def show_given(self, box: QgsRectangle | None) -> None:
-        self.given, self.cell = box, self.cell or (0, 0)
-        self._take(ask("review.cell", path=self.path, bounds=bounds_of(self.rectangle())), None)
+    def _suggested(self, area: QgsGeometry) -> list[Item]:
+        box = area.boundingBox()
+        near = (item for item in self.suggestions if item.geometry.boundingBoxIntersects(box))
+        return [item for item in near if area.intersects(item.geometry)]
+
+    def _touching(self, area: QgsGeometry) -> list[Item]:
+        return [*map(Item.of, ask("review.pick", path=self.path, area=to_wkb(area))), *self._suggested(area)]
+
+    def reload(self) -> None:
+        """Read the cell again, and select its first undecided object."""
+        self._take(ask("review.state", path=self.path, cell=to_wkb(self.cell) if self.cell else None))
+
+    def show_cell(self, cell: QgsGeometry | None) -> None:
+        """Show this cell, or none."""
+        self.cell = cell
+        self.reload()
+
+    def queue_cells(self, bounds: Iterable[Sequence[float]]) -> None:
+        """Replace the cells that are to come."""
+        self._queue = deque(QgsGeometry.fromRect(QgsRectangle(*box)) for box in bounds)
 
     def next_cell(self) -> None:
-        """Show the next cell that is not checked yet."""
-        if self.given is not None:
-            return
-        for cell in self._order:
-            if cell not in self._seen:
-                reply = ask("review.cell", path=self.path, bounds=bounds_of(self._grid.rectangle(cell)))
-                if not reply["is_checked"]:
-                    self.cell = cell
-                    self._seen.add(cell)
-                    self._take(reply, None)
+        """Show the next cell that is neither checked nor skipped, or none if the queue has run out."""
+        if self.cell is not None:
+            self._seen.add(to_wkb(self.cell))
+        while self._queue:
+            cell = self._queue.popleft()
+            if to_wkb(cell) not in self._seen:
+                self.show_cell(cell)
+                if not self.state["is_checked"]:
                     return
-        self.cell, self.items, self.current = None, [], None
+        self.show_cell(None)
+
+    def _go_back_to(self, cell: QgsGeometry | None) -> None:
+        if self.cell is not None and not self.is_cell_given and not (cell and cell.equals(self.cell)):
+            self._queue.appendleft(self.cell)
+        self.cell = cell
 
     def step(self, offset: int) -> None:
-        """Select the next or the previous object."""
-        if self.items:
-            index = next((n for n, item in enumerate(self.items) if item is self.current), -1)
-            self.current = self.items[(index + offset) % len(self.items)]
+        """Select the next or the previous object of the cell or, with no cell, suggestion."""
+        items = self.items if self.cell else self.suggestions
+        if items:
+            index = next((n for n, item in enumerate(items) if item in self.selection), -1)
+            self.selection = [items[(index + offset) % len(items)]]
 
-    def pick(self, point: QgsPointXY, tolerance: float) -> bool:
-        """Select the object at a point; of several, the one whose centre is nearest."""
+    def pick(self, point: QgsPointXY, reach: float, toggle: bool = False) -> bool:
+        """Select the object at a point; of several, the one whose centre is nearest. Returns if there is one.
+
+        With `toggle`, the object joins or leaves the selection.
+        """
         spot = QgsGeometry.fromPointXY(point)
-        near = [item for item in self.items if item.geometry.distance(spot) <= tolerance]
-        if near:
-            self.current = min(near, key=lambda item: item.geometry.centroid().distance(spot))
+        area = spot.buffer(reach, 4)
+        near = [*self._touching(area), *(item for item in self.selection if area.intersects(item.geometry))]
+        # A box that was drawn again lies on the one that it replaces.
+        near.sort(
+            key=lambda item: (item.geometry.centroid().distance(spot) // reach, item.decision == REJECTED)
+        )
+        kept = [item for item in self.selection if item not in near[:1]] if toggle else []
+        self.selection = kept if toggle and len(kept) < len(self.selection) else kept + near[:1]
         return bool(near)
 
+    def select(self, items: Iterable[Item]) -> None:
+        """Select just these objects."""
+        self.selection = list({item.value["wkb"]: item for item in items}.values())
+
+    def select_in(self, area: QgsGeometry) -> None:
+        """Add the objects that touch an area to the selection. Rejected ones are left out."""
+        self.select([*self.selection, *(item for item in self._touching(area) if item.decision != REJECTED)])
+
+    def select_undecided(self, view: QgsGeometry) -> None:
+        """Select the undecided objects of the cell or, with no cell, of the view."""
+        self.select(item for item in self._touching(self.cell or view) if not item.decision)
+
     def accept(self) -> None:
-        if self.current is not None:
-            self._edit({"action": "accept", "item": self.current.value})
+        """Keep the selected objects."""
+        self._edit([{"action": "accept", "item": item.value} for item in self.selection])
 
     def set_class(self, name: str) -> None:
-        if self.current is not None:
-            self._edit({"action": "accept", "item": self.current.value, "name": name}, self.current.geometry)
+        """Keep the selected objects under this class. They stay selected."""
+        steps = [{"action": "accept", "item": item.value, "name": name} for item in self.selection]
+        self._edit(steps, [item.geometry for item in self.selection])
 
     def reject(self) -> None:
-        if self.current is not None:
-            self._edit({"action": "reject", "item": self.current.value})
+        """Reject the selected objects. One that the user drew is taken away."""
+        self._edit([{"action": "reject", "item": item.value} for item in self.selection])
 
     def add(self, geometry: QgsGeometry, class_name: str) -> None:
-        self._edit({"action": "add", "wkb": to_wkb(geometry), "name": class_name}, geometry)
+        """Add an object, and select it."""
+        self._edit([{"action": "add", "wkb": to_wkb(geometry), "name": class_name}], [geometry])
+        self.suggestions = [
+            item for item in self.suggestions if not geometry.contains(item.geometry.centroid())
+        ]
+
+    def reshape(self, geometry: QgsGeometry) -> None:
+        """Give the one selected object another shape."""
+        self._edit(
+            [{"action": "reshape", "item": self.selection[0].value, "wkb": to_wkb(geometry)}], [geometry]
+        )
+
+    def rename(self, old: str, name: str) -> None:
+        """Rename a class in all of the user's decisions."""
+        self._edit([{"action": "rename", "old": old, "name": name}])
+        self.suggestions = []
 
     def finish_cell(self) -> None:
-        """Accept what is undecided, record the cell as checked, and go on."""
-        box = self.rectangle()
-        if box is not None:
-            self._edit({"action": "check", "bounds": bounds_of(box)})
-            self.next_cell()
+        """Accept what is undecided, and record the cell as checked."""
+        if self.cell is not None and not self.state["is_checked"]:
+            steps = [{"action": "accept", "item": item.value} for item in self._suggested(self.cell)]
+            self._edit([*steps, {"action": "check", "wkb": to_wkb(self.cell)}])
+
+    def reopen(self, near: QgsPointXY | None) -> None:
+        """Go back to the finished cell at a point, or else to the last one, and mark it as not checked."""
+        wkb = ask("review.finished_cell", path=self.path, near=near and to_wkb(QgsGeometry.fromPointXY(near)))
+        if wkb is not None:
+            self._edit([{"action": "reopen", "wkb": wkb}])
+            self._go_back_to(from_wkb(wkb))
+            self.reload()
 
     def undo(self) -> None:
-        if not self._history:
+        """Take back the last edit, and return to its cell and its selection."""
+        if self._history:
+            edit = self._history[-1]
+            self._send([{"action": "restore", "undo": edit.undo}])
+            self._history.pop()
+            if self.cell is not None or edit.cell is not None:
+                self._go_back_to(edit.cell or self.cell)
+                self.reload()
+            self.selection = edit.selection
+
+    def _edit(self, steps: list[Step], keep: Sequence[QgsGeometry] = ()) -> None:
+        """Then select the objects that are shaped as `keep`, or else the cell's first undecided one."""
+        if not steps:
             return
-        edit = self._history[-1]
-        reply = self._send({"action": "restore", "undo": edit.undo}, edit.cell)
-        self._history.pop()
-        if self.cell is not None and self.cell != edit.cell:
-            self._seen.discard(self.cell)
-            self._order = itertools.chain([self.cell], self._order)
-        self.cell = edit.cell
-        self._take(reply, edit.selected.geometry if edit.selected else None)
+        if len(self.selection) > _MOST_EDITED:
+            text = tr(
+                "{0:,} objects are selected, and one edit takes at most {1:,}. Zoom in, and select fewer."
+            )
+            raise PluginError(text.format(len(self.selection), _MOST_EDITED))
+        before = self.selection
+        self._history.append(_Edit(self.cell, before, self._send(steps)["undo"]))
+        if keep:
+            shapes = {to_wkb(shape) for shape in keep}
+            near = self._touching(QgsGeometry.fromRect(_around(keep)))
+            self.selection = [
+                i for i in near if to_wkb(i.geometry) in shapes and i.decision not in ("", REJECTED)
+            ]
 
-    def _edit(self, step: dict[str, Any], keep: QgsGeometry | None = None) -> None:
-        if self.cell is not None:
-            reply = self._send(step, self.cell)
-            self._history.append(_Edit(self.cell, self.current, reply["undo"]))
-            self._take(reply, keep)
-
-    def _send(self, step: dict[str, Any], cell: Cell) -> dict[str, Any]:
+    def _send(self, steps: list[Step]) -> dict[str, Any]:
         results.refuse_if_edited(self.path)
-        box = self.given or self._grid.rectangle(cell)
-        return ask("review.edit", path=self.path, steps=[step], bounds=bounds_of(box))
+        reply = ask("review.edit", path=self.path, steps=steps, cell=to_wkb(self.cell) if self.cell else None)
+        self.edits += 1
+        judged = {step["item"]["wkb"] for step in steps if "item" in step}
+        self.suggestions = [item for item in self.suggestions if item.value["wkb"] not in judged]
+        self._take(reply)
+        return reply
 
-    def _take(self, reply: dict[str, Any], keep: QgsGeometry | None) -> None:
-        """Show the cell as it now is, and select the object shaped as `keep`, or the first undecided one."""
-        self.items = [Item.of(value) for value in reply["items"]]
-        kept = (item for item in self.items if keep is not None and item.geometry.equals(keep))
-        self.current = next(itertools.chain(kept, (item for item in self.items if not item.decision)), None)
+    def _take(self, reply: dict[str, Any]) -> None:
+        self.state, self._stored = reply, [Item.of(value) for value in reply["items"]]
+        self.selection = [item for item in self.items if not item.decision][:1]
         results.take_changes(self.path, reply)
+
+    def view(self) -> QgsRectangle:
+        """The cell with all that touches it, and room for objects on its edge that are not marked yet."""
+        view = _around([self.cell, *(item.geometry for item in self.items)])
+        cell = self.cell.boundingBox()
+        share = min(max(self.state["object_size"] / cell.height(), 0.1), 0.5)
+        cell.scale(1 + 2 * share)
+        view.scale(1.05)
+        view.combineExtentWith(cell)
+        return view
+
+
+def _around(shapes: Sequence[QgsGeometry]) -> QgsRectangle:
+    """Never quite empty, even around one point."""
+    box = QgsGeometry.collectGeometry([QgsGeometry.fromRect(s.boundingBox().buffered(1e-7)) for s in shapes])
+    return box.boundingBox()

@@ -19,12 +19,12 @@ def _window_of(widget):
     return window
 
 
-def click(widget, spot=None):
+def click(widget, spot=None, modifier=_PLAIN):
     assert widget.isVisible() and widget.isEnabled()
     window = _window_of(widget)
     QApplication.processEvents()  # A layout may be about to move it.
     QTest.mouseClick(
-        window.windowHandle(), _LEFT, _PLAIN, widget.mapTo(window, spot or widget.rect().center())
+        window.windowHandle(), _LEFT, modifier, widget.mapTo(window, spot or widget.rect().center())
     )
 
 
@@ -33,24 +33,31 @@ def press(widget, key, modifier=_PLAIN):
     QTest.keyClick(_window_of(widget).windowHandle(), getattr(Qt.Key, f"Key_{key}"), modifier)
 
 
-def _spot(canvas, point):
+def spot_of(canvas, point):
     pixel = canvas.getCoordinateTransform().transform(point)
     spot = QPoint(round(pixel.x()), round(pixel.y()))
     assert canvas.viewport().rect().contains(spot), "that place is not in view"
     return spot
 
 
-def click_map(canvas, point):
-    click(canvas.viewport(), _spot(canvas, point))
+def click_map(canvas, point, modifier=_PLAIN):
+    click(canvas.viewport(), spot_of(canvas, point), modifier)
 
 
-def drag(canvas, start, end):
+def drag(canvas, start, end, modifier=_PLAIN, on_the_way=lambda: None):
     window = _window_of(canvas)
-    first, last = (canvas.viewport().mapTo(window, _spot(canvas, point)) for point in (start, end))
-    QTest.mousePress(window.windowHandle(), _LEFT, _PLAIN, first)
+    first, last = (canvas.viewport().mapTo(window, spot_of(canvas, point)) for point in (start, end))
+    QTest.mousePress(window.windowHandle(), _LEFT, modifier, first)
     QTest.mouseMove(window.windowHandle(), last)
-    QTest.mouseRelease(window.windowHandle(), _LEFT, _PLAIN, last)
+    on_the_way()
+    QTest.mouseRelease(window.windowHandle(), _LEFT, modifier, last)
 
 
-def drag_box(canvas, box):
-    drag(canvas, QgsPointXY(box.xMinimum(), box.yMaximum()), QgsPointXY(box.xMaximum(), box.yMinimum()))
+def drag_box(canvas, box, *more, **options):
+    drag(
+        canvas,
+        QgsPointXY(box.xMinimum(), box.yMaximum()),
+        QgsPointXY(box.xMaximum(), box.yMinimum()),
+        *more,
+        **options,
+    )

@@ -29,21 +29,31 @@ def test_two_clicks_put_boxes_on_the_trees(plugin_zip, demo_plot, tmp_path):
     result = play("first_detection", tmp_path, plugin_zip, raster=demo_plot)
 
     assert result["offer"] is None
-    assert result["menu"][0] == "Detect objects"
+    assert result["menu"][:2] == ["Find by example", "Detect objects"]
     assert result["is_drawn"]
     assert_on_the_trees(result["boxes_px"], demo_plot)
 
 
 @pytest.mark.slow
-def test_the_real_backend_installs_into_an_empty_profile_in_chinese(plugin_zip, demo_plot, tmp_path):
-    home = tmp_path / "Zoë 的 home"
-    result = play(
-        "first_detection", home, plugin_zip, "zh_CN", own_python=False, raster=demo_plot, action="检测目标"
-    )
+def test_from_an_empty_profile_to_a_layer_of_a_new_class(plugin_zip, demo_plot, shared_data, tmp_path):
+    """In Chinese, with the real installation. The imagery is NAIP's, labelled by Luke Borkowski."""
+    home, scene = tmp_path / "Zoë 的 home", shared_data / "scenes" / "turbines"
+    turbines = {"raster": scene.with_suffix(".tif"), "labels": scene.with_suffix(".gpkg")}
+    result = play("first_day", home, plugin_zip, "zh_CN", own_python=False, plot=demo_plot, **turbines)
+    search, detection = result["search"], result["detection"]
+    print(json.dumps(search, indent=1))
 
-    assert "MB" in result["offer"]
-    assert result["trial"].startswith("已就绪")
-    assert_on_the_trees(result["boxes_px"], demo_plot)
+    assert "MB" in search["offer"]
+    assert detection["trial"].startswith("已就绪")
+    assert search["first_suggestions"] > 0
+    assert search["classes"] == ["turbine"]
+    assert search["f1"] > 0.7
+    assert search["statuses"]["detected"] > 50
+    assert search["decisions_after"] == search["decisions_before"]
+    assert search["is_drawn"] and not search["warnings"]
+    assert (home / "profiles/default/rs_detector/models/turbine.onnx").is_file()
+    assert_on_the_trees(detection["boxes_px"], demo_plot)
+    assert result["photo"] == {"objects": 1, "warnings": []}
     (packages,) = home.glob("profiles/default/rs_detector/backend/env/lib/*/site-packages")
     assert (packages / "onnxruntime").is_dir()
     assert not (packages / "torch").exists()
@@ -89,7 +99,11 @@ def test_the_loop_makes_a_better_model_on_real_imagery(plugin_zip, shared_data, 
     assert training["losses"] > 1
     assert training["new"]["found"] > training["old"]["found"]
     assert result["new"]["f1"] > max(result["old"]["f1"] + 0.1, 0.2)
-    assert sum(result["count"]["zones"]) == result["count"]["centres"] > result["new"]["found"]
+    count = result["count"]
+    assert sum(count["zones"]) == count["centres"] > result["new"]["found"]
+    assert count["interval"] == sorted(count["interval"])
+    assert count["interval"][1] == pytest.approx(count["truth"], rel=0.3)
+    assert count["is_labelled"] and count["has_table"] and count["report_says"]
 
 
 @pytest.mark.slow

@@ -7,7 +7,15 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from qgis.core import QgsCoordinateReferenceSystem, QgsCoordinateTransform, QgsProject, QgsVectorLayer
+from osgeo import gdal
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsGeometry,
+    QgsProject,
+    QgsVector,
+    QgsVectorLayer,
+)
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QKeySequence
@@ -16,7 +24,9 @@ from qgis.PyQt.QtWidgets import QLabel, QShortcut
 from rs_detector_plugin.gui.confidence import ConfidenceBox
 from rs_detector_plugin.gui.hand_edits import HandEdits
 from rs_detector_plugin.gui.review_panel import ReviewPanel
-from rs_detector_plugin.layers import results
+from rs_detector_plugin.layers import results, style
+from rs_detector_plugin.layers.imagery import Imagery
+from rs_detector_plugin.review.handles import Frame
 from rs_detector_plugin.runtime import process
 from tests.plugin import hands
 from tests.plugin.scenes import (
@@ -36,6 +46,7 @@ from tests.plugin.scenes import (
 )
 from tests.plugin.waiting import wait_until
 
+SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
 NORTH_EAST, NORTH_WEST = box(100, 0, 100, 100), box(0, 0, 100, 100)
 
 
@@ -44,7 +55,7 @@ def panel(image, canvas, bar):
     canvas.setDestinationCrs(image.crs())
     canvas.setExtent(NORTH_WEST)
     panel = ReviewPanel(canvas, bar)
-    panel.cell_size.setValue(50)
+    panel.form.cell_size.setValue(50)
     yield panel
     panel.finish()
     sip.delete(panel)
@@ -58,10 +69,15 @@ def detections(image, model, tmp_path):
 
 
 def start(panel, layer=None):
-    panel.suggest(layer)
+    panel.review(layer)
     panel.start_button.click()
     wait_until(lambda: panel.job_bar.job is None)
-    return panel.reviewer
+    return settle(panel)
+
+
+def settle(panel):
+    wait_until(lambda: not (panel.editor and panel.editor.cells.is_planning))
+    return panel.editor and panel.editor.session.reviewer
 
 
 def keys(canvas, letters):
@@ -80,7 +96,7 @@ def test_keys_accept_reject_change_class_and_undo(panel, canvas, detections):
     stolen = []
     QShortcut(QKeySequence("R"), canvas, activated=lambda: stolen.append("R"))
     reviewer = start(panel, detections)
-    assert reviewer.rectangle() == NORTH_EAST, "its two scores are the nearest to the threshold"
+    assert reviewer.cell.boundingBox() == NORTH_EAST, "its two scores are the nearest to the threshold"
     assert canvas.extent().contains(NORTH_EAST)
 
     keys(canvas, "C")
@@ -93,14 +109,16 @@ def test_keys_accept_reject_change_class_and_undo(panel, canvas, detections):
     assert on_disk(reviewer) == ([], 0)
     keys(canvas, "AD")
     assert on_disk(reviewer) == ([("blue", "accepted")], 1)
-    following = reviewer.rectangle()
+    following = reviewer.cell.boundingBox()
     keys(canvas, "Z")
-    assert (on_disk(reviewer)[1], reviewer.rectangle()) == (0, NORTH_EAST)
+    assert (on_disk(reviewer)[1], reviewer.cell.boundingBox()) == (0, NORTH_EAST)
     keys(canvas, "D")
-    assert reviewer.rectangle() == following != NORTH_EAST
+    assert reviewer.cell.boundingBox() == following != NORTH_EAST
     keys(canvas, "DDD")
     assert on_disk(reviewer) == ([("blue", "accepted")] * 2 + [("red", "accepted")] * 2, 4)
-    assert "No cells are left" in panel.status.text()
+    settle(panel)
+    assert "No cells are left" in panel.hint.text()
+    assert panel.editor.cells.progress.text() == "Cells done: 4 (100% of the area)"
     assert not stolen
 
 
@@ -109,7 +127,7 @@ def test_edits_survive_a_rerun_and_reach_the_count(panel, canvas, detections, im
     hands.drag_box(canvas, box(110, 80))
     hands.drag_box(canvas, box(180, 10))
     keys(canvas, "RDN")  # Rejecting a drawn object takes it away.
-    assert reviewer.rectangle() == NORTH_WEST
+    assert reviewer.cell.boundingBox() == NORTH_WEST
     hands.click_map(canvas, box(20, 20).center())
     keys(canvas, "R")
     before = on_disk(reviewer)
@@ -123,7 +141,7 @@ def test_edits_survive_a_rerun_and_reach_the_count(panel, canvas, detections, im
     again = start(panel, detections)
     cells = []
     while again.cell is not None:
-        cells.append((again.rectangle(), [item.decision for item in again.items]))
+        cells.append((again.cell.boundingBox(), [item.decision for item in again.items]))
         again.next_cell()
     assert len(cells) == 3
     assert (NORTH_WEST, ["", "rejected"]) in cells
@@ -139,8 +157,8 @@ def test_labels_boxes_from_nothing_on_a_map_in_another_crs(panel, canvas, image,
     canvas.setDestinationCrs(QgsCoordinateReferenceSystem("EPSG:3857"))
     to_map = QgsCoordinateTransform(image.crs(), canvas.mapSettings().destinationCrs(), QgsProject.instance())
     canvas.setExtent(to_map.transformBoundingBox(NORTH_WEST))
+    panel.form.name.setText("boat")
     reviewer = start(panel)
-    panel.class_name.setEditText("boat")
     hands.drag_box(canvas, to_map.transformBoundingBox(box(20, 30)))
 
     assert reviewer.path == tmp_path / "scene_detections.gpkg"
@@ -149,7 +167,7 @@ def test_labels_boxes_from_nothing_on_a_map_in_another_crs(panel, canvas, image,
 
 
 def test_labels_oriented_boxes(panel, canvas):
-    panel.shape.setCurrentIndex(panel.shape.findData("oriented"))
+    panel.form.shape.setCurrentIndex(panel.form.shape.findData("oriented"))
     reviewer = start(panel)
     hands.drag(canvas, box(20, 60, 0, 0).center(), box(60, 30, 0, 0).center())
     assert not reviewer.items
@@ -165,15 +183,18 @@ def test_labels_oriented_boxes(panel, canvas):
 def test_labels_points_on_an_image_with_no_georeferencing(panel, canvas, tmp_path):
     photo = write_scene(tmp_path / "photo.tif", crs=None, pixel=None)
     canvas.setDestinationCrs(photo.crs())
-    panel.image.setLayer(photo)
-    panel.shape.setCurrentIndex(panel.shape.findData("point"))
+    panel.form.image.setLayer(photo)
+    panel.form.shape.setCurrentIndex(panel.form.shape.findData("point"))
     reviewer = start(panel)
-    centre = reviewer.rectangle().center()
+    centre = reviewer.cell.boundingBox().center()
     hands.click_map(canvas, centre)
     hands.click_map(canvas, centre)  # This takes the first selected.
 
     (item,) = rows(reviewer.path, "review")
     assert item.geometry().asPoint().distance(centre) < 0.3
+    assert not any(layer.crs().isValid() for layer in results.project_layers(reviewer.path))
+    hands.drag(canvas, centre, centre + QgsVector(9, 0))
+    assert rows(reviewer.path, "review")[0].geometry().asPoint().distance(centre) == pytest.approx(9, abs=0.5)
     panel.finish()
     assert len(start(panel, QgsProject.instance().mapLayersByName("photo: review")[0]).items) == 1
 
@@ -183,12 +204,12 @@ def test_refuses_a_review_that_would_be_lost_or_misplaced(panel, bar, detections
     assert start(panel, add(QgsVectorLayer(temporary))) is None
     assert "temporary" in texts(bar)[0]
 
-    panel.suggest(detections)
-    panel.image.setLayer(write_scene(tmp_path / "elsewhere.tif", crs="EPSG:32633"))
+    panel.review(detections)
+    panel.form.image.setLayer(write_scene(tmp_path / "elsewhere.tif", crs="EPSG:32633"))
     assert start(panel) is None
     assert "another CRS" in texts(bar)[0]
 
-    panel.image.setLayer(write_scene(tmp_path / "later.tif", scene_pixels()[:, ::-1].copy()))
+    panel.form.image.setLayer(write_scene(tmp_path / "later.tif", scene_pixels()[:, ::-1].copy()))
     assert start(panel) is None
     assert "later.tif is other imagery" in texts(bar)[0]
 
@@ -236,3 +257,167 @@ def test_a_result_from_the_terminal_says_how_to_draw(panel, image, toys, tmp_pat
     backend_python("-m", "backend.detect", image.source(), "--model", toys / "oriented.onnx", "--out", out)
     start(panel, add(QgsVectorLayer(results.uri(out, "detections"))))
     assert any("along its length" in label.text() for label in panel.findChildren(QLabel))
+
+
+def corner(column, row):
+    return box(column, row, 0, 0).center()
+
+
+def in_pixels(item):
+    """The column, row, width and height of a feature."""
+    bounds, origin = item.geometry().boundingBox(), corner(0, 0)
+    sides = bounds.xMinimum() - origin.x(), origin.y() - bounds.yMaximum(), bounds.width(), bounds.height()
+    return [2 * side for side in sides]
+
+
+def test_handles_move_and_resize_an_object_once_it_is_clicked(panel, canvas, detections):
+    reviewer = start(panel, detections)
+    hands.drag(canvas, corner(140, 50), corner(150, 60))  # From the corner of the object that is selected.
+    assert on_disk(reviewer) == ([("red", "added")], 0)
+    keys(canvas, "Z")
+
+    hands.click_map(canvas, corner(135, 45))
+    hands.drag(canvas, corner(140, 50), corner(142, 52))
+    hands.drag(canvas, corner(130, 46), corner(129, 60))  # The middle of a side moves only that side.
+    (item,) = rows(reviewer.path, "review")
+    assert (in_pixels(item), item["decision"]) == (pytest.approx([129, 40, 13, 12], abs=0.5), "accepted")
+
+    hands.drag(canvas, corner(135, 46), corner(165, 26))
+    assert on_disk(reviewer) == ([("blue", "added"), ("blue", "rejected")], 0)
+    (moved,) = (row for row in rows(reviewer.path, "detections") if row["status"] == "added")
+    assert in_pixels(moved) == pytest.approx([159, 20, 13, 12], abs=0.5)
+    keys(canvas, "ZZZ")
+    assert (130, 40, "blue") in found(detections) and on_disk(reviewer) == ([], 0)
+
+
+def test_a_handle_rotates_an_oriented_box(panel, canvas):
+    panel.form.shape.setCurrentIndex(panel.form.shape.findData("oriented"))
+    reviewer = start(panel)
+    hands.drag(canvas, corner(30, 50), corner(70, 50))
+    hands.click_map(canvas, corner(50, 45))
+    hands.click_map(canvas, corner(50, 50))
+    turning = max(panel.editor.session.tool.handles().values(), key=lambda point: point.y())
+    hands.drag(canvas, turning, corner(70, 50))
+
+    (item,) = rows(reviewer.path, "review")
+    assert in_pixels(item) == pytest.approx([45, 30, 10, 40], abs=1)
+
+
+def test_handles_keep_a_small_box_in_degrees_square_on_the_earth():
+    shape = QgsGeometry.fromWkt("POLYGON ((10 60, 10.00004 60, 10.00004 60.00001, 10 60.00001, 10 60))")
+    frame = Frame(shape)
+    turned = frame.rotated(frame.place((1, 0.5)), frame.place((0.5, 1)), 0.5).boundingBox()
+    assert (turned.width(), turned.height()) == pytest.approx((2e-5, 2e-5), rel=1e-4)
+    wider = frame.dragged((1, 0.5), QgsVector(1e-5, 1e-5)).boundingBox()
+    assert (wider.xMinimum() - 10, wider.width(), wider.height()) == pytest.approx((0, 5e-5, 1e-5), abs=1e-9)
+
+
+def test_a_selection_of_several_is_one_edit(panel, canvas, detections):
+    reviewer = start(panel, detections)
+    canvas.setExtent(box(0, 0, 200, 200))
+    hands.press(canvas, "Escape")
+    hands.drag_box(canvas, box(10, 10, 70, 170), SHIFT)
+    hands.click_map(canvas, corner(25, 25), SHIFT)
+    hands.click_map(canvas, corner(135, 45), SHIFT)
+    assert panel.editor.selected.text() == "Selected: 3 objects"
+    keys(canvas, "1")
+    assert on_disk(reviewer) == ([("red", "accepted")] * 3, 0)
+    keys(canvas, "R")
+    assert found(detections) == [(20, 20, "red")]
+    keys(canvas, "ZZA")
+    assert on_disk(reviewer) == ([("blue", "accepted")] * 2 + [("red", "accepted")], 0)
+
+    panel.editor.cells.setChecked(False)
+    canvas.setExtent(box(0, 0, 200, 200))
+    hands.press(canvas, "A", CONTROL)
+    assert [item.geometry.boundingBox() for item in reviewer.selection] == [box(20, 20)]
+
+
+def test_a_finished_cell_can_be_reopened_on_another_day(panel, canvas, detections):
+    start(panel, detections)
+    keys(canvas, "DD")
+    panel.finish()
+    reviewer = start(panel, detections)
+    interrupted = reviewer.cell.boundingBox()
+    canvas.setExtent(box(0, 0, 200, 200))
+    hands.click_map(canvas, corner(190, 10))
+    keys(canvas, "O")
+    assert (reviewer.cell.boundingBox(), on_disk(reviewer)[1]) == (NORTH_EAST, 1)
+    assert [item.decision for item in reviewer.items] == ["accepted"]
+    keys(canvas, "D")
+    assert (reviewer.cell.boundingBox(), on_disk(reviewer)[1]) == (interrupted, 2)
+
+
+def test_classes_have_their_own_colours_labels_and_keys(panel, canvas, detections):
+    reviewer = start(panel, detections)
+    session, listed = panel.editor.session, panel.editor.classes.list
+    before = dict(session.colours)
+    session.choose_class("<b>it's")
+    hands.drag_box(canvas, box(110, 80))
+    session.rename_class("pool")
+    hands.click_map(canvas, corner(135, 45))
+    keys(canvas, "3")
+
+    assert [listed.item(n).text() for n in range(3)] == ["1   red (2)", "2   blue (1)", "3   pool (2)"]
+    assert on_disk(reviewer) == ([("pool", "accepted"), ("pool", "added")], 0)
+    for layer in (detections, QgsVectorLayer(detections.source())):
+        colours = {c.value(): c.symbol().symbolLayer(0).strokeColor() for c in layer.renderer().categories()}
+        assert {name: colours[name] for name in session.classes} == {
+            **before,
+            "pool": session.colours["pool"],
+        }
+    assert len({colour.name() for colour in session.colours.values()}) == 3
+    assert detections.labelsEnabled()
+    panel.finish()
+    assert not detections.labelsEnabled()
+
+
+def test_the_review_is_drawn_above_the_detections_whichever_came_first(panel, detections):
+    path, root = results.package_of(detections), QgsProject.instance().layerTreeRoot()
+
+    def order():
+        return [layer.source().rpartition("=")[2] for layer in root.layerOrder() if results.package_of(layer)]
+
+    root.insertLayer(
+        -1, QgsProject.instance().addMapLayer(QgsVectorLayer(results.uri(path, "review")), False)
+    )
+    start(panel, detections)
+    assert order() == ["checked", "review", "detections"]
+    panel.finish()
+    QgsProject.instance().removeMapLayer(detections)
+    style.show(path, "detections", "again")
+    assert order() == ["review", "detections", "checked"]
+
+
+def test_cells_and_the_view_grow_to_fit_large_objects(panel, canvas, tmp_path):
+    large = write_scene(tmp_path / "large.tif", scene_pixels().repeat(12, 1).repeat(12, 2))
+    panel.form.image.setLayer(large)
+    panel.form.cell_size.setValue(0)
+    reviewer = start(panel)
+    assert reviewer.cell.boundingBox().width() == pytest.approx(128, rel=0.1)
+    hands.drag_box(canvas, box(10, 10, 200, 200))
+    keys(canvas, "D")
+    cell = settle(panel).cell.boundingBox()
+    assert cell.width() == pytest.approx(400)
+    assert canvas.extent().contains(cell.buffered(99)), "an object on the edge is seen whole"
+
+
+def test_a_folder_is_reviewed_as_one_result_with_cells_on_its_images(panel, canvas, image, tmp_path):
+    folder = tmp_path / "sheets"
+    folder.mkdir()
+    gdal.Translate(str(folder / "a.tif"), image.source())
+    gdal.Translate("/vsimem/b.tif", image.source(), outputBounds=[509_030, 4_000_000, 509_130, 3_999_900])
+    gdal.Warp(str(folder / "b.tif"), "/vsimem/b.tif", dstSRS="EPSG:4326")
+    panel.form.image.choose(Imagery.of_folder(folder))
+    reviewer = start(panel)
+    cells = []
+    while settle(panel).cell is not None:
+        cells.append(reviewer.cell.boundingBox())
+        hands.drag_box(canvas, cells[-1].scaled(0.2))
+        keys(canvas, "D")
+
+    assert [round(cell.center().x() - 500_000, -1) // 1000 for cell in cells] == [0] * 4 + [9] * 4
+    assert on_disk(reviewer) == ([("object", "added")] * 8, 8)
+    assert [
+        layer.name() for layer in QgsProject.instance().layerTreeRoot().findGroup("sheets").findLayers()
+    ] == ["a", "b"]

@@ -22,7 +22,7 @@ def check_the_count(stage, correct_cell):
     wait_until(lambda: box.job is None)
     while box.is_checking and box.state["total"] is None:
         correct_cell()
-        hands.click(panel.buttons["done"])
+        hands.click(panel.editor.cells.buttons["done"])
         wait_until(lambda: box.job is None)
     stage.shoot("check-count")
     return {"raw": raw, "figure": box.figure.text(), **box.state}

@@ -4,20 +4,14 @@ import shutil
 
 from qgis.utils import iface
 
-from tests.plugin import hands
 from tests.plugin.waiting import wait_until
 
 
-def play(stage, raster, action="Detect objects"):
+def play(stage, raster):
     image = stage.open_raster(shutil.copy(raster, stage.folder))
-    stage.click_tool(action)
+    stage.click_tool("Detect objects")
     setup, panel = stage.desktop.setup, stage.desktop.detect
-    offer = setup.text.text() if setup.isVisible() else None
-    if offer:
-        stage.shoot("setup", setup)
-        hands.click(setup.install_button)
-        stage.shoot("setup-running", setup)
-        stage.wait_for(setup.job_bar, 1200)
+    offer = stage.set_up()
     wait_until(panel.model.card)
     layer = stage.detect()
     panel.output.setFilePath(panel.result.path.name)  # The picture shows no folder of this computer.

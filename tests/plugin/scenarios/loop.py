@@ -4,10 +4,9 @@ The reference labels stand in for the user's eyes.
 """
 
 from qgis.core import QgsProject, QgsVectorLayer
-from qgis.PyQt.QtWidgets import QDialogButtonBox
-from qgis.utils import iface
 
 from tests.plugin import hands
+from tests.plugin.scenarios import counting
 from tests.plugin.scenes import polygons
 from tests.plugin.waiting import wait_until
 
@@ -23,15 +22,15 @@ def overlap(one, other):
     return shared / (one.area() + other.area() - shared)
 
 
-def review_cell(stage, truth, picture):
+def correct_cell(stage, truth):
     """Accept or reject each detection, and draw what was missed."""
-    reviewer, canvas = stage.desktop.review.reviewer, stage.canvas
-    missed = [box for box in truth if box.intersects(reviewer.rectangle())]
+    reviewer, canvas = stage.desktop.review.editor.session.reviewer, stage.canvas
+    missed = [box for box in truth if reviewer.cell.intersects(box)]
     for item in reviewer.items:
         if item.decision in ("accepted", "added"):
             missed = [box for box in missed if overlap(box, item.geometry.boundingBox()) < _SAME_IOU]
-    while reviewer.current is not None:
-        selected = reviewer.current.geometry.boundingBox()
+    while reviewer.selection:
+        selected = reviewer.selection[0].geometry.boundingBox()
         match = next((box for box in missed if overlap(box, selected) >= _SAME_IOU), None)
         missed = [box for box in missed if box is not match]
         hands.press(canvas, "R" if match is None else "A")
@@ -42,25 +41,25 @@ def review_cell(stage, truth, picture):
             view.combineExtentWith(box.buffered(8 * canvas.mapUnitsPerPixel()))
             canvas.setExtent(view)
         hands.drag_box(canvas, box)
-    if picture:
-        canvas.setExtent(cell_view)
-        canvas.refresh()
-        stage.shoot("review")
-    hands.press(canvas, "D")
+    canvas.setExtent(cell_view)
+    canvas.refresh()
 
 
 def review(stage, truth, cells, cell_m, class_name):
     stage.click_tool("Review")
     panel = stage.desktop.review
-    panel.cell_size.setValue(cell_m)
+    panel.form.cell_size.setValue(cell_m)
     stage.shoot("review-start")
     hands.click(panel.start_button)
     stage.wait_for(panel.job_bar)
-    panel.class_name.setEditText(class_name)
+    panel.editor.session.choose_class(class_name)
     checked = []
     for number in range(cells):
-        checked.append(panel.reviewer.rectangle())
-        review_cell(stage, truth, picture=number == 0)
+        checked.append(wait_until(lambda: panel.editor.session.reviewer.cell).boundingBox())
+        correct_cell(stage, truth)
+        if number == 0:
+            stage.shoot("review")
+        hands.press(stage.canvas, "D")
     hands.click(panel.finish_button)
     return checked
 
@@ -84,7 +83,7 @@ def fine_tune(stage, steps):
     return {"filled": filled, "check": check, "losses": len(dialog.view.loss.points), **dialog.view.result}
 
 
-def count(stage, image):
+def count(stage, image, truth):
     west, east = image.extent(), image.extent()
     west.setXMaximum(image.extent().center().x())
     east.setXMinimum(image.extent().center().x())
@@ -92,25 +91,17 @@ def count(stage, image):
     zones.setName("zones")
     QgsProject.instance().layerTreeRoot().findLayer(zones).setItemVisibilityChecked(False)
 
-    stage.click_tool("Count objects in zones")
-    dialog = stage.desktop.count_dialog
-    dialog.setParameters({"ZONES": zones.id()})
-    stage.shoot("count", dialog)
-    hands.click(dialog.findChild(QDialogButtonBox).button(QDialogButtonBox.StandardButton.Ok))
-    wait_until(lambda: QgsProject.instance().mapLayersByName("Counts"))
-    dialog.close()
-    (counts,), (centres,) = (
-        QgsProject.instance().mapLayersByName(name) for name in ("Counts", "Centre points")
-    )
-    table = iface.showAttributeTable(counts)
-    table.resize(720, 170)
-    stage.shoot("count-table", table)
-    table.close()
-    return {"zones": [zone["n_all"] for zone in counts.getFeatures()], "centres": centres.featureCount()}
+    stage.click_tool("Review")
+    panel = stage.desktop.review
+    hands.click(panel.start_button)
+    stage.wait_for(panel.job_bar)
+    estimate = counting.check_the_count(stage, lambda: correct_cell(stage, truth))
+    hands.click(panel.finish_button)
+    return {"estimate": estimate, "truth": len(truth), **counting.count_and_report(stage, zones)}
 
 
 def score(boxes, truth, checked):
-    """Found, missed and false on the ground that was never reviewed, whatever the class."""
+    """Found, missed and false in the area that was never reviewed, whatever the class."""
     boxes, truth = (
         [box for box in group if not any(map(box.intersects, checked))] for group in (boxes, truth)
     )
@@ -154,5 +145,5 @@ def play(stage, raster, labels, class_name, cells, cell_m, steps):
         "training": training,
         "old": score(before, truth, checked),
         "new": score(after, truth, checked),
-        "count": count(stage, image),
+        "count": count(stage, image, truth),
     }

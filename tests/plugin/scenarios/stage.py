@@ -38,7 +38,8 @@ class Stage:
 
     def click_tool(self, text):
         toolbar = self.window.findChild(QToolBar, "RSDetectorToolbar")
-        (action,) = (action for action in toolbar.actions() if action.text() == text)
+        translated = sys.modules[f"{PLUGIN}.translation"].tr(text)
+        (action,) = (action for action in toolbar.actions() if action.text() == translated)
         wait_until(toolbar.widgetForAction(action).isVisible)
         hands.click(toolbar.widgetForAction(action))
 
@@ -52,6 +53,21 @@ class Stage:
         feedback = job_bar.job.feedback
         wait_until(lambda: job_bar.job is None, limit_s)
         assert not feedback.errors, "\n".join(feedback.log)
+
+    def set_up(self):
+        """Install the backend if the plugin offers to, and return the offer."""
+        setup = self.desktop.setup
+        offer = setup.text.text() if setup.isVisible() else None
+        if offer:
+            self.shoot("setup", setup)
+            hands.click(setup.install_button)
+            self.shoot("setup-running", setup)
+            self.wait_for(setup.job_bar, 1200)
+        return offer
+
+    def warnings(self):
+        levels = (Qgis.MessageLevel.Warning, Qgis.MessageLevel.Critical)
+        return [item.text() for item in self.bar.items() if item.level() in levels]
 
     def detect(self):
         """Press Run, and return the layer."""

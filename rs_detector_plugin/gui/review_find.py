@@ -1,0 +1,278 @@
+"""Find by example: suggestions that follow the review and the view, and the run on the whole area."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from qgis.gui import QgsMessageBar
+from qgis.PyQt.QtCore import QThread, QTimer
+from qgis.PyQt.QtWidgets import QMessageBox
+
+from rs_detector_plugin.client.requests import ask
+from rs_detector_plugin.errors import Cancelled, PluginError
+from rs_detector_plugin.gui import messages, widgets
+from rs_detector_plugin.gui.area_picker import AreaPicker
+from rs_detector_plugin.gui.job import Job, LatestRequest
+from rs_detector_plugin.gui.job_bar import JobBar
+from rs_detector_plugin.gui.review_cells import Switch
+from rs_detector_plugin.gui.review_session import Session
+from rs_detector_plugin.layers import results
+from rs_detector_plugin.options import Geometry
+from rs_detector_plugin.review.learner import Learner
+from rs_detector_plugin.review.reviewer import Item, Reviewer
+from rs_detector_plugin.runtime.feedback import JobFeedback
+from rs_detector_plugin.translation import tr
+
+_SETTLE_MS = 150
+_ENOUGH_EXAMPLES = 5
+"""Until there are this many, the hint asks for more."""
+_NETWORK_EXAMPLES, _NETWORK_DECISIONS = 10, 20
+"""The network is first trained at this many examples, and again after this many further decisions."""
+_NO_ANSWER: dict[str, Any] = {
+    "examples": 0,
+    "rejected": 0,
+    "learner": None,
+    "is_partial": False,
+    "warnings": [],
+}
+
+
+def first_example_hint(shape: Geometry) -> str:
+    """How to begin."""
+    if shape.has_angle:
+        gesture = tr("Then drag along the length of one of them, and click at its side.")
+    else:
+        gesture = (
+            tr("Then drag a box around one of them.") if shape.has_size else tr("Then click one of them.")
+        )
+    return f"{tr('Zoom in until you can see your objects clearly.')} {gesture}"
+
+
+class _Training(QThread):
+    """Not a task of QGIS's: for minutes, that would hold one of the few threads that draw the map."""
+
+    def __init__(self, learner: Learner) -> None:
+        super().__init__()
+        self.feedback, self.error, self._learner = JobFeedback(), "", learner
+
+    def run(self) -> None:
+        try:
+            self._learner.train_network(self.feedback)
+        except Cancelled:
+            pass
+        except PluginError as error:
+            self.error = str(error).strip().splitlines()[-1]
+
+
+class FindBox(Switch):
+    """While it is ticked, every edit and every move of the map asks for new suggestions."""
+
+    def __init__(self, session: Session, bar: QgsMessageBar) -> None:
+        status, area, job_bar = widgets.note(), AreaPicker(session.canvas), JobBar(bar)
+        question = widgets.button(tr("Ask me about one (S)"), self.ask_question, "/mActionZoomToSelected.svg")
+        find_all = widgets.button(tr("Find all"), self.find_all, "/mActionStart.svg")
+        super().__init__(tr("Find by example"), status, question, widgets.row(area, find_all), job_bar)
+        self.status, self.area, self.job_bar = status, area, job_bar
+        self.question_button, self.find_all_button = question, find_all
+        question.setToolTip(tr("Goes to the suggestion whose answer improves the others most."))
+        find_all.setToolTip(tr("Saves the model, and runs it on this area. Your own edits stay as they are."))
+        area.choose("image" if session.subject.first.pixel_size else "view")
+        self.is_waiting = False
+        self.answer = _NO_ANSWER
+        self.found: int | None = None
+        """How many objects the layer held after Find all, until the user goes on."""
+        self._session, self._bar = session, bar
+        self._learner: Learner | None = None
+        self._questions: list[Item] = []
+        self._asked_at, self._error, self._wants_question = -1, "", False
+        self._owns_run = self._can_train = False
+        self._training: _Training | None = None
+        self._trained_at = -_NETWORK_DECISIONS
+        self._request, self._preparing = LatestRequest(self), LatestRequest(self)
+        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._timer.timeout.connect(self._ask)
+        self._request.failed.connect(self._on_failure)
+        self.toggled.connect(self._on_toggle)
+        job_bar.busy_changed.connect(self._show)
+        session.canvas.extentsChanged.connect(self._ask_soon)
+        session.changed.connect(self._on_change)
+
+    def hint(self) -> str:
+        """What to do next."""
+        selection, examples = self._session.reviewer.selection, self.answer["examples"]
+        if self._error:
+            return self._error
+        if self.job_bar.job is not None:
+            return tr("Searching the whole area. You can go on working meanwhile.")
+        if selection and not any(item.decision for item in selection):
+            return tr("Is the selection right? Press A to accept it, or R to reject it.")
+        if not self._has_examples():
+            return first_example_hint(self._session.tool.shape)
+        if examples < _ENOUGH_EXAMPLES:
+            return tr(
+                "Mark a few more objects that look different. Dashed outlines are suggestions: click one, "
+                "and press A to accept it or R to reject it."
+            )
+        return tr(
+            "Press S and answer with A or R, and mark any objects that are missed. When the dashed "
+            "suggestions look right, press Find all."
+        )
+
+    def _has_examples(self) -> bool:
+        return self._session.reviewer.state["decisions"] > 0
+
+    def stop(self) -> None:
+        """Drop all work in progress, and let the backend free its memory."""
+        self._pause()
+        self._preparing.stop()
+        self._session.canvas.extentsChanged.disconnect(self._ask_soon)
+        if self.job_bar.job is not None:
+            self.job_bar.job.blockSignals(True)
+            self.job_bar.cancel()
+        if self._learner is not None:
+            Job(quiet=True).run_function(tr("Find by example"), self._learner.close)
+
+    def _pause(self) -> None:
+        self._timer.stop()
+        self._request.stop()
+        self.is_waiting = False
+        if self._training is not None and self._training.isRunning():
+            self._training.finished.disconnect()
+            self._training.feedback.cancel()
+            self._training.wait()
+            self._training, self._trained_at = None, -_NETWORK_DECISIONS
+
+    def _on_toggle(self, is_on: bool) -> None:
+        def prepare(reviewer: Reviewer) -> None:
+            reviewer.selection = [item for item in reviewer.selection if item not in reviewer.suggestions]
+            reviewer.suggestions = []
+            if is_on and self._learner is None:
+                self._learner = Learner(reviewer.path, self._session.subject)
+                self._preparing.start(lambda feedback: ask("live.prepare", feedback), self._on_prepared)
+
+        self._pause()
+        self._asked_at, self._error, self.found = -1, "", None
+        if not self._session.act(prepare):
+            self.setChecked(False)
+
+    def _on_prepared(self, reply: dict[str, bool]) -> None:
+        self._can_train = reply["can_train_network"]
+
+    def _on_change(self) -> None:
+        if self.isChecked() and self._asked_at != self._session.reviewer.edits:
+            self._ask()
+        self._show()
+
+    def _ask_soon(self) -> None:
+        if self.isChecked() and self._has_examples():
+            self.is_waiting = True
+            self._timer.start()
+
+    def _ask(self) -> None:
+        session, learner = self._session, self._learner
+        self._timer.stop()
+        self._request.stop()
+        self._asked_at, self.is_waiting = session.reviewer.edits, self._has_examples()
+        if learner is None or not self.is_waiting:
+            self._take({**_NO_ANSWER, "suggestions": [], "questions": []})
+            return
+        view = session.tool.view().boundingBox()
+        pixel = view.height() / session.canvas.height()
+        self._request.start(lambda feedback: learner.suggest(view, pixel, feedback), self._take)
+        self._show()
+
+    def _take(self, answer: dict[str, Any]) -> None:
+        reviewer = self._session.reviewer
+        self.answer, self._error, self.is_waiting = answer, "", self._timer.isActive()
+        reviewer.suggestions = [
+            Item.of(v) for v in answer["suggestions"] if v["score"] >= answer["threshold"]
+        ]
+        self._questions = [Item.of(value) for value in answer["questions"]]
+        self._train_if_due()
+        self._session.show()
+        if self._wants_question and not self.is_waiting:
+            self.ask_question()
+
+    def _on_failure(self, text: str) -> None:
+        self.is_waiting, self._wants_question, self._error = False, False, text.strip().splitlines()[-1]
+        self._session.reviewer.suggestions = self._questions = []
+        self._session.show()
+
+    def ask_question(self) -> None:
+        """Go to the most informative suggestion, as soon as the learner has taken in the last answer."""
+        self._wants_question = self.is_waiting
+        if self.isChecked() and self._questions and not self.is_waiting:
+            question, tool = self._questions[0], self._session.tool
+            self._questions.append(self._questions.pop(0))
+            tool.bring_into_view(question.geometry.boundingBox())
+            self._session.act(lambda reviewer: reviewer.select([question]))
+
+    def _train_if_due(self) -> None:
+        decisions, is_busy = self._session.reviewer.state["decisions"], self._is_training()
+        is_due = (
+            self.answer["examples"] >= _NETWORK_EXAMPLES
+            and decisions >= self._trained_at + _NETWORK_DECISIONS
+        )
+        if self._learner is not None and self._can_train and is_due and not is_busy and not self.job_bar.job:
+            self._trained_at, self._training = decisions, _Training(self._learner)
+            self._training.finished.connect(self._ask_soon)
+            self._training.start()
+
+    def _is_training(self) -> bool:
+        return self._training is not None and self._training.isRunning()
+
+    def find_all(self) -> None:
+        """Save the model in the profile, and run it on the chosen area into this result."""
+        learner, session = self._learner, self._session
+        try:
+            results.refuse_if_edited(session.path)
+            area = self.area.parameters()
+            if learner is None or not self._may_replace_run():
+                return
+        except PluginError as error:
+            messages.warn(self._bar, str(error))
+            return
+        parameters = {**session.subject.imagery.parameters(), **area, "OUTPUT": str(session.path)}
+        parameters.update(OVERWRITE=True, BANDS=",".join(map(str, learner.bands)))
+        name = "-".join(session.classes[:3])
+
+        def detect(model: str) -> None:
+            job = self.job_bar.new_job(lambda outputs: self._on_found(outputs["COUNT"], model))
+            job.run_algorithm("detect", {**parameters, "MODEL": model})
+
+        self.job_bar.new_job(detect).run_function(
+            tr("Find all"), lambda feedback: learner.save(name, feedback)
+        )
+
+    def _may_replace_run(self) -> bool:
+        path = self._session.path
+        if self._owns_run or not ask("result.holds_run", path=path):
+            return True
+        question = tr("Replace the detections in {0}? Your review and its other layers are kept.")
+        answer = QMessageBox.question(self, "RS Detector", question.format(path.name))
+        return answer == QMessageBox.StandardButton.Yes
+
+    def _on_found(self, count: int, model: str) -> None:
+        self.setChecked(False)
+        self._owns_run, self.found = True, count
+        text = tr("Objects found: {0:,}. The model is saved as {1}.").format(count, Path(model).stem)
+        messages.succeed(self._bar, text)
+        self._session.show()
+
+    def _show(self) -> None:
+        answer, is_ready = self.answer, self.answer["examples"] > 0 and not self._error
+        self.question_button.setEnabled(is_ready and bool(self._questions))
+        self.find_all_button.setEnabled(is_ready and self.job_bar.job is None)
+        shown = len(self._session.reviewer.suggestions)
+        failure = self._training.error if self._training else ""
+        widgets.say(
+            self.status,
+            tr("Examples: {0:,}. Rejected: {1:,}.").format(answer["examples"], answer["rejected"]),
+            tr("Looking…") if self.is_waiting else tr("Suggestions in view: {0:,}.").format(shown),
+            tr("Zoom in: only the middle of so large a view is searched.") if answer["is_partial"] else "",
+            tr("The trained network now makes the suggestions.") if answer["learner"] == "network" else "",
+            tr("A network is training in the background.") if self._is_training() else "",
+            tr("The network could not be trained: {0}").format(failure) if failure else "",
+            *(f"⚠ {warning}" for warning in answer["warnings"]),
+        )
