@@ -1,7 +1,10 @@
 """Scores a layer of detections, from this program or any other, against labels."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pyproj
@@ -17,10 +20,12 @@ from backend.geometry.types import Bools, Floats, GeometryName, Ints, Shapes
 from backend.labels import cleaning
 from backend.labels.assembly import harmonise
 from backend.labels.inferred_area import neighbour_distances
-from backend.labels.label_files import read_detections
+from backend.labels.label_files import read_detections, read_without_image
 from backend.labels.names import UNNAMED, align_classes, class_indexes, spellings
 from backend.labels.raw import LabelFile, RawLabels
 from backend.labels.scene import Dropped, LabelSet, centres_of, is_point, scaled
+from backend.results.reading import result_layer, result_record, sibling_layer
+from backend.results.record import CANDIDATES, DETECTIONS
 from backend.scoring.comparison import Comparison
 from backend.scoring.scenes import MatchDistance, compare_scene
 from backend.scoring.scores import Scores
@@ -43,7 +48,7 @@ class Detections:
         scores = np.concatenate([part.scores for part in parts])
         if np.isnan(scores).any():
             raise RSDetectorError(f"{spec} has scores that are not numbers. Correct or remove them.")
-        names = [name for part in parts for name in part.names]
+        names = [str(name) for part in parts for name in part.names]
         spelling = spellings(names)
         return cls(scores, [spelling.get(name, UNNAMED) for name in names], any(p.oriented for p in parts))
 
@@ -62,6 +67,34 @@ class Detections:
         return classes, class_of[class_indexes(self.names, found)]
 
 
+def _with_candidates(spec: str, read: Callable[[str], list[RawLabels]]) -> tuple[list[RawLabels], float]:
+    """Read a layer and, if it is a result's `detections`, add the rows that a lower threshold would keep.
+
+    Also returns the threshold at which exactly the layer's own rows count.
+    """
+    parts = read(spec)
+    candidates = sibling_layer(spec, CANDIDATES)
+    if candidates is None or not result_layer(spec).endswith(f"={DETECTIONS}"):
+        return parts, 0.0
+    fainter, record = read(candidates), result_record(spec)
+    highest = max(part.scores.max(initial=0) for part in fainter)
+    threshold = max(record.threshold if record else 0.0, math.nextafter(highest, math.inf))
+    joined = []
+    for own, more in zip(parts, fainter, strict=True):
+        # A row under the threshold is in the layer because a person accepted it, so it is certain.
+        scores = np.where(own.scores < threshold, 1.0, own.scores)
+        joined.append(_join(replace(own, scores=scores), more))
+    return joined, threshold
+
+
+def _join(first: RawLabels, second: RawLabels) -> RawLabels:
+    columns = ("shapes", "names", "positions", "difficult", "rejected", "scores")
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in columns
+    }
+    return replace(first, **joined)
+
+
 def _is_placed(shapes: Shapes) -> Bools:
     return np.isfinite(shapely.bounds(shapes).reshape(-1, 4)).all(axis=1)
 
@@ -71,13 +104,18 @@ def score_on_scenes(
     class_field: str | None,
     labelset: LabelSet,
     geometry: GeometryName | None,
-    threshold: float,
+    min_score: float | None,
     iou: float,
     match_distance_m: float | None,
 ) -> Scores:
-    """With the images at hand, only detections on them count, and sizes in pixels are known."""
+    """Score the detections in `spec` on the images of a label set. Only those that lie on an image count.
+
+    The arguments are those of `EvaluateOptions`.
+    """
     scenes = labelset.scenes_to_score
-    parts = read_detections(spec, [scene.surface for scene in scenes], class_field)
+    surfaces = [scene.surface for scene in scenes]
+    parts, own_threshold = _with_candidates(spec, lambda layer: read_detections(layer, surfaces, class_field))
+    threshold = own_threshold if min_score is None else min_score
     detections = Detections.of(spec, parts)
     placed, first_row = [], 0
     for scene, shapes in zip(scenes, (part.shapes for part in parts), strict=True):
@@ -105,17 +143,27 @@ def _common_kind(requested: GeometryName | None, detected: Geometry | None, labe
 
 
 def score_on_map(
-    found: LabelFile,
+    spec: str,
+    class_field: str | None,
     reference: LabelFile,
     area_spec: str | None,
     geometry: GeometryName | None,
-    threshold: float,
+    min_score: float | None,
     iou: float,
     match_distance_m: float | None,
 ) -> tuple[Scores, tuple[Dropped, ...], list[str]]:
-    """With no image, boxes are horizontal in the detections' CRS. Also returns dropped labels and notes."""
-    detections, labels = Detections.of(found.labels.source, [found.labels]), reference.labels
-    to_metres, in_metres = _metric_frame(found.crs or reference.crs, labels, reference.crs)
+    """Score the detections in `spec` against the labels in `reference`, with no image.
+
+    Boxes are horizontal in the detections' CRS. The other arguments are those of `EvaluateOptions`.
+
+    Returns:
+        The scores, the labels that were dropped, and notes on what was assumed in reading.
+    """
+    read = cache(lambda layer: read_without_image(layer, class_field, detections=True))
+    (found,), own_threshold = _with_candidates(spec, lambda layer: [read(layer).labels])
+    threshold = own_threshold if min_score is None else min_score
+    detections, labels, found_crs = Detections.of(spec, [found]), reference.labels, read(spec).crs
+    to_metres, in_metres = _metric_frame(found_crs or reference.crs, labels, reference.crs)
     area = None
     if area_spec is not None:
         area_layer = read_area(area_spec)
@@ -127,7 +175,7 @@ def score_on_map(
         where = "" if area is None else f" inside {area_spec}"
         raise RSDetectorError(f"{labels.source} has no usable labels{where}. Check the layer and its CRS.")
 
-    shapes = to_metres(found.labels.shapes, found.crs)
+    shapes = to_metres(found.shapes, found_crs)
     rows = _is_placed(shapes)
     kind = _common_kind(geometry, detections.kind(shapes[rows]), GEOMETRIES[label_geometry])
     classes, class_of = detections.classes(labelled)

@@ -176,15 +176,16 @@ def _score_model(name: str, options: EvaluateOptions, reporter: Reporter) -> Sco
 
 
 def _score_layer(spec: str, options: EvaluateOptions, reporter: Reporter) -> Scores:
-    rules = (options.geometry, options.min_score or 0.0, options.iou, options.match_distance_m)
+    rules = (options.geometry, options.min_score, options.iou, options.match_distance_m)
     if options.images or options.data:
         scores = score_on_scenes(spec, options.class_field, _load(options, reporter), *rules)
     else:
         labels = read_without_image(options.labels[0], options.class_field)
-        detections = read_without_image(spec, options.class_field, detections=True)
         area = options.areas[0] if options.areas else None
-        scores, dropped, notes = score_on_map(detections, labels, area, *rules)
+        scores, dropped, notes = score_on_map(spec, options.class_field, labels, area, *rules)
         reporter.info("\n".join([*notes, *dropped_lines(dropped)]))
-    if not any(len(scene.candidates.labels) for scene in scores.comparisons):
+    if not any(len(scene.detections) for scene in scores.comparisons):
+        reporter.warn(f"{spec} holds no detections on the labelled imagery.")
+    elif not any(len(scene.candidates.labels) for scene in scores.comparisons):
         reporter.warn(f"Nothing in {spec} is near any label. Check that both cover the same area and CRS.")
     return scores

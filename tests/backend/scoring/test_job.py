@@ -1,5 +1,7 @@
 """Scoring models and layers, from files to figures."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
@@ -12,6 +14,7 @@ from backend.inference.detector import open_detector
 from backend.modelfile.load import load_model
 from backend.scoring.job import EvaluateOptions, evaluate
 from backend.scoring.model import score_model
+from tests.backend.detections import detect_layer
 from tests.backend.labels.label_files import (
     boxes,
     make_scene,
@@ -23,7 +26,7 @@ from tests.backend.labels.label_files import (
     write_text,
 )
 from tests.backend.labels.recorder import Recorder
-from tests.backend.rasters import NORTH_UP, UTM, write_raster
+from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
 from tests.backend.toy_models import write_model
 
 SEEN = [(10, 10, 22, 22), (56, 40, 72, 56), (120, 70, 132, 82)]
@@ -213,3 +216,22 @@ def test_untagged_bands_get_the_warning_that_detection_gives(tmp_path, labels):
     for bands in (None, (3, 2, 1)):
         counts(recorder := Recorder(), **options, bands=bands)
         assert any("--bands 3,2,1" in text for text in recorder.warnings) == (bands is None)
+
+
+def test_the_advice_on_the_threshold_takes_in_a_results_candidates(tmp_path, squares_model):
+    pixels = paint(paint(ground(200, 100), SEEN[:1]), SEEN[1:], (170, 170, 170))
+    image, labels = write_raster(tmp_path / "a.tif", pixels), write_layer(tmp_path / "a.gpkg", boxes(SEEN))
+    detect_layer(image, squares_model, tmp_path, min_score=0.8, candidates=True)
+    for images in ([], [str(image)]):
+        options = EvaluateOptions(detections=str(tmp_path / "out.gpkg"), labels=[str(labels)], images=images)
+        scores = evaluate(options, recorder := Recorder())
+        assert (scores.found, scores.missed, scores.threshold, scores.best_f1) == (1, 2, 0.8, 1)
+        assert f"A threshold of {scores.best_threshold:.3f} would give F1 1.000" in recorder.lines[-1]
+        assert evaluate(replace(options, min_score=scores.best_threshold)).found == 3
+        assert evaluate(replace(options, detections=f"{options.detections}|layername=candidates")).found == 2
+
+
+def test_a_table_of_pixel_boxes_is_read_as_labels_are(tmp_path, image):
+    rows = "".join(f"plot.tif,{x1},{y1},{x2},{y2},Tree\n" for x1, y1, x2, y2 in SEEN)
+    table = write_text(tmp_path / "boxes.csv", f"image_path,xmin,ymin,xmax,ymax,label\n{rows}")
+    assert counts(detections=str(table), labels=[table], images=[image], iou=0.99) == (3, 0, 0)
