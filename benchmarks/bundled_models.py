@@ -62,12 +62,15 @@ def _count(detector: Detector, scenes: Sequence[Scene]) -> int:
     return sum(
         len(detect_view(view_for(s.surface, detector.card), detector, detector.card.threshold, s.area))
         for s in scenes
-        if s.ground.area
+        if s.labelled_area.area
     )
 
 
 def _hectares(scenes: Sequence[Scene]) -> float:
-    return float(sum(s.ground.area * np.prod(s.surface.georef.pixel_size_m or 0) for s in scenes)) / 10_000
+    return (
+        float(sum(s.labelled_area.area * np.prod(s.surface.georef.pixel_size_m or 0) for s in scenes))
+        / 10_000
+    )
 
 
 def main(name: str = "tree-crowns", file: str | None = None) -> None:

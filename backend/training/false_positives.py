@@ -66,7 +66,7 @@ def check_empty_areas(
     blanks = [featureless_image(bands, side, side, rng).permute(1, 2, 0).numpy() for _ in range(BLANK_TILES)]
     on_blank = sum(len(detector([(tile * 255).astype(np.uint8)], threshold)[0]) for tile in blanks)
 
-    labelled_px = sum(scene.ground.area * np.prod(view.scale) for scene, view in scenes)
+    labelled_px = sum(scene.labelled_area.area * np.prod(view.scale) for scene, view in scenes)
     density = sum(int(scene.inside().sum()) for scene, _ in scenes) / labelled_px
     corners = [
         (scene, view, x, y)
@@ -77,7 +77,7 @@ def check_empty_areas(
     found, surveyed_px, tiles = 0, 0.0, 0
     for index in rng.permutation(len(corners))[: 4 * SURVEY_TILES]:
         scene, view, x, y = corners[index]
-        labelled = shapely.transform(scene.ground, lambda xy, view=view: xy * view.scale)
+        labelled = shapely.transform(scene.labelled_area, lambda xy, view=view: xy * view.scale)
         rest = shapely.difference(
             shapely.box(x, y, min(x + side, view.width), min(y + side, view.height)), labelled
         )

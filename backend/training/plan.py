@@ -74,8 +74,13 @@ def _split(labelset: LabelSet, requested: Model | None) -> Split:
     return replace(split, train=labelset.scenes)
 
 
-def make_plan(options: TrainOptions, labelset: LabelSet) -> Plan:
+def make_plan(options: TrainOptions, labelset: LabelSet, split: Split | None = None) -> Plan:
     """Choose the initial weights, the validation area, the scale and the architecture.
+
+    Args:
+        options: The job's options.
+        labelset: The labels.
+        split: The scenes to train and to validate on, if the caller has already chosen them.
 
     Raises:
         RSDetectorError: If the options do not suit the labels or the imagery.
@@ -90,7 +95,7 @@ def make_plan(options: TrainOptions, labelset: LabelSet) -> Plan:
             "No label is left to learn from: all are for validation, marked as difficult or outside the "
             "area. Label some objects for training."
         )
-    split = _split(labelset, initial.requested)
+    split = split or _split(labelset, initial.requested)
     requested = initial.requested.card if initial.requested else None
     # Only a model whose weights already know these objects has a scale and anchors worth keeping.
     base = requested if initial.base_model and initial.shared_classes(classes) else None
@@ -119,7 +124,7 @@ def make_plan(options: TrainOptions, labelset: LabelSet) -> Plan:
     sources = [
         Source.of(scene, view_for(scene.surface, card, options.bands), kind, classes, scale.point_box_px)
         for scene in split.train
-        if scene.ground.area > 0
+        if scene.labelled_area.area > 0
     ]
 
     anchors = None

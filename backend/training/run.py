@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from backend.inference.pipeline import view_for
-from backend.labels.inferred_area_files import show_inferred_ground
+from backend.labels.inferred_area_files import show_inferred_area
 from backend.labels.scene import LabelSet
 from backend.modelfile.card import CARD_KEY, build_card, parse_card
 from backend.modelfile.weights import trace_graph, write_model
@@ -108,7 +108,7 @@ class _Run:
         if options.resume:
             reporter.info(f"Resuming from step {loop.history.step:,}.")
         self._graph = trace_graph(self._network, self._plan.card.tile_px)
-        show_inferred_ground(self._labelset, options.model_path, reporter, options.bands)
+        show_inferred_area(self._labelset, options.model_path, reporter, options.bands)
         finishing_s = float(np.clip(_FINISHING_SHARE_OF_SET_UP * (time.monotonic() - began), *_FINISHING_S))
         old = validator.score_old_model()
 

@@ -46,7 +46,9 @@ class Source:
             objects.xywha[:, 2:4] = point_box_px
         objects.xywha[:, 2:4] = objects.xywha[:, 2:4].clip(min=1.0)
         wanted = scene.inside() & ~scene.difficult & (objects.classes >= 0)
-        area = shapely.transform(shapely.intersection(scene.ground, scene.frame), lambda xy: xy * view.scale)
+        area = shapely.transform(
+            shapely.intersection(scene.labelled_area, scene.frame), lambda xy: xy * view.scale
+        )
         outlines = None
         if not kind.keeps_size_when_turned and wanted.any():
             hulls = shapely.convex_hull(scaled(scene.shapes[wanted], view.scale))
