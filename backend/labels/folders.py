@@ -4,12 +4,20 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from backend.errors import RSDetectorError
 from backend.labels.formats.yolo import Description
-from backend.labels.image_names import is_image_name, loose_stem, match_names, parts_of, shared_start, stem_of
+from backend.labels.image_names import (
+    is_image_name,
+    loose_stem,
+    match_names,
+    parts_of,
+    shared_start,
+    stem_of,
+    stems_for,
+)
 from backend.labels.label_files import LABEL_SUFFIXES, is_label_file
 from backend.labels.listing import Listing, name_key
 from backend.labels.parsing import read_text
@@ -183,8 +191,13 @@ def find_images(
         return found
     top = root or data_root(label_file)
     taken = set(found.values())
-    files = [*listing.walk(top), *(file for folder in usual for file in listing.files(folder))]
-    images = [str(file) for file in files if is_image_name(file.name) and file not in taken]
+    indexes = [
+        _images_by_stem(listing, top, True),
+        *(_images_by_stem(listing, each, False) for each in usual),
+    ]
+    stems = {stem for name in names if name not in found for stem in stems_for(name)}
+    files = sorted({file for index in indexes for stem in stems for file in index.get(stem, ())})
+    images = [str(file) for file in files if file not in taken]
 
     def rank(image: str) -> tuple[object, ...]:
         is_imagery, by_suffix = _rank(Path(image), top)
@@ -197,6 +210,16 @@ def find_images(
 
     matched = match_names([name for name in names if name not in found], images, label_file, rank)
     return found | {name: Path(image) for name, image in matched.items()}
+
+
+@lru_cache(maxsize=16)
+def _images_by_stem(listing: Listing, folder: Path, with_subfolders: bool) -> dict[str, list[Path]]:
+    """Kept for the next label file, since there may be one for each image."""
+    index = defaultdict(list)
+    for file in listing.walk(folder) if with_subfolders else listing.files(folder):
+        if is_image_name(file.name):
+            index[loose_stem(stem_of(file.name))].append(file)
+    return index
 
 
 def data_root(label_file: Path) -> Path:

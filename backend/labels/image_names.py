@@ -52,6 +52,12 @@ def loose_stem(stem: str) -> str:
     return _UPLOAD_PREFIX.sub("", stem)
 
 
+def stems_for(name: str) -> list[str]:
+    """The loose stems that the image of this name may have. An upload always has a prefix."""
+    folders, stem, _ = _split(name)
+    return [loose_stem(stem), *[stem.partition("-")[2]] * ("upload" in folders)]
+
+
 def match_names(
     names: Iterable[str],
     images: Iterable[str],
@@ -77,11 +83,9 @@ def match_names(
     claims = defaultdict(list)
     for name in names:
         folders, stem, suffix = _split(name)
-        uploaded = stem.partition("-")[2] if "upload" in folders else None
+        similar = [image for each in dict.fromkeys(stems_for(name)) for image in loose.get(each, ())]
         fits = []
-        for image, (own_folders, _, own_suffix) in (
-            exact.get(stem) or loose.get(loose_stem(stem)) or exact.get(uploaded or "") or []
-        ):
+        for image, (own_folders, _, own_suffix) in exact.get(stem) or similar:
             shared = shared_start(folders[::-1], own_folders[::-1])
             is_whole = shared == len(folders) and suffix in ("", own_suffix) and (stem in exact or not suffix)
             if is_whole or not _is_another_file(label_file.parent.joinpath(name.replace("\\", "/")), image):
