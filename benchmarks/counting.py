@@ -1,9 +1,9 @@
-"""How often the interval holds the true count, and how wide it is: python -m benchmarks.counting [SCENE...]
+"""How often the interval holds the true count, and its width: python -m benchmarks.counting [SCENE...]
 
-A scripted reviewer answers from the scene's labels. Each setting has 1,000 seeded draws. The `good` and
-`poor` models are real (see `benchmarks.counting_data`). `blind spots` is simulated: it is the good model without
-its detections in three round patches, and with a clump of false ones. A `large survey` repeats the scene's
-cells a hundred times, so that the sample is a negligible share of it.
+A scripted reviewer answers from the scene's labels, and each setting has 1,000 seeded draws. The `good` and
+`poor` models are real (see `benchmarks.counting_data`). `blind spots` is simulated: it is the good model
+without its detections in three round patches, and with a clump of false ones. A `large survey` is a hundred
+copies of the scene, with the cells that such an area gets, so that the sample is a small share of it.
 """
 
 import sys
@@ -18,7 +18,7 @@ import shapely
 from scipy.stats import t as student
 
 from backend.analysis.cells import Cells, Grid, cell_side
-from backend.analysis.estimator import MIN_CELLS, Interval, Sample, combine, estimate, reached, typical_count
+from backend.analysis.estimator import MIN_CELLS, Interval, Sample, clump_size, combine, estimate, reached
 from backend.analysis.inventory import detection_weights
 from backend.analysis.shapes import Points
 from backend.geo.vectors import read_vector
@@ -27,7 +27,8 @@ from backend.results.result_file import model_objects, open_result
 from benchmarks.counting_data import GOOD, POOR, SCENES, URBAN, images_of, result_file
 
 DRAWS = 1000
-_REPEATS = 100
+_COPIES = 100
+_BLIND = "blind spots"
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,6 @@ class Population:
     def draw(self, size: int, random: np.random.Generator) -> Ints:
         return np.array([random.choice(len(self), min(size, len(self)), replace=False) for _ in range(DRAWS)])
 
-    def repeated(self) -> "Population":
-        return Population(*(np.tile(values, _REPEATS) for values in (self.true, self.predicted, self.area)))
-
     def without_model(self) -> "Population":
         return replace(self, predicted=np.zeros(len(self)))
 
@@ -62,10 +60,10 @@ class Population:
             checked,
             predicted.sum(-1),
             (self.area * left).sum(-1),
-            typical_count(predicted),
+            clump_size(predicted),
         )
-        *counts, cells = estimate(sample)
-        return Interval(*(count + known for count in counts), cells)
+        total, low, high, cells = estimate(sample)
+        return Interval(total + known, low + known, high + known, cells)
 
 
 @dataclass(frozen=True)
@@ -76,11 +74,12 @@ class Survey:
     scores: Floats
     threshold: float
     object_size: float
+    copies: int = 1
 
     @cached_property
     def cells(self) -> np.ndarray:
         count = Points(self.detections[self.scores >= self.threshold]).inside(self.searched).sum()
-        side = cell_side(self.searched.area, count, self.object_size)
+        side = cell_side(self.searched.area * self.copies, count * self.copies, self.object_size)
         cells = Cells(Grid.over(self.searched, side, side), self.searched)
         return cells[np.arange(len(cells))]
 
@@ -90,7 +89,7 @@ class Survey:
         owners, rows = Points(model.detections).within(cells)
         predicted = np.bincount(owners, detection_weights(model.scores, model.threshold)[rows], len(cells))
         true = np.bincount(Points(self.labels).within(cells)[0], minlength=len(cells))
-        return Population(true * 1.0, predicted, shapely.area(cells))
+        return Population(*(np.tile(v, self.copies) for v in (true * 1.0, predicted, shapely.area(cells))))
 
 
 def _centres(shapes: object) -> Floats:
@@ -156,14 +155,14 @@ def settings(
 
     for size in (20, 40, 80):
         yield plain(f"{size} cells", cells, size)
-    large = cells.repeated()
+    large = replace(survey, copies=_COPIES).population()
     for size in (20, 40, 160):
         yield plain(f"{size} cells of a large survey", large, size)
     for margin in (0.1, 0.25):
         yield f"Stopping at ±{margin:.0%}", _stop_when_narrow(cells, margin, random), cells.true.sum()
     yield "Stopping at ±25% in a large survey", _stop_when_narrow(large, 0.25, random), large.true.sum()
     yield plain("Skipping 15% of 50 cells", cells, 50, lambda drawn: random.random(drawn.shape) > 0.15)
-    is_full = cells.true >= np.quantile(cells.true[cells.true > 0], 0.9)
+    is_full = cells.true > np.quantile(cells.true[cells.true > 0], 0.9)
     yield plain("Skipping the fullest cells", cells, 50, lambda drawn: ~is_full[drawn])
     west, south, east, north = survey.searched.bounds
     lines = [[(x - (north - south), south), (x, north)] for x in np.linspace(west, east + north - south, 9)]
@@ -192,7 +191,7 @@ def _textbook(cells: Population, drawn: Ints) -> Interval:
     """The t interval of a simple random sample."""
     size, counts = drawn.shape[1], cells.true[drawn]
     margin = student.ppf(0.975, size - 1) * counts.std(1, ddof=1) * np.sqrt(1 / size - 1 / len(cells))
-    return Interval(*(len(cells) * (counts.mean(1) + sign * margin) for sign in (0, -1, 1)), counts)
+    return Interval(*(len(cells) * (counts.mean(1) + sign * margin) for sign in (0, -1, 1, np.nan)))
 
 
 def _held(interval: Interval, truth: float) -> float:
@@ -205,45 +204,52 @@ def _width(interval: Interval, truth: float) -> float:
     return float(np.nanmean(interval.high - interval.low) / 2 / truth)
 
 
-def widths(cells: Population, random: np.random.Generator) -> str:
-    """In a large survey: ours, the same method with no model, and the textbook's with its coverage."""
-    cells, columns = cells.repeated(), []
+def widths(survey: Survey, random: np.random.Generator) -> Iterator[str]:
+    """The columns on widths, which `main` explains."""
+    cells = replace(survey, copies=_COPIES).population()
     truth = cells.true.sum()
     for size in (40, 100):
-        drawn, more = cells.draw(size, random), cells.draw(4 * size, random)
-        blind, textbook = cells.without_model(), _textbook(cells, drawn)
-        columns += [
-            f"{_width(cells.estimate(drawn), truth):.1%}",
-            f"{_width(blind.estimate(drawn), truth):.1%}",
-            f"{_width(textbook, truth):.1%} ({_held(textbook, truth):.0%})",
-            f"{_width(blind.estimate(more), truth):.1%}",
-            f"{_width(_textbook(cells, more), truth):.1%}",
-        ]
-    return " | ".join(columns)
+        drawn = cells.draw(size, random)
+        with_and_without = (_width(each.estimate(drawn), truth) for each in (cells, cells.without_model()))
+        textbook = _textbook(cells, drawn)
+        yield from (f"{width:.1%}" for width in with_and_without)
+        yield f"{_width(textbook, truth):.1%} ({_held(textbook, truth):.0%})"
+        # The size of a simple random sample that is as narrow, from the cells' true variance.
+        spread = (_width(cells.estimate(drawn), truth) * cells.true.mean() / 1.96) ** 2
+        yield (
+            f"{1 / (spread / cells.true.var(ddof=1) + 1 / len(cells)) / size:.1f}"
+            if cells.true.var()
+            else "-"
+        )
 
 
 def main(*scenes: str) -> None:
-    held: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
-    print("Half-widths in a large survey, for 40 cells and then for 100: with the model, without it, the")
-    print("textbook interval (and how often it holds the truth), and the last two for four times the cells.")
+    held: dict[str, list[tuple[float, str]]] = defaultdict(list)
+    print(
+        "For 40 cells of a large survey, and then for 100: the half-width with the model, without it, and of"
+    )
+    print(
+        "the textbook interval (with how often that holds the truth), and how many times the cells it needs."
+    )
     for scene in scenes or (URBAN, *SCENES):
         random = np.random.default_rng(0)
         good = load_survey(scene, GOOD)
-        models = {GOOD: good, "blind spots": with_blind_spots(good, random)}
-        if scene == URBAN or POORS:
-            models[POOR] = load_survey(scene, POOR)
+        models = {GOOD: good, POOR: load_survey(scene, POOR), _BLIND: with_blind_spots(good, random)}
         for quality, survey in models.items():
-            cells, name = survey.population(), f"{scene}, {quality}"
-            error = (survey.scores >= survey.threshold).sum() / cells.true.sum() - 1
-            print(f"| {name} | {len(cells)} cells | raw {error:+.0%} | {widths(cells, random)} |", flush=True)
+            error = (survey.scores >= survey.threshold).sum() / len(survey.labels) - 1
+            print(
+                f"| {scene} | {quality} | {error:+.0%} | {' | '.join(widths(survey, random))} |", flush=True
+            )
             for setting, interval, truth in settings(survey, good, random):
-                held[setting].append((_held(interval, truth), np.isnan(interval.total).mean(), name))
-    print("| Setting | Held the truth, mean | Lowest | Where | Draws with no interval, at most |")
+                held[setting].append((_held(interval, truth), f"{scene}, {quality}"))
+    print("| Setting | Held the truth, mean | Lowest, real models | Lowest, blind spots |")
     for setting, rows in held.items():
-        (lowest, _, where), mean = min(rows), np.mean([row[0] for row in rows])
-        print(f"| {setting} | {mean:.1%} | {lowest:.1%} | {where} | {max(row[1] for row in rows):.0%} |")
+        lowest = (
+            min(row for row in rows if row[1].endswith(_BLIND) == is_blind) for is_blind in (False, True)
+        )
+        columns = " | ".join(f"{share:.1%} ({where})" for share, where in lowest)
+        print(f"| {setting} | {np.mean([row[0] for row in rows]):.1%} | {columns} |")
 
 
-POORS = False
 if __name__ == "__main__":
     main(*sys.argv[1:])

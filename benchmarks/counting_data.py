@@ -1,8 +1,8 @@
-"""Detections for the counting benchmark, made once and cached: python -m benchmarks.counting_data [SCENE...]
+"""Cached detections for the counting benchmarks: python -m benchmarks.counting_data [SCENE...]
 
-Each scene gets two real models. `fine-tuned` is the network after 300 steps on the half of the scene that
-holds the western half of its objects. `ten examples` is the instant learner on ten random objects. The urban
-trees get the bundled model, once as it should be run and once with its bands in the wrong order.
+Each scene gets two real models. The good one is the network after 300 steps on the western half of the
+scene's objects. The poor one is the instant learner on ten random objects. The urban trees get the bundled
+model, once as it should be run and once with its bands in the wrong order.
 """
 
 import sys

@@ -97,7 +97,9 @@ def find_changes(before: Sightings, after: Sightings) -> Changes:
     old, new = matched.detections, matched.labels
     weaker = np.minimum(before.strengths[old], after.strengths[new])
     is_same = (before.classes[old] == after.classes[new]) & (weaker >= _CONFIRMING)
-    parts = [(old, new, np.where(is_same, UNCHANGED, UNCERTAIN), np.zeros(len(old), bool))]
+    parts: list[tuple[Any, ...]] = [
+        (old, new, np.where(is_same, UNCHANGED, UNCERTAIN), np.zeros(len(old), bool))
+    ]
     for own, taken, rows, word in ((before, old, near.detections, LOST), (after, new, near.labels, NEW)):
         alone = np.setdiff1d(np.flatnonzero(own.is_object), taken)
         ends = (alone, np.full(len(alone), UNMATCHED))

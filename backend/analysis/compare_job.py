@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import shapely
 from pyproj import CRS
+from scipy.spatial import KDTree
 from shapely.affinity import translate
 
 from backend.analysis.change import CHANGES, LOST, NEW, UNCERTAIN, Sightings, find_changes, find_shift
 from backend.analysis.imagery import Imagery
-from backend.analysis.inventory import NO_CLASS, Inventory
+from backend.analysis.inventory import NO_CLASS, Inventory, read_dismissed
 from backend.analysis.outputs import (
     LAYER_FORMATS,
     TABLE_FORMATS,
@@ -39,7 +40,16 @@ from backend.geo.vectors import split_spec
 from backend.geometry.matching import UNMATCHED
 from backend.geometry.types import Bools, Floats, Ints
 from backend.reporting import SILENT, Reporter
-from backend.results.record import CANDIDATE, CANDIDATES, CHECKED, DETECTED, DETECTIONS, SEARCHED, Record
+from backend.results.record import (
+    ADDED,
+    CANDIDATE,
+    CANDIDATES,
+    CHECKED,
+    DETECTED,
+    DETECTIONS,
+    SEARCHED,
+    Record,
+)
 from backend.results.result_file import open_result
 from backend.results.tables import Rows
 from backend.results.vector_file import is_geopackage, output_path
@@ -47,7 +57,8 @@ from backend.results.vector_file import is_geopackage, output_path
 __all__ = ["CompareOptions", "CompareResult", "ZoneChanges", "compare"]
 
 CHANGE, ZONE_CHANGES = "change", "change_by_zone"
-_NEAR_THRESHOLD_WITHOUT_CANDIDATES = 1.5
+_WEAK = 1.5
+"""A score under this many times the threshold could easily have fallen below it."""
 _PATCH_PX = (24, 24)
 _SAME_CORRELATION = 0.8
 Name = str | PathLike[str]
@@ -97,6 +108,8 @@ class _Date:
     checked: shapely.Geometry
     radii: Floats
     """In the CRS's units along y."""
+    dismissed: Floats
+    """The centres of the model's objects that the review took off the map."""
 
     @property
     def centres(self) -> Floats:
@@ -120,7 +133,13 @@ class _Date:
         )
         rows = replace(self.rows, shapes=shapes)
         return replace(
-            self, crs=other.crs, rows=rows, searched=searched, checked=checked, radii=self.radii * scale
+            self,
+            crs=other.crs,
+            rows=rows,
+            searched=searched,
+            checked=checked,
+            radii=self.radii * scale,
+            dismissed=convert_points(self.dismissed, *conversion),
         )
 
     def sightings(self, x_unit: float, classes: Ints) -> Sightings:
@@ -175,7 +194,7 @@ def compare(options: CompareOptions, reporter: Reporter = SILENT) -> CompareResu
     words = layer.columns[CHANGE]
     counts = {word: int((words == word).sum()) for word in CHANGES}
     numbers = np.array([CHANGES.index(word) for word in words], np.int64)
-    by_zone = Inventory(centres, numbers, CHANGES, numbers * 1.0).tally(parts)[:, 1:]
+    by_zone = Inventory(centres, numbers, CHANGES, np.zeros(len(numbers))).tally(parts)[:, 1:]
     by_zone[shapely.is_empty(parts)] = np.nan
     sizes = hectares(np.append(parts, np.array([common])), after.crs)
     ours = {"area_ha": table.hectares(after.crs), "compared_ha": sizes[:-1]}
@@ -216,7 +235,7 @@ def _read(path: Path, reporter: Reporter) -> _Date:
             [file.read(DETECTIONS, fields), file.read(CANDIDATES, fields, "status = ?", [CANDIDATE])]
         )
         searched, checked = polygonal([file.area(SEARCHED), file.area(CHECKED)])
-        record, crs = file.record, file.crs
+        record, crs, dismissed = file.record, file.crs, read_dismissed(file).shapes
     if record.model is None:
         searched = checked
     elif searched.is_empty:
@@ -235,7 +254,16 @@ def _read(path: Path, reporter: Reporter) -> _Date:
         )
     x_unit = aspect(crs, searched.centroid.y)
     radii = np.maximum(np.sqrt(shapely.area(rows.shapes) * x_unit) / 2, max(record.spacing * x_unit, 1e-9))
-    return _Date(path, record, crs, rows, searched, checked, radii)
+    return _Date(
+        path,
+        record,
+        crs,
+        rows,
+        searched,
+        checked,
+        radii,
+        shapely.get_coordinates(shapely.centroid(dismissed)),
+    )
 
 
 def _changes(
@@ -273,11 +301,15 @@ def _changes(
         (NEW, after, before, new, found.after, -1),
     ):
         chosen = np.flatnonzero(words == word)
-        words[chosen[_may_be_missed(own, other, seen, rows[chosen], sign * offset)]] = UNCERTAIN
-    doubtful = np.flatnonzero(found.is_doubtful & (words != UNCERTAIN))
+        words[chosen[_is_inconclusive(own, other, seen, rows[chosen], sign * offset)]] = UNCERTAIN
+    # Where the scores leave a change in doubt, the pixels decide.
+    strengths = np.where(
+        is_later, _pick(new.strengths, found.after, 0), _pick(old.strengths, found.before, 0)
+    )
     radii = np.where(is_later, _pick(new.radii, found.after, 0), _pick(old.radii, found.before, 0))
-    earlier = centres - is_later[:, None] * offset
-    words[doubtful[~_looks_different(before, after, earlier[doubtful], radii[doubtful], offset)]] = UNCERTAIN
+    rows = np.flatnonzero(np.isin(words, (NEW, LOST)) & (found.is_doubtful | (strengths < _WEAK)))
+    likeness = _correlations(before, after, (centres - is_later[:, None] * offset)[rows], radii[rows], offset)
+    words[rows[(likeness > _SAME_CORRELATION) | (np.isnan(likeness) & found.is_doubtful[rows])]] = UNCERTAIN
     columns = {
         CHANGE: words,
         "class": np.where(is_later, _pick(names[1], found.after), _pick(names[0], found.before)),
@@ -304,34 +336,35 @@ def _pick(values: Any, rows: Ints, missing: Any = None) -> Any:
     return picked
 
 
-def _may_be_missed(own: _Date, other: _Date, seen: Sightings, rows: Ints, offset: Floats) -> Bools:
-    """Whether the other date could lack these objects although they were there."""
+def _is_inconclusive(own: _Date, other: _Date, seen: Sightings, rows: Ints, offset: Floats) -> Bools:
+    """Whether something other than a change could explain that the other date lacks these objects."""
     shapes = own.rows.shapes[rows]
     # What the other image did not show cannot have been found in it, and a cut object is easily missed.
     hidden = own.searched - translate(other.searched, *-offset).buffer(
         np.median(seen.radii) / 20 if len(rows) else 0
     )
     is_cut = shapely.dwithin(hidden, shapes, np.where(shapely.area(shapes) > 0, 0, seen.radii[rows] / 2))
-    if other.record.floor is not None or other.record.model is None:
-        return is_cut
-    is_checked = Points(own.centres[rows] + offset).inside(other.checked)
-    return is_cut | (~is_checked & (seen.strengths[rows] < _NEAR_THRESHOLD_WITHOUT_CANDIDATES))
+    there, status = own.centres[rows] + offset, own.rows.fields["status"][rows]
+    # An error that was corrected on one date alone is most likely the model's error on both.
+    is_false = (status == DETECTED) & (KDTree(other.dismissed).query(there)[0] <= seen.radii[rows])
+    is_missed = status == ADDED
+    if other.record.floor is None:
+        is_missed |= seen.strengths[rows] < _WEAK
+    return is_cut | is_false | (is_missed & ~Points(there).inside(other.checked))
 
 
-def _looks_different(before: _Date, after: _Date, xy: Floats, radii: Floats, offset: Floats) -> Bools:
-    """Whether the two images differ at these places of the earlier one. Without both, nothing is known to."""
-    differs = np.zeros(len(xy), bool)
+def _correlations(before: _Date, after: _Date, xy: Floats, radii: Floats, offset: Floats) -> Floats:
+    """How alike the two images are at these places of the earlier one. NaN unless both can be found."""
+    found = np.full(len(xy), np.nan)
     try:
         images = [Imagery(date.path, date.record, after.crs) for date in (before, after) if len(xy)]
         for n in np.lexsort(xy.T) if all(images) else ():
-            a, b = (
-                np.asarray(
-                    image.draw(image.square(*(xy[n] + move), 2 * radii[n]), _PATCH_PX).convert("L"), float
-                )
+            patches = (
+                image.draw(image.square(xy[n] + move, 2 * radii[n]), _PATCH_PX).convert("L")
                 for image, move in zip(images, (0, offset), strict=True)
             )
-            a, b = a - a.mean(), b - b.mean()
-            differs[n] = (a * b).sum() <= _SAME_CORRELATION * np.linalg.norm(a) * np.linalg.norm(b)
+            a, b = (grey - grey.mean() for grey in map(np.asarray, patches))
+            found[n] = (a * b).sum() / max(np.linalg.norm(a) * np.linalg.norm(b), 1.0)
     finally:
         close_all()
-    return differs
+    return found

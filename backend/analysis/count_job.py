@@ -118,7 +118,7 @@ def count(options: CountOptions, reporter: Reporter = SILENT) -> CountResult:
     reporter.info(wording.summary(result, with_zones=not options.outs))
     written = [*options.outs, *filter(None, (options.json, options.report))]
     if written:
-        reporter.info(f"Wrote {', '.join(map(fspath, written))}.")
+        reporter.info(f"Wrote {', '.join(map(str, written))}.")
     reporter.data("result", **figures, fields=list(ours), sources=subject.sources, rejected=subject.rejected)
     return result
 
@@ -238,7 +238,10 @@ def _tally(subject: Subject, zones: Zones | None) -> tuple[CountResult, Shapes]:
 
     def figures(n: int) -> dict[str, Any]:
         counts = [
-            Count(*plain_values(np.append(on_map[n, c], estimates[:, n, c])), _number(per_ha[n, c]))
+            replace(
+                Count(*plain_values(np.append(on_map[n, c], estimates[:, n, c]))),
+                per_ha=_number(per_ha[n, c]),
+            )
             for c in range(on_map.shape[1])
         ]
         basis: Basis = "not searched" if counts[0].objects is None else raw

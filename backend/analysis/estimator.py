@@ -17,8 +17,9 @@ MIN_CELLS = 20
 """With fewer checked cells, there is no interval."""
 
 MIN_CELLS_OF_A_ROUND = 10
+"""With fewer, a round of drawing has no part in the estimate."""
 _TAIL = 0.025
-_UNSEEN_WEIGHT = 0.5
+_PRIOR_WEIGHT = 0.25
 _SKIPPED_REACH = 2.0
 _MAX_SLOPE = 4.0
 _TINY = 1e-12
@@ -48,13 +49,13 @@ class Sample:
     """A cell that is not checked was skipped."""
     total_predicted: ArrayLike
     total_area: ArrayLike
-    typical_predicted: ArrayLike
-    """The model's count for the cell of an average detection: see `typical_count`."""
+    predicted_clump: ArrayLike
+    """The `clump_size` of the model's counts in all the area's cells."""
 
 
-def typical_count(counts: Floats) -> Floats:
-    """How many objects share a cell with an average object, itself included. Clumps raise it."""
-    return (counts**2).sum(-1) / np.maximum(counts.sum(-1), _TINY)
+def clump_size(counts: Floats) -> Floats:
+    """How many objects share a cell with an average object, itself included."""
+    return (counts * counts).sum(-1) / np.maximum(counts.sum(-1), _TINY)
 
 
 def reached(checked: Bools) -> Bools:
@@ -70,32 +71,30 @@ def reached(checked: Bools) -> Bools:
 
 def estimate(sample: Sample) -> Interval:
     """A regression estimate of the objects in the whole area, with an interval that allows for skew."""
-    from scipy.special import stdtrit
-
     used = sample.checked & (sample.area > 0)
     y, x, a = (np.where(used, values, 0.0) for values in (sample.found, sample.predicted, sample.area))
     n = used.sum(-1)
     rest_x = np.maximum(sample.total_predicted - x.sum(-1), 0)
     rest_a = np.maximum(sample.total_area - a.sum(-1), 0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        typical_x = np.maximum(sample.typical_predicted, 1)
+        clump_x = np.maximum(sample.predicted_clump, 1)
         terms = (y, x, a, x * y, x * x, x * a, y * a, a * a)
         sums = [term.sum(-1) for term in terms]
-        slope, density = _fit(sums, typical_x)
+        slope, density = _fit(sums, clump_x)
         rest = slope * rest_x + density * rest_a
 
         # The jackknife gives each cell's effect on the estimate, through the fitted slope too.
         others = [total[..., None] - term for total, term in zip(sums, terms, strict=True)]
-        slopes, densities = _fit(others, typical_x[..., None])
+        slopes, densities = _fit(others, clump_x[..., None])
         without = slopes * rest_x[..., None] + densities * rest_a[..., None]
         rest_cells = rest_a * n / sums[2]
         effects = (rest[..., None] - without) * ((n - 1) / np.maximum(rest_cells, _TINY))[..., None]
         effects = (effects - (effects.sum(-1) / n)[..., None]) * used
 
-        clump = np.maximum(np.maximum(typical_count(y), slope * typical_x), 1)
-        quantile = stdtrit(n - 1, 1 - _TAIL)
-        above = _margin(effects, n, rest_cells, clump, quantile)
-        below = _margin(-effects, n, rest_cells, slope * typical_x, quantile)
+        clump = np.maximum(np.maximum(clump_size(y), slope * clump_x), 1)
+        # The fewer cells that showed objects, the more likely it is that larger clumps exist.
+        above = _margin(effects, n, rest_cells, clump * (1 + 2 / np.maximum((y > 0).sum(-1), 1)))
+        below = _margin(-effects, n, rest_cells, np.maximum(slope * clump_x, sums[0] / n))
 
         skipped = ~sample.checked & (sample.area > 0)
         fitted = slope[..., None] * sample.predicted + density[..., None] * sample.area
@@ -108,37 +107,32 @@ def estimate(sample: Sample) -> Interval:
     return Interval(sums[0] + rest, sums[0] + np.maximum(rest - below, 0), sums[0] + rest + above, n * 1.0)
 
 
-def _fit(sums: Sequence[Floats], typical_x: Floats) -> tuple[Floats, Floats]:
+def _fit(sums: Sequence[Floats], clump_x: Floats) -> tuple[Floats, Floats]:
     """Objects for each detection, and further objects for each unit of area, so that residuals sum to 0."""
     y, x, a, xy, xx, xa, ya, aa = sums
     x_rate, y_rate = x / a, y / a
     sxx = xx - 2 * x_rate * xa + x_rate**2 * aa
     sxy = xy - y_rate * xa - x_rate * ya + x_rate * y_rate * aa
-    # One imagined cell in which the model is right settles the slope where the sample has few detections.
-    prior = PRIOR * typical_x**2
+    # Where the sample holds few detections, the slope stays near 1, as if the model were right.
+    prior = _PRIOR_WEIGHT * clump_x**2
     slope = ((sxy + prior) / (sxx + prior)).clip(0, _MAX_SLOPE)
     return slope, y_rate - slope * x_rate
 
 
-PRIOR = 0.25
+def _margin(effects: Floats, n: Floats, rest_cells: Floats, unseen: Floats) -> Floats:
+    """How far the unchecked cells may exceed their estimate. `unseen` is the error of a badly wrong cell."""
+    from scipy.special import stdtrit
 
-
-def _margin(effects: Floats, n: Floats, rest_cells: Floats, unseen: Floats, quantile: Floats) -> Floats:
-    """How far the unchecked cells may exceed their estimate.
-
-    They are taken to resemble the checked ones (a Polya urn), together with half a cell that holds an error
-    of the size `unseen`: a sample that shows no error does not prove that there is none.
-    """
-    weight = n + _UNSEEN_WEIGHT
-    mean = _UNSEEN_WEIGHT * unseen / weight
-    squares = effects * effects
-    second = (squares.sum(-1) + _UNSEEN_WEIGHT * unseen**2) / weight
-    third = ((squares * effects).sum(-1) + _UNSEEN_WEIGHT * unseen**3) / weight
-    third, second = third - 3 * mean * second + 2 * mean**3, second - mean**2
-    variance = second * rest_cells * (rest_cells + weight) / (weight + 1)
-    # The Cornish-Fisher term, which only ever widens.
-    skew = np.maximum(third, 0) / np.maximum(second, _TINY) * (2 * rest_cells + weight) / (weight + 2)
-    return rest_cells * mean + quantile * np.sqrt(variance) + skew * (quantile**2 - 1) / 6
+    t, squares, cells = stdtrit(n - 1, 1 - _TAIL), (effects * effects).sum(-1), rest_cells + n
+    spread = t * np.sqrt(squares / (n - 1) * rest_cells * cells / n)
+    # The Cornish-Fisher term for a studentised mean. Here it only ever widens.
+    skew = np.maximum((effects * effects * effects).sum(-1), 0) / np.maximum(squares, _TINY)
+    spread += skew * (rest_cells + cells) / n * (2 * t**2 + 1) / 12
+    # A sample that shows no error does not prove that there is none. By the rule of three, it misses all of
+    # this many cells once in twenty times.
+    hidden = np.minimum(3 / np.log(cells / rest_cells), rest_cells) * unseen
+    # Little more than the larger of the two, since wrong cells that the sample does show widen the first.
+    return np.cbrt(spread**3 + hidden**3)
 
 
 def combine(rounds: Sequence[Interval]) -> Interval:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 from PIL import Image
 from pyproj import CRS
 
@@ -38,8 +39,9 @@ class Imagery:
     def is_quick_to_draw(self) -> bool:
         return 0 < sum(surface.width * surface.height for surface in self._surfaces) <= _MAX_READ_PX
 
-    def square(self, x: float, y: float, side: float) -> Floats:
+    def square(self, centre: ArrayLike, side: float) -> Floats:
         """The bounds of a square on the ground, whose `side` is in the CRS's units along y."""
+        x, y = np.asarray(centre)
         half = np.array([side / aspect(self._crs, y), side]) / 2
         return np.array([x, y, x, y]) + np.append(-half, half)
 

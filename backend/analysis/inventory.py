@@ -11,7 +11,7 @@ import shapely
 from backend.analysis.shapes import Points
 from backend.geometry.types import Floats, Ints, Shapes
 from backend.results.layers import ResultLayers
-from backend.results.record import CANDIDATE, CANDIDATES, DETECTIONS
+from backend.results.record import CANDIDATE, CANDIDATES, DETECTIONS, EXCLUDED, REJECTED
 from backend.results.tables import Rows
 
 NO_CLASS = "none"
@@ -41,7 +41,9 @@ class Inventory:
             keys = (name if name == name else None for name in listed)
             classes.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64))
             values.append(np.broadcast_to(batch_values, len(shapes))[kept])
-        found = cls(*map(np.concatenate, (xy, classes)), tuple(map(_name, numbers)), np.concatenate(values))
+        found = cls(
+            np.concatenate(xy), np.concatenate(classes), tuple(map(_name, numbers)), np.concatenate(values)
+        )
         return found.renamed(sorted(set(found.names)))
 
     def __len__(self) -> int:
@@ -91,6 +93,12 @@ def in_batches(
     ):
         yield file.read(layer, fields, f"({where}) AND rowid > ? AND rowid <= ?", [*values, start, end])
         start = end
+
+
+def read_dismissed(file: ResultLayers, near: Floats | None = None) -> Rows:
+    """The model's objects that were rejected, or left out of a checked area although they were on the map."""
+    values = [REJECTED, EXCLUDED, file.record.threshold]
+    return file.read(CANDIDATES, [], "status = ? OR (status = ? AND score >= ?)", values, near)
 
 
 def detection_weights(scores: Floats, threshold: float) -> Floats:

@@ -11,9 +11,9 @@ from backend.analysis.estimator import (
     MIN_CELLS_OF_A_ROUND,
     Interval,
     Sample,
+    clump_size,
     combine,
     estimate,
-    typical_count,
 )
 from backend.analysis.inventory import Inventory
 from backend.analysis.sampling import Coverage, Round, read_rounds
@@ -75,13 +75,16 @@ class Evidence:
         """Arrays of (areas, 1 + classes), in whole objects. `areas` lie within the searched area."""
         known = self.known.renamed(names)
         least = known.tally(areas)
-        found = Interval(*np.full((3, *least.shape), np.nan), np.zeros(least.shape))
+        found = Interval(*np.full((4, *least.shape), np.nan))._replace(cells=np.zeros(least.shape))
         if self.rounds:
             unchecked = cut(areas, self.coverage.unchecked)
             found = combine([_from_round(each, known, areas, unchecked) for each in self.rounds])
         is_exact = (self.coverage.is_checked(areas) & (shapely.area(areas) > 0))[:, None]
-        rounded = (np.round(found.total), np.floor(found.low + 1e-6), np.ceil(found.high - 1e-6))
-        return Interval(*(np.where(is_exact, least, np.maximum(n, least)) for n in rounded), found.cells)
+        # The user may since have found more objects than the sample led one to expect, and more may remain.
+        low, total = np.maximum(np.floor(found.low), least), np.maximum(np.round(found.total), least)
+        high = np.maximum(np.ceil(found.high + np.maximum(least - found.total, 0)), low + 1)
+        total, low, high = np.where(is_exact, least, [total, low, high])
+        return Interval(total, low, high, found.cells)
 
 
 def _from_round(each: Round, known: Inventory, areas: Shapes, unchecked: Shapes) -> Interval:
@@ -112,7 +115,7 @@ def _from_round(each: Round, known: Inventory, areas: Shapes, unchecked: Shapes)
             checked=checked[rows],
             total_predicted=by_cell.sum(axis=1),
             total_area=frame[0].area + (unchecked[n] - each.frame).area,
-            typical_predicted=typical_count(by_cell),
+            predicted_clump=clump_size(by_cell),
         )
         total, low, high, count = estimate(sample)
         found[:3, n], found[3, n] = np.array([total, low, high]) + before[n], count

@@ -46,7 +46,7 @@ def summary(result: CountResult, with_zones: bool) -> str:
     lines = [headline(result)]
     if result.basis == "model's raw count" and result.searched_share:
         waiting = result.sample.drawn - result.sample.checked
-        remedy = f"{plural(waiting, 'drawn cell')} can be checked" if waiting else "Draw them with --sample"
+        remedy = f"{plural(waiting, 'drawn cell')} can be checked" if waiting else "Draw some with --sample"
         lines.append(f"An interval needs {MIN_CELLS} checked random cells, and has {result.cells}. {remedy}.")
     if len(result.classes) > 1:
         lines += [f"  {name}: {count.describe()}" for name, count in result.classes.items()]

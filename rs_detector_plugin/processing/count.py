@@ -142,7 +142,7 @@ class Count(BackendAlgorithm):
         )
         files = [source[0] for layer in inputs if layer is not None and (source := file_and_layer(layer))]
         for name in ("OUTPUT", "POINTS"):
-            value = self._parameters.get(name)
+            value: Any = self._parameters.get(name)
             text = value.sink.staticValue() if hasattr(value, "sink") else value
             if isinstance(text, str) and Path(text).is_file() and any(map(Path(text).samefile, files)):
                 raise PluginError(

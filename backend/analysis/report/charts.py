@@ -21,7 +21,7 @@ from backend.analysis.subject import Subject
 from backend.geometry.types import Floats, Shapes
 from backend.scoring.report.charts import MAX_CLASSES, STYLE, new_axes, to_svg
 
-OBJECT_COLOUR, CELL_COLOUR, SEARCHED_COLOUR = "#d7191c", "#00b8d9", "#1d2127"
+OBJECT_COLOUR, CELL_COLOUR, SEARCHED_COLOUR = "#d7191c", "#0b5cad", "#1d2127"
 _MAP_PX, _DPI = 1400, 150
 MAX_DOTS = 20_000
 _MAX_NUMBERED_ZONES = 60
@@ -43,12 +43,14 @@ def draw_map(result: CountResult, subject: Subject, zones: Shapes, imagery: Imag
     axes = figure.subplots()
     if imagery.is_quick_to_draw:
         axes.imshow(
-            imagery.draw(bounds, (int(size[0]), int(size[1]))), extent=tuple(bounds[[0, 2, 1, 3]]), alpha=0.8
+            imagery.draw(bounds, (int(size[0]), int(size[1]))),
+            extent=tuple(bounds[[0, 2, 1, 3]]),
+            alpha=0.5 if len(zones) else 0.8,
         )
     _draw_zones(figure, axes, result, zones, shapely.box(*bounds))
     xy = subject.objects.xy[:: math.ceil(len(subject.objects) / MAX_DOTS) or 1]
-    dot = np.clip(6000 / max(len(xy), 1), 0.4, 10)
-    axes.scatter(*xy.T, dot, OBJECT_COLOUR, linewidths=0)
+    dot = np.clip(8000 / max(len(xy), 1), 0.4, 12)
+    axes.scatter(xy[:, 0], xy[:, 1], s=dot, c=OBJECT_COLOUR, linewidths=0, zorder=2)
     if subject.evidence:
         cells = [cell for each in subject.evidence.rounds for cell in each.cells[each.checked]]
         _add(axes, np.array([subject.extent]), facecolors="none", edgecolors=SEARCHED_COLOUR, linestyles="--")
@@ -77,9 +79,9 @@ def _draw_zones(
     if not len(shown):
         return
     densities = np.array([zone.per_ha for zone in result.zones], np.float64)[shown]
-    colours = colormaps["YlGnBu"].with_extremes(bad="#bbbbbb")
+    colours = colormaps["YlGn"].with_extremes(bad="#bbbbbb")
     scale = Normalize(0, np.nan_to_num(densities).max() or 1)
-    shading = _add(axes, zones[shown], array=densities, cmap=colours, norm=scale, alpha=0.5)
+    shading = _add(axes, zones[shown], array=densities, cmap=colours, norm=scale, alpha=0.45)
     _add(axes, zones[shown], facecolors="none", edgecolors="#33383f", linewidths=0.8)
     if np.isfinite(densities).any():
         per = "hectare" if result.searched_ha is None else "searched hectare"

@@ -8,11 +8,12 @@ import numpy as np
 import shapely
 
 from backend.analysis.imagery import Imagery
+from backend.analysis.inventory import read_dismissed
 from backend.analysis.shapes import aspect
 from backend.analysis.subject import Subject
 from backend.geometry.types import Floats, Shapes
 from backend.labels.pictures import draw_shapes
-from backend.results.record import ACCEPTED, ADDED, CANDIDATES, DETECTED, DETECTIONS, EXCLUDED, REJECTED
+from backend.results.record import ACCEPTED, ADDED, DETECTED, DETECTIONS, REJECTED
 from backend.results.result_file import open_result
 
 COLOURS = {DETECTED: "#ffe119", ACCEPTED: "#2bff5b", ADDED: "#00e5ff", REJECTED: "#ff2b2b"}
@@ -34,7 +35,7 @@ def sample_pictures(subject: Subject, imagery: Imagery) -> list[Picture]:
         counts = subject.objects.tally(cells)[:, 0]
         captions = [f"Cell {n}: {count:.0f} counted" for n, count in enumerate(counts, 1)]
         windows = [
-            imagery.square(*cell.envelope.centroid.coords[0], _side(cell, subject) * 1.2) for cell in cells
+            imagery.square(cell.envelope.centroid.coords[0], _side(cell, subject) * 1.2) for cell in cells
         ]
         return _pictures(subject.path, imagery, windows, captions, cells)
     spots = shapely.points(np.random.default_rng(0).permutation(subject.objects.xy)[:_PICTURES])
@@ -44,7 +45,7 @@ def sample_pictures(subject: Subject, imagery: Imagery) -> list[Picture]:
         shapes = file.read(DETECTIONS, near=shapely.bounds(spots)).shapes[:100]
     side = max([8 * _side(shape, subject) for shape in shapes] + [20 * subject.record.spacing])
     windows = [
-        imagery.square(spot.x, spot.y, min(side, _side(subject.extent, subject)) or side) for spot in spots
+        imagery.square(spot.coords[0], min(side, _side(subject.extent, subject)) or side) for spot in spots
     ]
     return _pictures(subject.path, imagery, windows, [""] * len(spots), cells) if side else []
 
@@ -60,13 +61,7 @@ def _pictures(
     with open_result(path) as file:
         near = np.array(windows)
         kept = file.read(DETECTIONS, ["status"], near=near)
-        dropped = file.read(
-            CANDIDATES,
-            [],
-            "status = ? OR (status = ? AND score >= ?)",
-            [REJECTED, EXCLUDED, file.record.threshold],
-            near,
-        )
+        dropped = read_dismissed(file, near)
     groups = {status: kept.shapes[kept.fields["status"] == status] for status in COLOURS}
     groups[REJECTED] = dropped.shapes
     pictures = []

@@ -61,11 +61,13 @@ def test_without_candidates_a_weak_object_is_uncertain(run):
     assert "--candidates" in recorder.warnings[0]
 
 
-def test_the_review_has_the_last_word(tmp_path):
+def test_a_correction_is_a_change_only_if_both_dates_were_reviewed(tmp_path):
     before, after = (write_result(tmp_path / name, INNER[:3]) for name in ("a.gpkg", "b.gpkg"))
+    options = CompareOptions(before, after, tmp_path / "c.gpkg", overwrite=True)
     check(after, [area(0, 0, 600, 400)], INNER[1:4])
-    result = compare(CompareOptions(before, after, tmp_path / "c.gpkg"))
-    assert found(result) == {"lost": 1, "unchanged": 2, "new": 1}
+    assert found(compare(options)) == {"unchanged": 2, "uncertain": 2}
+    check(before, [area(0, 0, 600, 400)], INNER[:3])
+    assert found(compare(options)) == {"lost": 1, "unchanged": 2, "new": 1}
 
 
 def test_another_class_is_uncertain_unless_the_models_just_name_theirs_differently(run):

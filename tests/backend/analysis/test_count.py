@@ -162,6 +162,13 @@ def test_a_later_review_of_chosen_areas_is_not_taken_for_skipping(result):
     assert (interval(count(result)), count(result).sample.skipped) == (interval(before), 0)
 
 
+def test_finding_more_than_the_sample_suggested_is_no_claim_to_certainty(checked, first):
+    rest = area(0, 0, 500, 400) - shapely.union_all(cells_of(checked))
+    check(checked, shapely.get_parts(rest), trees(4000, 5))
+    found = count(checked)
+    assert found.basis == "estimate" and first.high < found.low < found.high - 10
+
+
 def test_skipped_cells_widen_the_interval_until_they_are_checked(result, first):
     count(result, sample=50, seed=0)
     cells, recorder = cells_of(result), Recorder()

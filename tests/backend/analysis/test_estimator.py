@@ -5,7 +5,7 @@ import pytest
 import shapely
 
 from backend.analysis.cells import Cells, Grid
-from backend.analysis.estimator import Sample, combine, estimate, reached, typical_count
+from backend.analysis.estimator import Sample, clump_size, combine, estimate, reached
 from backend.analysis.shapes import Points
 
 CELLS, DRAWS = 2000, 1000
@@ -15,7 +15,7 @@ def intervals(true, predicted, size, is_skipped=None, area=None):
     area, random = np.ones(CELLS) if area is None else area, np.random.default_rng(1)
     drawn = np.array([random.choice(CELLS, size, replace=False) for _ in range(DRAWS)])
     checked = np.ones(drawn.shape, bool) if is_skipped is None else ~is_skipped[drawn]
-    totals = (predicted.sum(), area.sum(), typical_count(predicted))
+    totals = (predicted.sum(), area.sum(), clump_size(predicted))
     return combine([estimate(Sample(true[drawn], predicted[drawn], area[drawn], checked, *totals))])
 
 
@@ -49,7 +49,7 @@ def test_the_interval_holds_the_truth_whatever_the_model(model, size, true, rand
 
 def test_a_good_model_saves_three_quarters_of_the_checking(true, random):
     predicted = random.binomial(true.astype(int), 0.9) + random.poisson(0.5, CELLS) * 1.0
-    good, blind = intervals(true, predicted, 40), intervals(true, 0 * true, 160)
+    good, blind = intervals(true, predicted, 60), intervals(true, 0 * true, 240)
     assert 0 < np.mean(good.high - good.low) < np.mean(blind.high - blind.low)
 
 
