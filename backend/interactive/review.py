@@ -177,7 +177,7 @@ def finished_cell(reporter: Reporter, path: Path, near: Shape | None = None) -> 
 
 @request
 def edit(
-    reporter: Reporter, path: Path, steps: list[Step], cell: Shape | None = None, bounds: Bounds | None = None
+    reporter: Reporter, path: Path, steps: list[Step], bounds: Bounds | None = None, cell: Shape | None = None
 ) -> dict[str, Any]:
     """Make the `steps` in one transaction. The reply is that of `state`, with an `undo` to `restore`.
 

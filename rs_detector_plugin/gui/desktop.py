@@ -62,6 +62,8 @@ class Desktop:
             if in_toolbar:
                 self._toolbar.addAction(action)
             self._actions.append(action)
+        first = self._toolbar.widgetForAction(self._actions[0])
+        first.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)  # A new user starts here.
 
     @cached_property
     def setup(self) -> SetupDialog:

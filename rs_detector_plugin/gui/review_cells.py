@@ -6,12 +6,13 @@ from typing import Any
 
 from qgis.core import QgsGeometry
 from qgis.PyQt.QtCore import pyqtSignal
-from qgis.PyQt.QtWidgets import QGroupBox, QProgressBar, QVBoxLayout, QWidget
+from qgis.PyQt.QtWidgets import QProgressBar
 
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.gui import widgets
 from rs_detector_plugin.gui.job import LatestRequest
 from rs_detector_plugin.gui.review_session import Session
+from rs_detector_plugin.gui.review_switch import Switch
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.measuring import metres_per_unit
 from rs_detector_plugin.review.reviewer import REJECTED, Reviewer
@@ -20,21 +21,6 @@ from rs_detector_plugin.translation import tr
 _REFIT_FACTOR = 1.5
 """The cells are fitted again once the objects turn out this much larger or smaller."""
 _BAR_STEPS = 1000
-
-
-class Switch(QGroupBox):
-    """A part of the panel that the user ticks on or off. While it is off, only its title shows."""
-
-    def __init__(self, title: str, *contents: QWidget) -> None:
-        super().__init__(title, checkable=True, checked=False, flat=True)
-        body = QWidget(visible=False)
-        inner, outer = QVBoxLayout(body), QVBoxLayout(self)
-        outer.setContentsMargins(0, 0, 0, 0)
-        outer.addWidget(body)
-        for widget in contents:
-            inner.addWidget(widget)
-        self.toggled.connect(body.setVisible)
-        self.toggled.connect(lambda is_on: self.setFlat(not is_on))
 
 
 class CellBox(Switch):

@@ -15,8 +15,8 @@ from rs_detector_plugin.gui import messages, widgets
 from rs_detector_plugin.gui.area_picker import AreaPicker
 from rs_detector_plugin.gui.job import Job, LatestRequest
 from rs_detector_plugin.gui.job_bar import JobBar
-from rs_detector_plugin.gui.review_cells import Switch
 from rs_detector_plugin.gui.review_session import Session
+from rs_detector_plugin.gui.review_switch import Switch
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.options import Geometry
 from rs_detector_plugin.review.learner import Learner
@@ -70,7 +70,9 @@ class FindBox(Switch):
 
     def __init__(self, session: Session, bar: QgsMessageBar) -> None:
         status, area, job_bar = widgets.note(), AreaPicker(session.canvas), JobBar(bar)
-        question = widgets.button(tr("Ask me about one (S)"), self.ask_question, "/mActionZoomToSelected.svg")
+        question = widgets.button(
+            tr("Show a doubtful one (S)"), self.ask_question, "/mActionZoomToSelected.svg"
+        )
         find_all = widgets.button(tr("Find all"), self.find_all, "/mActionStart.svg")
         super().__init__(tr("Find by example"), status, question, widgets.row(area, find_all), job_bar)
         self.status, self.area, self.job_bar = status, area, job_bar
@@ -115,7 +117,7 @@ class FindBox(Switch):
                 "and press A to accept it or R to reject it."
             )
         return tr(
-            "Press S and answer with A or R, and mark any objects that are missed. When the dashed "
+            "Mark any objects that are missed. Press S to see a doubtful one, and answer with A or R. When the dashed "
             "suggestions look right, press Find all."
         )
 

@@ -65,7 +65,7 @@ class Marks:
         self._selection.outline([item.geometry for item in selection], self._crs)
         self._remove(self._suggestions)
         for name in {item.class_name for item in suggestions}:
-            band = Band(self._canvas, colours.get(name, QColor("white")), 1, is_dashed=True)
+            band = Band(self._canvas, colours.get(name, QColor("white")), 2, is_dashed=True)
             band.outline([item.geometry for item in suggestions if item.class_name == name], self._crs)
             self._suggestions.append(band)
 

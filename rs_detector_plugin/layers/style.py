@@ -17,6 +17,7 @@ from qgis.core import (
     QgsProject,
     QgsProperty,
     QgsRendererCategory,
+    QgsSingleSymbolRenderer,
     QgsSymbol,
     QgsSymbolLayer,
     QgsTextBufferSettings,
@@ -173,11 +174,13 @@ def show_review(path: Path, table: str) -> QgsVectorLayer:
     name = tr("{0}: review") if table == REVIEW else tr("{0}: checked")
     is_new = not project_layers(path, table)
     layer = show(path, table, name.format(path.stem.removesuffix("_detections")))
+    if is_new:
+        QgsProject.instance().layerTreeRoot().findLayer(layer).setExpanded(False)
     if is_new and not layer.loadDefaultStyle()[1]:
         if table == REVIEW:
             _style_review(layer)
         else:
-            layer.renderer().setSymbol(_outline(layer, "#2bff5b", 0.4, "dash"))
+            layer.setRenderer(QgsSingleSymbolRenderer(_outline(layer, "#2bff5b", 0.4, "dash")))
         _save(layer, path, table)
         refresh(path)  # Saving a style can change the journal mode under QGIS's lock-free readers.
     return layer

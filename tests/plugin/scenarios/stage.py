@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyplugin_installer
 from qgis.core import Qgis, QgsApplication, QgsProject
-from qgis.PyQt.QtCore import QTimer
+from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.PyQt.QtWidgets import QApplication, QDockWidget, QToolBar
 from qgis.utils import iface, plugins
 
@@ -27,6 +27,9 @@ class Stage:
         self.window, self.canvas, self.bar = iface.mainWindow(), iface.mapCanvas(), iface.messageBar()
         self.window.setGeometry(0, 0, 1100, 720)
         self.window.findChild(QDockWidget, "Browser").hide()
+        self.window.resizeDocks(
+            [self.window.findChild(QDockWidget, "Layers")], [200], Qt.Orientation.Horizontal
+        )
         self.window.statusBar().hide()
         for toolbar in self.window.findChildren(QToolBar):  # So that ours fits in a small window.
             if toolbar.parent() is self.window and toolbar.objectName() not in _TOOLBARS:
