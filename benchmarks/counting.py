@@ -229,7 +229,7 @@ def main(*scenes: str) -> None:
         "For 40 cells of a large survey, and then for 100: the half-width with the model, without it, and of"
     )
     print(
-        "the textbook interval (with how often that holds the truth), and how many times the cells it needs."
+        "the textbook interval (with how often that holds the truth), and the checking that the model saves."
     )
     for scene in scenes or (URBAN, *SCENES):
         random = np.random.default_rng(0)

@@ -143,5 +143,6 @@ def combine(rounds: Sequence[Interval]) -> Interval:
     weights /= np.maximum(weights.sum(0), _TINY**2)
     enough = (cells * usable).sum(0) >= MIN_CELLS
     middle = np.where(enough, np.nansum(weights * total, 0), np.nan)
-    below, above = (np.sqrt(np.nansum((weights * (end - total)) ** 2, 0)) for end in (low, high))
+    # Known weights would let the margins add in squares. These favour a round that was narrow by luck.
+    below, above = (np.nansum(np.abs(weights * (end - total)) ** 1.5, 0) ** (1 / 1.5) for end in (low, high))
     return Interval(middle, middle - below, middle + above, cells.sum(0))
