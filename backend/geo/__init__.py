@@ -1,1 +1,1 @@
-"""Rasters, ground resolution, bands, tile grids and vector files."""
+"""Rasters, their scale, bands, tile grids and vector files."""

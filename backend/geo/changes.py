@@ -9,8 +9,8 @@ Stamp = tuple[object, ...] | None
 """What changes when a file does. None if the file is missing, or a server does not answer."""
 
 _TIMEOUT_S = 10
-_unreachable_hosts: set[str] = set()
-"""So that a host that only GDAL can reach costs one wait, and not one for each of its files."""
+_unreachable_servers: set[str] = set()
+"""So that a server that only GDAL can reach costs one wait, and not one for each of its files."""
 
 
 def stamp(source: str) -> Stamp:
@@ -27,8 +27,12 @@ def stamp(source: str) -> Stamp:
 
 def _ask_server(url: str) -> Stamp:
     """GDAL would answer from its cache. Servers that need its login or proxy settings are not asked."""
-    host = url.split("/")[2]
-    if "@" in host or host in _unreachable_hosts or {"GDAL_HTTP_PROXY", "GDAL_HTTPS_PROXY"} & set(os.environ):
+    server = url.split("/")[2]
+    if (
+        "@" in server
+        or server in _unreachable_servers
+        or {"GDAL_HTTP_PROXY", "GDAL_HTTPS_PROXY"} & set(os.environ)
+    ):
         return None
     try:
         request = urllib.request.Request(url, headers={"Range": "bytes=0-0"})  # a signed URL refuses HEAD
@@ -37,7 +41,7 @@ def _ask_server(url: str) -> Stamp:
     except (HTTPError, HTTPException, ValueError):
         return None
     except OSError:
-        _unreachable_hosts.add(host)
+        _unreachable_servers.add(server)
         return None
 
 

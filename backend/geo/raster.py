@@ -144,6 +144,19 @@ class Raster:
                 valid &= ~is_nodata
         return values, valid
 
+    def is_unwritten(self, window: Window, level: int) -> bool:
+        """Whether a sparse GeoTIFF stores none of the blocks under a window. This reads no pixels."""
+        if self.driver != "GTiff" or self.is_remote:
+            return False
+        with borrow(self.address, self.handle, level - 1 if level else None) as dataset:
+            rows, columns = (
+                range(start // side, (stop - 1) // side + 1)
+                for (start, stop), side in zip(window.toranges(), dataset.block_shapes[0], strict=True)
+            )
+            return not any(
+                dataset.get_tag_item(f"BLOCK_OFFSET_{x}_{y}", "TIFF", 1) for y in rows for x in columns
+            )
+
     def check_unchanged(self) -> None:
         """Raise `RSDetectorError` if a file of this raster has changed since it was opened."""
         for file, then in self.stamps.items():

@@ -56,6 +56,8 @@ def sample(
     kept, stride = np.empty((len(bands), 0), rasters[0].dtype), 1
     for raster, level, box in regions:
         for window in _scan(box, raster.is_striped):
+            if raster.is_unwritten(window, level):
+                continue
             kept = np.hstack([kept, valid_values([read(raster, level, window)])[:, ::stride]])
             if kept.shape[1] > _SCAN_PIXELS:
                 kept, stride = kept[:, ::2], stride * 2

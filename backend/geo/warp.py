@@ -60,6 +60,9 @@ class WarpedRaster(Raster):
         dtype = np.dtype(self.dtype if self.palette is None else np.uint8)
         return np.where(valid, values if dtype.kind == "f" else values.round(), 0).astype(dtype), valid
 
+    def is_unwritten(self, window: Window, level: int) -> bool:
+        return False
+
 
 def warped(raster: Raster, target: Georef) -> WarpedRaster:
     """The raster on the axes of `target`, at about its own pixel size."""

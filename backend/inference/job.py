@@ -124,7 +124,7 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
     if capped:
         reporter.warn(
             f"In {capped:,} tiles the model reached its own cap on objects in a tile, so some are missing. "
-            "Export it without end-to-end suppression, or with a larger max_det."
+            "Export it without built-in non-maximum suppression (NMS), or with a larger max_det."
         )
     if stored is not None:
         counts = Counter(stored.counts)

@@ -217,20 +217,19 @@ def test_a_server_that_stalls_ends_the_run(tmp_path, squares_model, server, monk
 
 
 def test_ctrl_c_ends_the_wait_for_a_server_that_stalls(server):
-    surface, released = open_surface(server.url), threading.Event()
+    surface, released, gave_up = open_surface(server.url), threading.Event(), threading.Event()
 
-    def fault(start):
+    def stall_once(start):
+        server.fault = lambda start: None
         _thread.interrupt_main()
-        return released.wait(60) and None
+        if not released.wait(20):
+            gave_up.set()
 
-    server.fault = fault
+    server.fault = stall_once
     with pytest.raises(KeyboardInterrupt):
         View(surface, (1, 2, 3)).read(200, 130, 64, 64)
-    waited_for_the_server = not any(
-        thread.name.endswith("(process_request_thread)") for thread in threading.enumerate()
-    )
     released.set()
-    assert not waited_for_the_server
+    assert not gave_up.is_set()
 
 
 class Meddler(Reporter):

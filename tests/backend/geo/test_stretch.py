@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import rasterio
 from scipy import ndimage
 
+from backend.geo.raster import Raster
 from backend.geo.surface import open_surface
 from backend.geo.view import View
-from tests.backend.rasters import write_raster
+from tests.backend.rasters import NORTH_UP, write_raster
 
 RNG = np.random.default_rng(0)
 LAND = RNG.uniform(150, 1500, (300, 400, 1)) + RNG.uniform(0, 100, (300, 400, 3))
@@ -63,6 +65,17 @@ def test_two_fills_one_of_them_scattered(tmp_path):
 @pytest.mark.parametrize(("value", "is_imagery"), [(900, True), (-9999, False), (65535, False)])
 def test_an_image_of_one_value(tmp_path, value, is_imagery):
     assert (shown(tmp_path, np.full(LAND.shape, value), "int32").valid == is_imagery).all()
+
+
+def test_the_empty_part_of_a_sparse_file_is_not_read(tmp_path, monkeypatch):
+    shape = {"width": 30_000, "height": 30_000, "count": 3, "dtype": "uint16", "transform": NORTH_UP}
+    with rasterio.open(tmp_path / "sparse.tif", "w", **shape, tiled=True, sparse_ok=True) as dataset:
+        dataset.write(LAND.astype(np.uint16).transpose(2, 0, 1), window=((9000, 9300), (9000, 9400)))
+    reads, read = [], Raster.read
+    monkeypatch.setattr(Raster, "read", lambda *arguments: reads.append(1) or read(*arguments))
+    patch = View(open_surface(tmp_path / "sparse.tif"), (1, 2, 3)).read(9000, 9000, 400, 300)
+    assert len(reads) < 100
+    assert_like_clean(tmp_path, patch, 0)
 
 
 @pytest.mark.parametrize("case", ["coast", "boats"])
