@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 from affine import Affine
 from numpy.typing import ArrayLike
-from pyproj import CRS, Transformer
+from pyproj import CRS, Geod, Transformer
 from pyproj.exceptions import CRSError, ProjError
 from rasterio.control import GroundControlPoint
 from rasterio.transform import GCPTransformer
@@ -45,6 +45,11 @@ def transformer(source: CRS, target: CRS) -> Transformer:
         raise RSDetectorError(
             f"Coordinates in {source.name} cannot be converted to {target.name}. Put all inputs in one CRS."
         ) from None
+
+
+@lru_cache(maxsize=64)
+def _datum(crs: CRS) -> tuple[CRS | None, Geod | None]:
+    return crs.geodetic_crs, crs.get_geod()
 
 
 def reproject(map_xy: Floats, source: CRS | None, target: CRS | None) -> Floats:
@@ -113,7 +118,7 @@ class Georef:
             right, down = (end_px - start_px).T * self.stated_pixel_m
             return np.hypot(right, down), np.degrees(np.arctan2(right, -down))
         start, end = self.to_map(start_px), self.to_map(end_px)
-        geodetic, ellipsoid = self.crs.geodetic_crs, self.crs.get_geod()
+        geodetic, ellipsoid = _datum(self.crs)
         if geodetic is None or ellipsoid is None:  # a local site grid
             east, north = (end - start).T * self.crs.axis_info[0].unit_conversion_factor
             return np.hypot(east, north), np.degrees(np.arctan2(east, north))

@@ -88,33 +88,35 @@ class _Pair(NamedTuple):
 
 
 class _Groups:
-    """Disjoint sets of rasters, some of which must stay apart."""
+    """Sets of rasters, some of which must stay apart. `of` gives each raster's key in `members`.
+
+    SciPy's connected components cannot keep sets apart, and its `DisjointSet` takes half a second to import.
+    """
 
     def __init__(self, count: int) -> None:
-        from scipy.cluster.hierarchy import DisjointSet
-
-        self.sets = DisjointSet(range(count))
+        self.of = list(range(count))
+        self.members = {n: [n] for n in self.of}
         self._apart: defaultdict[int, set[int]] = defaultdict(set)
 
     def is_open(self, pair: _Pair) -> bool:
         """Whether these two are neither joined nor kept apart yet."""
-        a, b = self.sets[pair.first], self.sets[pair.second]
+        a, b = self.of[pair.first], self.of[pair.second]
         return a != b and b not in self._apart[a]
 
     def keep_apart(self, pair: _Pair) -> None:
-        a, b = self.sets[pair.first], self.sets[pair.second]
+        a, b = self.of[pair.first], self.of[pair.second]
         self._apart[a].add(b)
         self._apart[b].add(a)
 
     def join(self, pair: _Pair) -> None:
-        a, b = self.sets[pair.first], self.sets[pair.second]
-        self.sets.merge(a, b)
-        root = self.sets[a]
-        old = a + b - root
-        for other in self._apart.pop(old, ()):
-            self._apart[other].remove(old)
-            self._apart[other].add(root)
-            self._apart[root].add(other)
+        small, large = sorted((self.of[pair.first], self.of[pair.second]), key=lambda n: len(self.members[n]))
+        for member in self.members.pop(small):
+            self.of[member] = large
+            self.members[large].append(member)
+        for other in self._apart.pop(small, ()):
+            self._apart[other].remove(small)
+            self._apart[other].add(large)
+            self._apart[large].add(other)
 
 
 class _Survey:
@@ -140,7 +142,7 @@ class _Survey:
                 groups.join(pair)
         if self._overlapping == "auto":
             self._check_dates(conflicts, groups)
-        return [[self._rasters[n] for n in members] for members in groups.sets.subsets()]
+        return [[self._rasters[n] for n in members] for members in groups.members.values()]
 
     def _touching(self) -> list[_Pair]:
         """Files that are named alike come first, so that a tile joins the neighbour of its own date."""
@@ -227,7 +229,7 @@ class _Survey:
 
         @cache
         def describe(root: int) -> tuple[shapely.Geometry, set[str]]:
-            members = list(groups.sets.subset(root))
+            members = groups.members[root]
             return shapely.union_all(self._footprints[members]), set().union(
                 *(self._dates[n] for n in members)
             )
@@ -241,7 +243,7 @@ class _Survey:
 
         for (a, b, _), verdict in conflicts.items():
             first, second = self._rasters[a], self._rasters[b]
-            is_dated, same_footprint = relation(groups.sets[a], groups.sets[b])
+            is_dated, same_footprint = relation(groups.of[a], groups.of[b])
             if is_dated or (
                 same_footprint and verdict is Verdict.DIFFERENT and first.is_grey == second.is_grey
             ):

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 import shapely
-from filelock import FileLock, Timeout
 
 from backend.errors import RSDetectorError
-from backend.files import companion, write_failure
+from backend.files import companion, output_lock, write_failure
 from backend.geometry.objects import Objects
 from backend.geometry.types import Bools
 from backend.inference.runner import TileResult
@@ -88,6 +87,7 @@ class JournalStore:
 
 
 def cannot_resume(out: Path, what: str) -> RSDetectorError:
+    """The error for `--resume` after `what` has changed."""
     return RSDetectorError(
         f"Cannot resume {out}: {what} changed since that run. "
         "Restore it, or leave out --resume to start again."
@@ -95,6 +95,7 @@ def cannot_resume(out: Path, what: str) -> RSDetectorError:
 
 
 def journal_folder(out: Path) -> Path:
+    """The hidden folder that holds the journal of the output `out`."""
     return companion(out, "partial")
 
 
@@ -104,15 +105,14 @@ def open_journal(out: Path, fingerprint: dict[str, Any], resume: bool, keep: boo
 
     The keys of `fingerprint` name, for people, what must not change between a run and its resumption.
     """
+    with output_lock(out):
+        yield from _held_journal(out, fingerprint, resume, keep)
+
+
+def _held_journal(out: Path, fingerprint: dict[str, Any], resume: bool, keep: bool) -> Iterator[Journal]:
     folder = journal_folder(out)
-    lock = FileLock(folder / "lock", blocking=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise RSDetectorError(
-            f"Another run is writing {out}. Wait for it, or choose another --out."
-        ) from None
     except OSError as error:
         raise write_failure(out, error) from error
     worth_keeping = resume
@@ -137,7 +137,6 @@ def open_journal(out: Path, fingerprint: dict[str, Any], resume: bool, keep: boo
             f"The journal in {folder} is damaged. Leave out --resume to start again."
         ) from error
     finally:
-        lock.release()
         if not worth_keeping:
             shutil.rmtree(folder, ignore_errors=True)
 
