@@ -105,11 +105,11 @@ def match_most(pairs: Pairs, count: int) -> Ints:
 
 def match_best(pairs: Pairs, gains: Floats) -> Pairs:
     """The one-to-one choice of `pairs` with the largest sum of their positive `gains`."""
+    if not len(gains):
+        return pairs
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-    if not len(gains):
-        return pairs
     _, rows = np.unique(pairs.detections, return_inverse=True)
     _, columns = np.unique(pairs.labels, return_inverse=True)
     # Each row also has a column of its own, which stands for no partner.

@@ -149,7 +149,7 @@ def _limits(decisions: Rows, objects: Rows, pairs: Pairs, is_shown: Bools) -> Fl
 
 def _place(file: ResultLayers, objects: Rows, status: Any, review_ids: Any) -> None:
     """Give each of the model's rows its status, in the layer that the status belongs to."""
-    layers = np.where(np.isin(status, (DETECTED, ACCEPTED)), DETECTIONS, CANDIDATES)
+    layers = np.where(np.isin(status, (DETECTED, ACCEPTED)), DETECTIONS, CANDIDATES).astype(object)
     was = objects.fields
     changed = (layers != was[_LAYER]) | (status != was["status"]) | (review_ids != was["review_id"])
     if not changed.any():

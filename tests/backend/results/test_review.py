@@ -184,6 +184,13 @@ def test_any_run_of_edits_and_slider_moves_leaves_what_a_fresh_run_gives(out, ru
     assert shown(out) == before
 
 
+def test_a_rerun_with_no_candidates_keeps_the_rejected_objects_for_undo(out, run):
+    undo = edit(out, "reject", at=SURE[0])
+    assert len(run(candidates=False)) == 3
+    edit(out, "restore", undo)
+    assert len(shown(out)) == 4
+
+
 def test_rows_that_another_program_appends_are_applied_by_the_next_command(out):
     decisions = {"class": ["square", "boat"], "decision": ["Rejected", None]}
     append(out, "review", [on_map(*SURE[3]), on_map(90, 40, 99, 49)], **decisions)
