@@ -42,10 +42,10 @@ def _make_inputs() -> None:
     usage = measure(backend("count", _RESULT, "--sample", 60, "--seed", 0))
     print(f"Drawing the first cells: {usage.seconds:.1f} s, {usage.peak_mb:.0f} MB")
     with open_result(_RESULT, write=True) as file:
-        edit = Edit(file)
-        for bounds in shapely.bounds(file.read(SAMPLE).shapes):
-            edit.check(bounds)
-        edit.finish()
+        for cell in file.read(SAMPLE).shapes:
+            edit = Edit(file)
+            edit.check(cell)
+            edit.finish()
     zones = shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(xy[:_ZONES])))
     zones = shapely.segmentize(shapely.intersection(zones, frame.buffer(200)), 10)
     zones = shapely.transform(zones, lambda points: reproject(points, crs, degrees))

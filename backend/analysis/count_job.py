@@ -35,7 +35,7 @@ from backend.labels.raw import is_rejected
 from backend.reporting import SILENT, Reporter
 from backend.results.layers import ResultLayers
 from backend.results.record import CANDIDATES, DETECTIONS
-from backend.results.result_file import open_result
+from backend.results.result_file import is_reviewed, open_result
 from backend.results.vector_file import output_path
 
 __all__ = ["AreaCount", "Count", "CountOptions", "CountResult", "count"]
@@ -179,7 +179,15 @@ def _read_result(file: ResultLayers, options: CountOptions) -> Subject:
     if options.objects or not options.review:
         evidence = evidence.without_review()
     knows_area = not evidence.coverage.searched.is_empty
-    return Subject(file.path, objects, file.crs, evidence if knows_area else None, record, sources)
+    return Subject(
+        file.path,
+        objects,
+        file.crs,
+        evidence if knows_area else None,
+        record,
+        sources,
+        options.review and is_reviewed(file),
+    )
 
 
 def _read_layer(spec: Name, options: CountOptions, result: Subject | None) -> Subject:
@@ -258,7 +266,11 @@ def _tally(subject: Subject, zones: Zones | None) -> tuple[CountResult, Shapes]:
             "cells": int(cells[n]),
         }
 
-    result = CountResult(**figures(0), zones=[AreaCount(**figures(n)) for n in range(1, len(names))])
+    result = CountResult(
+        **figures(0),
+        zones=[AreaCount(**figures(n)) for n in range(1, len(names))],
+        is_corrected=subject.is_corrected,
+    )
     return replace(result, sample=evidence.state()) if evidence else result, placed
 
 

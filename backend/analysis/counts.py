@@ -58,6 +58,8 @@ class CountResult(AreaCount):
 
     zones: list[AreaCount] = field(default_factory=list)
     sample: SampleState = field(default_factory=SampleState)
+    is_corrected: bool = False
+    """Whether a review has changed or confirmed the objects on the map."""
     added_cells: int = 0
     """By this run."""
 

@@ -25,6 +25,7 @@ class Subject:
     record: Record | None = None
     sources: Mapping[str, str] = field(default_factory=dict)
     """The layers of the result file that the objects came from, each with the SQL condition on its rows."""
+    is_corrected: bool = False
     rejected: Sequence[int] = ()
     """The rows of any other layer that were left out, since a review rejected them."""
 

@@ -30,7 +30,7 @@ def headline(result: CountResult) -> str:
         return f"The whole searched area was checked, and it holds {plural(result.total or 0, 'object')}."
     if result.basis == "features of the layer":
         return f"The layer holds {on_map}."
-    corrected = " It includes the corrections that were made in the review." if result.checked_share else ""
+    corrected = " It includes the corrections that were made in the review." if result.is_corrected else ""
     return f"The model's raw count is {on_map}. The true number may be much higher or lower.{corrected}"
 
 

@@ -21,7 +21,7 @@ from backend.analysis.subject import Subject
 from backend.geometry.types import Floats, Shapes
 from backend.scoring.report.charts import MAX_CLASSES, STYLE, new_axes, to_svg
 
-OBJECT_COLOUR, CELL_COLOUR, SEARCHED_COLOUR = "#d7191c", "#0b5cad", "#1d2127"
+OBJECT_COLOUR, CELL_COLOUR, SEARCHED_COLOUR = "#d7191c", "#ffb000", "#1d2127"
 _MAP_PX, _DPI = 1400, 150
 MAX_DOTS = 20_000
 _MAX_NUMBERED_ZONES = 60
@@ -79,10 +79,16 @@ def _draw_zones(
     if not len(shown):
         return
     densities = np.array([zone.per_ha for zone in result.zones], np.float64)[shown]
-    colours = colormaps["YlGn"].with_extremes(bad="#bbbbbb")
+    colours = colormaps["Blues"].with_extremes(bad="#bbbbbb")
     scale = Normalize(0, np.nan_to_num(densities).max() or 1)
     shading = _add(axes, zones[shown], array=densities, cmap=colours, norm=scale, alpha=0.45)
-    _add(axes, zones[shown], facecolors="none", edgecolors="#33383f", linewidths=0.8)
+    _add(
+        axes,
+        zones[shown],
+        facecolors="none",
+        edgecolors="#33383f",
+        linewidths=np.clip(20 / len(shown), 0.3, 1.5),
+    )
     if np.isfinite(densities).any():
         per = "hectare" if result.searched_ha is None else "searched hectare"
         figure.colorbar(shading, shrink=0.6, aspect=30, label=f"Objects on the map per {per}")

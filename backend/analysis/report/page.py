@@ -30,7 +30,7 @@ def write_report(
         close_all()
     if not imagery and subject.record is not None:
         reporter.warn(
-            "The report has no pictures, since the imagery is not a local file, has moved or has changed."
+            "The report has no pictures, since the imagery is not a local file, or was not found as it was."
         )
     write_page(
         path,

@@ -13,11 +13,14 @@ import numpy as np
 import pyogrio
 import pytest
 import shapely
+from affine import Affine
 from PIL import Image
 
+from backend.analysis.compare_job import CompareOptions, compare
 from backend.analysis.count_job import CountOptions
 from backend.analysis.count_job import count as run_count
 from backend.errors import RSDetectorError
+from backend.results.edits import Edit
 from backend.results.result_file import open_result, set_threshold
 from tests.backend.analysis.surveys import (
     FIELD,
@@ -34,6 +37,7 @@ from tests.backend.analysis.surveys import (
 from tests.backend.commands import events_of, run_command
 from tests.backend.detections import Layer, Recorder, detect_layer, snapshot
 from tests.backend.rasters import ground, paint, write_raster
+from tests.backend.toy_models import write_model
 
 TRUTH = trees()
 SCORES = np.random.default_rng(1).uniform(0.1, 1, len(TRUTH))
@@ -354,3 +358,35 @@ def test_a_layer_named_sample_of_the_users_own_is_left_alone(result):
     with pytest.raises(RSDetectorError, match="of its own"):
         count(result, sample=5)
     assert pyogrio.read_info(result, layer="sample")["features"] == 1
+
+
+@pytest.mark.parametrize(
+    ("geometry", "georeferencing"),
+    [
+        ("point", {}),
+        ("box", {"crs": None, "transform": None}),
+        ("oriented", {"crs": "EPSG:4326", "transform": Affine(5e-6, 0, 179.9995, 0, -5e-6, -17)}),
+    ],
+)
+def test_every_geometry_is_sampled_and_compared_with_no_crs_or_on_the_antimeridian(
+    geometry, georeferencing, tmp_path
+):
+    squares = np.array([(x, y, x + 8, y + 8) for x in range(10, 200, 30) for y in range(10, 150, 30)])
+    raster = write_raster(tmp_path / "ortho.tif", paint(ground(220, 160), squares), **georeferencing)
+    found = detect_layer(raster, write_model(tmp_path / "toy.onnx", geometry=geometry), tmp_path)
+    result = tmp_path / "out.gpkg"
+    count(result, sample=25, seed=0)
+    with open_result(result, write=True) as file:
+        edit = Edit(file)
+        edit.check(file.area("sample"))
+        edit.finish()
+    result.chmod(0o444)
+    total = count(result, zones=f"{result}|layername=searched", report=tmp_path / "report.html")
+    assert holds(total, len(squares)) and total.objects == total.zones[0].objects == len(found) == len(
+        squares
+    )
+    assert total.zones[0].searched_share == 1
+    assert total.searched_ha == (pytest.approx(0.95, abs=0.1) if found.crs else None)
+    assert compare(CompareOptions(result, result, tmp_path / "change.gpkg")).counts["unchanged"] == len(
+        squares
+    )
