@@ -20,9 +20,11 @@ from backend.results.edits import Edit, Item, Undo, items_in
 from backend.results.geopackage import open_geopackage
 from backend.results.layers import ResultLayers
 from backend.results.map_frame import default_spacing, is_same_crs
-from backend.results.record import CHECKED, REVIEW, Record
+from backend.results.record import CHECKED, DETECTIONS, REVIEW, Record
 from backend.results.result_file import check_imagery, counts, create_result, open_result
 from backend.results.upgrade import is_result
+
+_MOST_PICKED = 5000
 
 
 class ItemValue(Value):
@@ -155,6 +157,11 @@ def state(reporter: Reporter, path: Path, cell: Shape | None = None) -> dict[str
 def pick(reporter: Reporter, path: Path, area: Shape) -> list[dict[str, Any]]:
     """The objects that touch an area, the least confident first."""
     with open_result(path) as file:
+        near = shapely.bounds(shapely.get_parts(area))
+        if len(file.read(DETECTIONS, near=near, limit=_MOST_PICKED + 1)) > _MOST_PICKED:
+            raise RSDetectorError(
+                f"A selection holds at most {_MOST_PICKED:,} objects. Zoom in, and select fewer."
+            )
         return _items(file, area)
 
 

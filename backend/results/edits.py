@@ -36,7 +36,7 @@ def _as_shape(area: Area) -> shapely.Geometry:
 def items_in(file: ResultLayers, area: Area) -> list[Item]:
     """The decisions and the unjudged detections that touch an area, the least confident first."""
     frame = _as_shape(area)
-    bounds = np.array(frame.bounds)
+    bounds = shapely.bounds(shapely.get_parts(frame))
     fresh = file.read(DETECTIONS, ["class", "score"], "status = ?", [DETECTED], bounds)
     decided = read_decisions(file, bounds)
     items = [Item(*row) for row in zip(fresh.shapes, *fresh.fields.values(), strict=True)]
@@ -94,6 +94,8 @@ class Edit:
 
     def check(self, area: Area) -> None:
         """Accept what is undecided in an area, and record that every object in it is labelled."""
+        if self._undo:
+            apply_review(self._file)  # Or an object that an earlier step judged would be accepted again.
         for item in items_in(self._file, area):
             if not item.decision:
                 self.accept(item)

@@ -101,9 +101,13 @@ class CellBox(Switch):
         small, large = sorted((self._plan["object_size"], reviewer.state["object_size"]))
         if large > _REFIT_FACTOR * small and not self._cell_m:
             reviewer.queue_cells([])
-        self._session.act(Reviewer.next_cell)
+        self._next_cell()
         if reviewer.cell is None:
             self._ask_for_cells()
+
+    def _next_cell(self) -> None:
+        subject, crs = self._session.subject, self._session.tool.crs
+        self._session.act(lambda reviewer: reviewer.next_cell(lambda cell: subject.shows(cell, crs)))
 
     def _on_toggle(self, is_on: bool) -> None:
         self.stop()
@@ -129,7 +133,7 @@ class CellBox(Switch):
         reviewer = self._session.reviewer
         reviewer.queue_cells(plan["bounds"])
         if reviewer.cell is None and not reviewer.is_cell_given:
-            self._session.act(Reviewer.next_cell)
+            self._next_cell()
         self._session.show()
 
     def _on_failure(self, text: str) -> None:

@@ -117,8 +117,8 @@ class FindBox(Switch):
                 "and press A to accept it or R to reject it."
             )
         return tr(
-            "Mark any objects that are missed. Press S to see a doubtful one, and answer with A or R. When the dashed "
-            "suggestions look right, press Find all."
+            "Mark any objects that are missed. Press S to see a doubtful one, and answer with A or R. "
+            "When the dashed suggestions look right, press Find all."
         )
 
     def _has_examples(self) -> bool:

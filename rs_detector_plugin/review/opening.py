@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from osgeo import gdal
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
@@ -13,6 +14,7 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProject,
     QgsRasterLayer,
+    QgsRectangle,
 )
 
 from rs_detector_plugin.client.requests import ask
@@ -24,6 +26,7 @@ from rs_detector_plugin.layers.results import Summary
 from rs_detector_plugin.layers.vectors import bounds_of, to_wkb
 from rs_detector_plugin.translation import tr
 
+_SAMPLES_ACROSS = 16
 _WEB_PIXEL_M = 0.2
 """Stands in for the pixel size of a web layer until some objects give the cells their size."""
 
@@ -67,6 +70,25 @@ class Subject:
                 scale = outline.boundingBox().height() / extent.height()
                 footprints.append({"wkb": to_wkb(outline), "pixel": pixel * scale})
         return footprints
+
+    def shows(self, cell: QgsGeometry, crs: QgsCoordinateReferenceSystem) -> bool:
+        """Whether a cell holds any imagery, and not only nodata."""
+        parts = ((layer, moved(cell, crs, layer.crs()).boundingBox()) for layer in self.layers())
+        return any(
+            _has_pixels(layer, box.intersect(layer.extent()))
+            for layer, box in parts
+            if box.intersects(layer.extent())
+        )
+
+
+def _has_pixels(layer: QgsRasterLayer, box: QgsRectangle) -> bool:
+    """A web layer is not asked, since that would take a download."""
+    if pixel_size(layer) is None:
+        return True
+    provider, bands = layer.dataProvider(), range(1, layer.bandCount() + 1)
+    alpha = next((band for band in bands if provider.colorInterpretation(band) == gdal.GCI_AlphaBand), 0)
+    block = provider.block(alpha or 1, box, _SAMPLES_ACROSS, _SAMPLES_ACROSS)
+    return any(block.value(n) if alpha else not block.isNoData(n) for n in range(_SAMPLES_ACROSS**2))
 
 
 def moved(

@@ -6,7 +6,7 @@ The backend makes every edit, and decides what it means for the result.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,10 @@ from typing import Any
 from qgis.core import QgsGeometry, QgsPointXY, QgsRectangle
 
 from rs_detector_plugin.client.requests import ask
-from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.vectors import from_wkb, to_wkb
-from rs_detector_plugin.translation import tr
 
 REJECTED = "rejected"
-_MOST_EDITED = 5000
 Step = dict[str, Any]
 
 
@@ -98,13 +95,13 @@ class Reviewer:
         """Replace the cells that are to come."""
         self._queue = deque(QgsGeometry.fromRect(QgsRectangle(*box)) for box in bounds)
 
-    def next_cell(self) -> None:
-        """Show the next cell that is neither checked nor skipped, or none if the queue has run out."""
+    def next_cell(self, is_wanted: Callable[[QgsGeometry], bool] = bool) -> None:
+        """Show the next wanted cell that is neither checked nor skipped, or none if the queue has run out."""
         if self.cell is not None:
             self._seen.add(to_wkb(self.cell))
         while self._queue:
             cell = self._queue.popleft()
-            if to_wkb(cell) not in self._seen:
+            if to_wkb(cell) not in self._seen and is_wanted(cell):
                 self.show_cell(cell)
                 if not self.state["is_checked"]:
                     return
@@ -210,16 +207,11 @@ class Reviewer:
         """Then select the objects that are shaped as `keep`, or else the cell's first undecided one."""
         if not steps:
             return
-        if len(self.selection) > _MOST_EDITED:
-            text = tr(
-                "{0:,} objects are selected, and one edit takes at most {1:,}. Zoom in, and select fewer."
-            )
-            raise PluginError(text.format(len(self.selection), _MOST_EDITED))
         before = self.selection
         self._history.append(_Edit(self.cell, before, self._send(steps)["undo"]))
         if keep:
             shapes = {to_wkb(shape) for shape in keep}
-            near = self._touching(QgsGeometry.fromRect(_around(keep)))
+            near = self._touching(QgsGeometry.collectGeometry([shape.pointOnSurface() for shape in keep]))
             self.selection = [
                 i for i in near if to_wkb(i.geometry) in shapes and i.decision not in ("", REJECTED)
             ]
@@ -240,16 +232,11 @@ class Reviewer:
 
     def view(self) -> QgsRectangle:
         """The cell with all that touches it, and room for objects on its edge that are not marked yet."""
-        view = _around([self.cell, *(item.geometry for item in self.items)])
-        cell = self.cell.boundingBox()
+        view, cell = self.cell.boundingBox(), self.cell.boundingBox()
+        for item in self.items:
+            view.combineExtentWith(item.geometry.boundingBox())
         share = min(max(self.state["object_size"] / cell.height(), 0.1), 0.5)
         cell.scale(1 + 2 * share)
         view.scale(1.05)
         view.combineExtentWith(cell)
         return view
-
-
-def _around(shapes: Sequence[QgsGeometry]) -> QgsRectangle:
-    """Never quite empty, even around one point."""
-    box = QgsGeometry.collectGeometry([QgsGeometry.fromRect(s.boundingBox().buffered(1e-7)) for s in shapes])
-    return box.boundingBox()

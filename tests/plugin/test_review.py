@@ -13,6 +13,7 @@ from qgis.core import (
     QgsCoordinateTransform,
     QgsGeometry,
     QgsProject,
+    QgsRasterLayer,
     QgsVector,
     QgsVectorLayer,
 )
@@ -421,3 +422,18 @@ def test_a_folder_is_reviewed_as_one_result_with_cells_on_its_images(panel, canv
     assert [
         layer.name() for layer in QgsProject.instance().layerTreeRoot().findGroup("sheets").findLayers()
     ] == ["a", "b"]
+
+
+@pytest.mark.parametrize("mask", ["nodata", "alpha"])
+def test_cells_with_no_imagery_are_left_out(panel, canvas, tmp_path, mask):
+    pixels = scene_pixels()
+    pixels[:, :, :110] = 0
+    layer = write_scene(tmp_path / "half.tif", pixels, nodata=0)
+    if mask == "alpha":
+        gdal.Warp(str(tmp_path / "alpha.tif"), layer.source(), dstAlpha=True, dstNodata="None")
+        layer = add(QgsRasterLayer(str(tmp_path / "alpha.tif"), "alpha"))
+    panel.form.image.setLayer(layer)
+    reviewer = start(panel)
+    assert reviewer.cell.boundingBox() == NORTH_EAST
+    keys(canvas, "NN")
+    assert settle(panel).cell is None

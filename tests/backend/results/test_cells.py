@@ -95,3 +95,12 @@ def test_the_suggested_confidence_makes_the_count_right(tmp_path, true, shift, e
         if advice:
             set_threshold(file, advice.threshold)
             assert suggest_confidence(file) is None
+
+
+def test_an_object_across_two_cells_of_one_edit_is_accepted_once(tmp_path):
+    with result(tmp_path / "r.gpkg", [shapely.box(9, 0, 11, 2)], [0.9]) as file:
+        edit = Edit(file)
+        edit.check(shapely.box(0, 0, 10, 10))
+        edit.check(shapely.box(10, 0, 20, 10))
+        edit.finish()
+        assert file.table(DETECTIONS).count() == 1
