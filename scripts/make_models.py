@@ -31,7 +31,8 @@ from backend.modelfile.locations import BUNDLED_FOLDER
 from backend.networks.architecture import Architecture
 from backend.networks.backbones import PINNED_REVISIONS
 from backend.networks.network import Network
-from backend.training.base_model import BUNDLED_BACKBONE, DEFAULT_ARCHITECTURE, DEFAULT_BACKBONE
+from backend.training.base_model import DEFAULT_ARCHITECTURE, DEFAULT_BACKBONE
+from backend.training.instant.backbone import BUNDLED_BACKBONE
 from backend.training.job import train
 from backend.training.options import TrainOptions
 from scripts.deepforest_data import fetch

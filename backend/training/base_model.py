@@ -4,7 +4,7 @@ Needs no torch, so a dialog can show the answer before training.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,11 @@ from backend.errors import RSDetectorError
 from backend.labels.names import UNNAMED, class_indexes
 from backend.modelfile.load import Model, load_model
 from backend.networks.architecture import Architecture
+from backend.training.options import INSTANT_RECIPE
 
 DEFAULT_ARCHITECTURE = "sasam-quick"
 DEFAULT_BACKBONE = "convnext_atto.d2_in1k"
-BUNDLED_BACKBONE = Path(__file__).with_name("convnext_atto.safetensors")
-"""The part of its ImageNet weights that the default architecture keeps. The default never downloads."""
+"""The part of its ImageNet weights that the default architecture keeps is bundled, so it never downloads."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,15 @@ class InitialWeights:
         if self.backbone is None:
             return "Training starts from random weights, which takes hours. --backbone is far quicker."
         text = f"Training starts from the general-purpose backbone {self.backbone}."
-        if self.requested is not None:
-            known = ", ".join(self.requested.card.classes)
-            text += (
-                f" The weights of {self.requested.card.name} are not used, because it is specialised in "
-                f"the class {known} and learns other classes less well."
-            )
-        return text
+        if self.requested is None:
+            return text
+        card = self.requested.card
+        reason = (
+            "it comes from the instant learner, and has no network to fine-tune"
+            if _is_instant(self.requested)
+            else f"it is specialised in the class {', '.join(card.classes)} and learns others less well"
+        )
+        return f"{text} The weights of {card.name} are not used, because {reason}."
 
     def as_json(self) -> dict[str, Any]:
         """Return the `base_model` of the `result` event."""
@@ -86,6 +88,8 @@ def choose_initial_weights(
     if requested is None:
         return InitialWeights(arch or DEFAULT_ARCHITECTURE, backbone or (None if arch else DEFAULT_BACKBONE))
     model = load_model(requested)
+    if _is_instant(model):
+        return replace(choose_initial_weights(None, classes, arch, backbone), requested=model)
     stored = Architecture.from_json(model.card.architecture, str(model.path))
     if backbone not in (None, stored.backbone):
         raise RSDetectorError(
@@ -96,6 +100,10 @@ def choose_initial_weights(
     knows_a_class = (class_indexes(classes, (*model.card.classes, UNNAMED)) >= 0).any()
     is_used = knows_a_class or arch is not None or not model.card.specialised
     return InitialWeights(arch or stored.name, stored.backbone, model, model if is_used else None)
+
+
+def _is_instant(model: Model) -> bool:
+    return model.card.training.get("recipe") == INSTANT_RECIPE
 
 
 def match_classes(old: Sequence[str], new: Sequence[str]) -> dict[int, int]:

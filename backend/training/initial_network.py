@@ -12,11 +12,11 @@ from backend.networks.architecture import Architecture
 from backend.networks.backbones import TimmBackbone
 from backend.networks.network import Network
 from backend.training.base_model import (
-    BUNDLED_BACKBONE,
     DEFAULT_ARCHITECTURE,
     DEFAULT_BACKBONE,
     InitialWeights,
 )
+from backend.training.instant.backbone import BUNDLED_BACKBONE
 from backend.training.transfer import transfer_weights
 
 

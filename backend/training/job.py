@@ -109,7 +109,9 @@ def train(
             )
         labelset = labelset or read_labels(options, reporter)
         if options.examples:
-            raise RSDetectorError("--examples needs --recipe instant.")
+            from backend.training.self_training import train_from_examples
+
+            return train_from_examples(options, labelset, reporter, began)
 
         from backend.training.run import run_training
 

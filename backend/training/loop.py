@@ -48,6 +48,8 @@ class Length:
     """An estimate for one validation, used until one has been timed."""
     validation_steps: float = 0.0
     """What one validation costs, in steps. A run of fixed steps must not let the clock choose when."""
+    validates_early: bool = True
+    """If false, the only validation is the one after the last step."""
 
 
 @dataclass
@@ -150,7 +152,7 @@ class Loop:
             )
 
             if self._group.rank == 0:
-                if progress >= 1 or (affordable and self._is_validation_due()):
+                if progress >= 1 or (length.validates_early and affordable and self._is_validation_due()):
                     self.validate(validate)
                     validating += self._validation_seconds
                 if progress < 1 and history.step % self._accumulation == 0:

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from backend.inference.pipeline import view_for
 from backend.labels.inferred_area_files import show_inferred_area
 from backend.labels.scene import LabelSet
-from backend.modelfile.card import CARD_KEY, build_card, parse_card
+from backend.modelfile.card import CARD_KEY, Card, build_card, parse_card
 from backend.modelfile.weights import trace_graph, write_model
 from backend.networks.devices import choose_device, describe_device
 from backend.reporting import Reporter
@@ -48,19 +49,30 @@ def run_training(
     Returns:
         The result, or None in every process of torchrun but the first.
     """
-    device = choose_device(options.device)
-    plan = make_plan(options, labelset)
-    with joining_group(device) as group:
-        run = _Run(plan, labelset, group, reporter)
-        if group.rank:
-            run.follow()
+    return Run(make_plan(options, labelset), labelset, reporter).execute(began)
+
+
+class Run:
+    """Trains the network of a plan. A subclass may change how it is validated and what is written."""
+
+    _validates_early = True
+    """Whether the network is also validated during the run, so that earlier weights can be kept."""
+
+    def __init__(self, plan: Plan, labelset: LabelSet, reporter: Reporter) -> None:
+        self._plan, self._labelset, self._reporter = plan, labelset, reporter
+
+    def execute(self, began: float) -> TrainResult | None:
+        """Train and write the files. Under torchrun, only the first process writes and gets a result."""
+        with joining_group(choose_device(self._plan.options.device)) as group:
+            self._set_up(group)
+            if group.rank == 0:
+                return self._lead(began)
+            # The first process keeps the time and validates for all.
+            self._loop.run(self._batches, Length(self._steps), lambda network, step: 0.0)
             return None
-        return run.lead(began)
 
-
-class _Run:
-    def __init__(self, plan: Plan, labelset: LabelSet, group: ProcessGroup, reporter: Reporter) -> None:
-        self._plan, self._labelset, self._group, self._reporter = plan, labelset, group, reporter
+    def _set_up(self, group: ProcessGroup) -> None:
+        plan, reporter, self._group = self._plan, self._reporter, group
         options, card, recipe = plan.options, plan.card, plan.recipe
         self._network, origin = build_network(
             plan.initial_weights, plan.architecture, card.classes, options.seed
@@ -94,15 +106,18 @@ class _Run:
             f"Recipe {recipe.name}, for {length}, on {device}{processes}.",
         ]
 
-    def follow(self) -> None:
-        """The part of every process but the first, which keeps the time and validates for all."""
-        self._loop.run(self._batches, Length(self._steps), lambda network, step: 0.0)
-
-    def lead(self, began: float) -> TrainResult:
-        options, loop, reporter = self._plan.options, self._loop, self._reporter
-        validator = Validator(self._plan, self._group.device, reporter)
+    def _make_validator(self) -> Validator:
+        validator = Validator(self._plan, self._group.device, self._reporter)
         if validator.is_partial:
             self._notes.insert(1, "Only a part of that area is scored, to leave the time for training.")
+        return validator
+
+    def _score_old_model(self, validator: Validator) -> Scores | None:
+        return validator.score_old_model()
+
+    def _lead(self, began: float) -> TrainResult:
+        options, loop, reporter = self._plan.options, self._loop, self._reporter
+        validator = self._make_validator()
         for note in self._notes:
             reporter.info(note)
         if options.resume:
@@ -110,7 +125,7 @@ class _Run:
         self._graph = trace_graph(self._network, self._plan.card.tile_px)
         show_inferred_area(self._labelset, options.model_path, reporter, options.bands)
         finishing_s = float(np.clip(_FINISHING_SHARE_OF_SET_UP * (time.monotonic() - began), *_FINISHING_S))
-        old = validator.score_old_model()
+        old = self._score_old_model(validator)
 
         length = Length(self._steps, validation_steps=validator.estimate_steps())
         if options.time_budget_s is not None:
@@ -123,11 +138,11 @@ class _Run:
                     "Setting up has used the whole time budget, so there is one step. Raise --minutes."
                 )
         try:
-            loop.run(self._batches, length, validator)
+            loop.run(self._batches, replace(length, validates_early=self._validates_early), validator)
         except KeyboardInterrupt:
             if loop.history.step:
                 # Save first: whoever is cancelling may not wait for one more validation.
-                self._write_model(validator.scores_at(loop.history.best_step), validator.held_out)
+                self._save_early(validator)
                 if loop.history.step not in dict(loop.history.fitness):
                     loop.validate(validator)
                 self._finish(validator, old)
@@ -140,11 +155,18 @@ class _Run:
     def _has_inferred_area(self) -> bool:
         return any(scene.area_is_inferred for scene in self._labelset.scenes)
 
+    def _save_early(self, validator: Validator) -> None:
+        self._write_scored_model(validator.scores_at(self._loop.history.best_step), validator.held_out)
+
+    def _best_scores(self, validator: Validator) -> Scores:
+        """Load the best weights into the network, and return their scores."""
+        self._network.load_state_dict(self._loop.best_weights(), strict=False)
+        return validator.scores_at(self._loop.history.best_step) or validator.score(self._network)
+
     def _finish(self, validator: Validator, old: Scores | None) -> TrainResult:
         plan, options, history = self._plan, self._plan.options, self._loop.history
-        self._network.load_state_dict(self._loop.best_weights(), strict=False)
-        new = validator.scores_at(history.best_step) or validator.score(self._network)
-        self._write_model(new, validator.held_out)
+        new = self._best_scores(validator)
+        self._write_scored_model(new, validator.held_out)
         result = TrainResult(
             options.model_path,
             options.report_path,
@@ -176,9 +198,15 @@ class _Run:
         result.announce(self._reporter)
         return result
 
-    def _write_model(self, scores: Scores | None, held_out: bool) -> None:
+    def _write_scored_model(self, scores: Scores | None, held_out: bool) -> None:
+        if scores is None:
+            self._write_model()
+        else:
+            self._write_model(threshold=scores.threshold, validation=scores.as_json() if held_out else {})
+
+    def _write_model(self, **card_fields: Any) -> Card:
         plan, options, history = self._plan, self._plan.options, self._loop.history
-        fields: dict[str, Any] = plan.card.model_dump() | dict(options.card_text)
+        fields: dict[str, Any] = plan.card.model_dump() | dict(options.card_text) | card_fields
         fields["credit"] = f"{fields['credit']} {credit_for(plan.initial_weights, self._network)}".strip()
         fields["training"] = {
             "start": plan.initial_weights.name,
@@ -192,13 +220,12 @@ class _Run:
             "stopped_early": history.progress < 1,
             "split": plan.split.record,
         }
-        if scores is not None:
-            fields |= {"threshold": scores.threshold, "validation": scores.as_json() if held_out else {}}
         text = build_card(fields, str(options.model_path)).model_dump_json()
-        parse_card(text, str(options.model_path))  # Never write a card that loading would refuse.
+        card = parse_card(text, str(options.model_path))  # Never write a card that loading would refuse.
         write_model(
             options.model_path, self._graph, self._loop.best_weights(), {CARD_KEY: text}, options.half
         )
+        return card
 
 
 def _curves(history: History) -> TrainingCurves:

@@ -45,13 +45,14 @@ def choose_threshold(curve: Curve) -> float:
 class Validator:
     """Scores networks for the loop, on as much of the validation area as the time allows."""
 
-    def __init__(self, plan: Plan, device: torch.device, reporter: Reporter) -> None:
+    def __init__(self, plan: Plan, device: torch.device, reporter: Reporter, area_factor: float = 1) -> None:
+        """`area_factor` multiplies the area that a time budget allows."""
         self._plan, self._device, self._reporter = plan, device, reporter
         self.held_out = any(scene.inside().any() for scene in plan.split.validation)
         available = plan.split.validation if self.held_out else plan.split.train
         limit = math.inf if self.held_out else _MAX_TILES_OF_TRAINING_AREA
         if (budget_s := plan.options.time_budget_s) is not None:
-            pixels = budget_s * _PIXELS_PER_BUDGET_SECOND * (1 if device.type == "cpu" else 10)
+            pixels = area_factor * budget_s * _PIXELS_PER_BUDGET_SECOND * (1 if device.type == "cpu" else 10)
             limit = min(limit, max(pixels / plan.scale.tile_px**2, _MIN_TILES))
         self.scenes, self._tiles = self._within_limit(available, limit)
         self.is_partial = self.held_out and _labels_in(self.scenes) < _labels_in(available)

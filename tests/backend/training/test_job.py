@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+import rasterio
 import torch
 
 from backend.errors import RSDetectorError
@@ -14,6 +15,8 @@ from backend.inference.pipeline import view_for
 from backend.modelfile.card import CARD_KEY, FORMAT_VERSION
 from backend.modelfile.load import load_model
 from backend.modelfile.weights import read_weights
+from backend.results.edits import Edit, items_in
+from backend.results.result_file import open_result
 from backend.scoring.curves import Curve
 from backend.scoring.model import score_model
 from backend.training import job, recipes
@@ -21,6 +24,7 @@ from backend.training.base_model import DEFAULT_BACKBONE
 from backend.training.false_positives import check_empty_areas
 from backend.training.job import train
 from backend.training.validation import choose_threshold
+from tests.backend.detections import detect_layer
 from tests.backend.training.scenes import STORED_MODEL, Recorder, draw, scatter, write_scene
 
 
@@ -60,6 +64,31 @@ def test_a_stored_model_of_each_format_detects_and_fine_tunes(scene, tmp_path, v
 
     again = train(scene.options(start=result.model, out=tmp_path / "again.onnx"))
     assert again.old.f1 == result.new.f1
+
+
+def test_several_reviews_are_pooled_without_what_they_rejected(tmp_path):
+    images, reviews, expected = [], [], 0
+    north, south = write_scene(tmp_path / "north"), write_scene(tmp_path / "south", seed=2)
+    for n, (files, top, bottom) in enumerate([(north, 0, 192), (north, 192, 384), (south, 0, 192)]):
+        detect_layer(files.image, STORED_MODEL, tmp_path, out=f"{n}.gpkg", candidates=True)
+        with rasterio.open(files.image) as raster:
+            cell = np.r_[raster.transform @ (0, bottom), raster.transform @ (384, top)]
+        with open_result(tmp_path / f"{n}.gpkg", write=True) as file:
+            edit, items = Edit(file), items_in(file, cell)
+            edit.reject(items[0])
+            edit.finish()
+            edit = Edit(file)
+            edit.check(cell)
+            edit.finish()
+        images.append(files.image)
+        reviews.append(tmp_path / f"{n}.gpkg")
+        expected += len(items) - 1
+
+    areas, recorder = [f"{review}|layername=checked" for review in reviews], Recorder()
+    result = train(north.options(images=images, labels=reviews, areas=areas), recorder)
+    assert sum(entry["count"] for entry in recorder.of("labels")[0]["classes"]) == expected > 60
+    assert result.held_out
+    assert load_model(result.model).card.training["labels"] + result.new.counts.labels == expected
 
 
 def test_one_seed_and_a_number_of_epochs_give_the_same_model(scene, tmp_path):
