@@ -74,6 +74,7 @@ def _hectares(scenes: Sequence[Scene]) -> float:
 
 
 def main(name: str = "tree-crowns", file: str | None = None) -> None:
+    """Print the table for one model, and its counts on empty areas."""
     detector = open_detector(load_model(file or name))
     towns = load_data(DATA / "urban_trees" / "val").scenes
     unseen = crown_labels().validation if name == "tree-crowns" else towns

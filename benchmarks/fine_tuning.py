@@ -42,6 +42,7 @@ def _buildings() -> Task:
 
 
 def find_task(name: str) -> Task:
+    """Return a task's options, and write any files that they name."""
     WORK.mkdir(parents=True, exist_ok=True)
     data = data_folder()
     if name == "buildings":
@@ -85,6 +86,7 @@ def _headline(figures: dict[str, Any]) -> str:
 
 
 def main(task: str = "", *options: str) -> None:
+    """Train on one task, and print its figures."""
     figures = train_and_score(find_task(task), task, options)
     print(describe_machine())
     print(f"{' '.join([task, *options])}: {figures['steps']:,} steps in {figures['seconds']:.0f} s")

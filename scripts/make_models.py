@@ -113,6 +113,7 @@ def _without_foliage(plot: Scene) -> shapely.Geometry:
 
 
 def crown_labels(with_bare_soil: bool = False) -> LabelSet:
+    """The NEON crowns, with some plots set aside for validation."""
     training, held = [], []
     for plot in load_data(_gather_crown_plots()).scenes:
         scene, name = replace(plot, names=("tree",) * len(plot.names)), Path(plot.name).stem
@@ -137,6 +138,7 @@ def treeless(town: Scene) -> Scene:
 
 
 def crown_and_empty_labels() -> LabelSet:
+    """The crowns, with bare soil, roofs and streets as empty areas."""
     crowns = crown_labels(with_bare_soil=True)
     towns = load_data(DATA / "urban_trees" / "train").scenes[::_TOWN_SPACING]
     empty = [*[roofs()[0]] * _ROOF_REPEATS["woodland"], *map(treeless, towns)]
@@ -151,6 +153,7 @@ def urban_tree_labels() -> LabelSet:
 
 
 def urban_tree_and_roof_labels() -> LabelSet:
+    """The urban trees, with roofs as empty areas."""
     labelset = urban_tree_labels()
     split = split_scenes(labelset.scenes)
     return replace(

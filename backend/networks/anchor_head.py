@@ -14,6 +14,8 @@ ANCHORS_PER_CELL = 3
 
 
 class AnchorPredictions(NamedTuple):
+    """The decoded outputs for the N cells of all levels."""
+
     boxes: Tensor
     """(batch, cells, anchors, 4): cx, cy, w, h in input pixels."""
     objectness: Tensor
@@ -24,6 +26,8 @@ class AnchorPredictions(NamedTuple):
 
 
 class AnchorHead(nn.Module):
+    """One 1x1 convolution for each level, which predicts a box, an objectness and classes for each anchor."""
+
     anchors: Tensor
     """(levels, ANCHORS_PER_CELL, 2), in input pixels."""
 
@@ -37,7 +41,7 @@ class AnchorHead(nn.Module):
             for level, stride in enumerate(STRIDES):
                 bias = self.get_parameter(f"outputs.{level}.bias").view(ANCHORS_PER_CELL, -1)
                 bias[:, 4] += math.log(8 / (640 / stride) ** 2)
-                # A lone class is never scored, and the formula's +11 would hurt once a second joins it.
+                # A single class is never scored, and the formula's +11 would hurt once a second joins it.
                 bias[:, 5:] += math.log(0.6 / (classes - 0.99999)) if classes > 1 else 0.0
 
     def class_rows(self) -> dict[str, Tensor]:
@@ -51,6 +55,7 @@ class AnchorHead(nn.Module):
         return self.outputs(levels)
 
     def predictions(self, maps: list[Tensor]) -> AnchorPredictions:
+        """Decode the raw maps into boxes and logits."""
         cells = flatten_cells(maps).unflatten(2, (ANCHORS_PER_CELL, -1))
         centres, strides = cell_centres(maps)
         anchors = torch.cat(

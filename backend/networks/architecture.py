@@ -46,9 +46,11 @@ class YoloVariant:
 
     @property
     def widths(self) -> tuple[int, int, int]:
+        """The number of channels of P3, P4 and P5."""
         return round(256 * self.width), round(512 * self.width), round(1024 * self.width)
 
     def repeats(self, count: int) -> int:
+        """Scale a number of blocks by the depth."""
         return max(round(count * self.depth), 1)
 
 
@@ -87,6 +89,7 @@ VARIANTS: dict[str, SasamVariant | YoloVariant] = {
 
 
 def find_variant(name: str) -> SasamVariant | YoloVariant:
+    """Return the variant of this name, or raise `RSDetectorError` with the names that exist."""
     if name not in VARIANTS:
         raise RSDetectorError(f"There is no architecture named {name}. Choose one of: {', '.join(VARIANTS)}.")
     return VARIANTS[name]
@@ -114,9 +117,11 @@ class Architecture:
 
     @property
     def variant(self) -> SasamVariant | YoloVariant:
+        """The description of the network that `name` stands for."""
         return find_variant(self.name)
 
     def to_json(self) -> dict[str, Any]:
+        """Return the fields as JSON types, for a card's `architecture`."""
         anchors = self.anchors and [list(anchor) for anchor in self.anchors]
         return {**asdict(self), "bands": list(self.bands), "anchors": anchors}
 

@@ -38,6 +38,8 @@ class BranchWeights(nn.Module):
 
 
 class Arfca(nn.Module):
+    """Dilated branches, weighted at each pixel by attention along the rows and the columns."""
+
     def __init__(self, width: int, dilations: tuple[int, ...]) -> None:
         super().__init__()
         groups = math.gcd(width, _GROUPS)

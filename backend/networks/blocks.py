@@ -1,4 +1,4 @@
-"""The convolutional blocks that both hosts are made of. Tensors are (batch, channels, height, width)."""
+"""The convolutional blocks that both families are made of. Tensors are (batch, channels, height, width)."""
 
 import torch
 from torch import Tensor, nn
@@ -6,6 +6,7 @@ from torch.nn import functional
 
 
 def batch_norm(width: int) -> nn.BatchNorm2d:
+    """Return the batch norm that all the networks use."""
     return nn.BatchNorm2d(width, eps=0.001, momentum=0.03)
 
 
@@ -35,10 +36,13 @@ class ConvNorm(nn.Module):
 
 
 def depthwise(width: int) -> ConvNorm:
+    """Return a depthwise convolution with its norm."""
     return ConvNorm(width, width, 3, groups=width)
 
 
 class Bottleneck(nn.Module):
+    """Two convolutions, with or without a residual connection."""
+
     def __init__(self, width: int, first_kernel: int, residual: bool) -> None:
         super().__init__()
         self.first = ConvNorm(width, width, first_kernel)
@@ -65,6 +69,7 @@ class C3(nn.Module):
 
 
 def bottleneck_c3(inputs: int, outputs: int, repeats: int, residual: bool) -> C3:
+    """Return a C3 block that holds `repeats` bottlenecks."""
     return C3(
         inputs, outputs, nn.Sequential(*(Bottleneck(outputs // 2, 1, residual) for _ in range(repeats)))
     )

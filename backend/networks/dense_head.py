@@ -22,6 +22,8 @@ _MAX_LOG_RATIO = 5.0
 
 
 class DensePredictions(NamedTuple):
+    """The decoded outputs for the N cells of all levels."""
+
     bins: Tensor
     """(batch, N, 4, BINS): logits of the distance to the left, top, right and bottom, in strides."""
     logits: Tensor
@@ -73,6 +75,7 @@ class DenseHead(nn.Module, ABC):
         """The parameters with a row for each class, and those rows as (groups, classes)."""
 
     def predictions(self, maps: list[Tensor]) -> DensePredictions:
+        """Decode the raw maps into boxes and logits."""
         cells, (centres, strides) = flatten_cells(maps), cell_centres(maps)
         end = 4 * BINS + self.class_count
         bins, logits, shapes = (

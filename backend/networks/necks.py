@@ -13,6 +13,8 @@ def _up(x: Tensor) -> Tensor:
 
 
 class C2fNeck(nn.Module):
+    """A pass down the pyramid and one back up, with C2f blocks."""
+
     def __init__(self, variant: SasamVariant) -> None:
         super().__init__()
         w3, w4, w5 = variant.widths
@@ -47,6 +49,8 @@ class TopDownNeck(nn.Module):
 
 
 class CspNeck(nn.Module):
+    """A pass down the pyramid and one back up, with YOLOv5's C3 blocks."""
+
     def __init__(self, variant: YoloVariant) -> None:
         super().__init__()
         (w3, w4, w5), repeats = variant.widths, variant.repeats(3)

@@ -10,6 +10,8 @@ _VALUE_WIDTH = 64
 
 
 class PsaBlock(nn.Module):
+    """Self-attention over the positions of a map, and a feed-forward layer."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.heads = width // _VALUE_WIDTH
@@ -28,6 +30,8 @@ class PsaBlock(nn.Module):
 
 
 class C2PSA(nn.Module):
+    """Splits the channels, and gives one half position-sensitive attention."""
+
     def __init__(self, width: int, repeats: int) -> None:
         super().__init__()
         self.entry = ConvNorm(width, width)

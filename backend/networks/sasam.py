@@ -16,6 +16,8 @@ _LEVELS = 3
 
 
 class ChannelMlp(nn.Module):
+    """From the mean of each channel to the logit of its weight."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.squeeze = nn.Linear(width, width // _REDUCTION)

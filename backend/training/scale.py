@@ -90,11 +90,7 @@ def choose_scale(
     Raises:
         RSDetectorError: If `resolution_m` is given for imagery of unknown pixel size.
     """
-    pixels_m = [size[0] if (size := scene.surface.georef.pixel_size_m) else None for scene in scenes]
-    known_m = [pixel for pixel in pixels_m if pixel]
-    native_m = float(np.median(known_m)) if known_m else None
-    # Measure in pixels of the typical raster.
-    factors = [pixel / native_m if pixel and native_m else 1.0 for pixel in pixels_m]
+    native_m, factors = pixel_factors(scenes)
     measured = [_measure(scene, kind) * factor for scene, factor in zip(scenes, factors, strict=True)]
     sizes, lengths = (
         np.concatenate(measured).T if any(map(len, measured)) else np.full((2, 1), _POINT_BOX_PX[1])
@@ -102,12 +98,7 @@ def choose_scale(
     typical = float(np.median(sizes))
 
     if resolution_m is not None:
-        if native_m is None:
-            raise RSDetectorError(
-                f"--resolution {resolution_m:g} cannot be applied: {scenes[0].name} has no georeferencing. "
-                "Give its pixel size with --pixel-size, or leave out --resolution."
-            )
-        zoom = native_m / resolution_m
+        zoom = zoom_for(resolution_m, native_m, scenes[0].name)
     elif crop_px is None and base_card and _suits(_zoom_of(base_card, native_m), typical):
         zoom = _zoom_of(base_card, native_m)
     else:
@@ -126,6 +117,24 @@ def choose_scale(
     needed = long if kind.keeps_size_when_turned else min(long, _OVERLAP_OBJECTS * typical * zoom)
     overlap = max(min(math.ceil(needed), most), _MIN_OVERLAP_PX)
     return Scale(resolution_m, float(f"{zoom:.4g}"), crop, tile, overlap, typical * zoom)
+
+
+def pixel_factors(scenes: Sequence[Scene]) -> tuple[float | None, list[float]]:
+    """Return the typical raster's pixel size in metres, if known, and each scene's pixel size over it."""
+    pixels_m = [size[0] if (size := scene.surface.georef.pixel_size_m) else None for scene in scenes]
+    known_m = [pixel for pixel in pixels_m if pixel]
+    native_m = float(np.median(known_m)) if known_m else None
+    return native_m, [pixel / native_m if pixel and native_m else 1.0 for pixel in pixels_m]
+
+
+def zoom_for(resolution_m: float, native_m: float | None, name: str) -> float:
+    """Return the zoom that `--resolution` asks for, or raise `RSDetectorError` if the image has no scale."""
+    if native_m is None:
+        raise RSDetectorError(
+            f"--resolution {resolution_m:g} cannot be applied: {name} has no georeferencing. Give its pixel "
+            "size with --pixel-size, or leave out --resolution."
+        )
+    return native_m / resolution_m
 
 
 def choose_nms_iou(scenes: Sequence[Objects]) -> float:

@@ -17,7 +17,7 @@ _OVERHANG = 0.12
 
 
 class RandomPositions:
-    """Rare classes and lone objects are favoured, by the square root of their rarity."""
+    """Rare classes and isolated objects are favoured, by the square root of their rarity."""
 
     def __init__(self, sources: Sequence[Source], crop_px: int) -> None:
         self._sources = sources
