@@ -8,6 +8,13 @@ from rs_detector_plugin.translation import tr
 
 GPU_DEVICES = ("cuda", "mps")
 ARCHITECTURES = ("sasam", "sasam-lite", "ma-yolov5-n", "ma-yolov5-s", "ma-yolov5-l", "sasam-quick")
+INSTANT = "instant"
+"""The recipe that needs no PyTorch."""
+
+
+def overlapping() -> dict[str, str]:
+    """What images that overlap and differ may be, by the backend's name for each answer."""
+    return {"auto": tr("Automatic"), "merge": tr("One survey"), "separate": tr("Different dates")}
 
 
 def devices() -> dict[str, str]:

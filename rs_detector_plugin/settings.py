@@ -33,7 +33,8 @@ PYTHON = Setting("python", ("RS_DETECTOR_PYTHON",))
 WHEELS = Setting("wheels", ("RS_DETECTOR_WHEELS",))
 INDEX = Setting("index", ("UV_DEFAULT_INDEX", "PIP_INDEX_URL"), "https://pypi.org/simple")
 TORCH_INDEX = Setting("torch_index", ("RS_DETECTOR_TORCH_INDEX",), "https://download.pytorch.org/whl")
-LAST_MODEL = Setting("last_model", default="tree-crowns")
+LAST_MODEL = Setting("last_model")
+"""The model that the user last chose and ran. One that was merely preselected is not kept."""
 
 
 def data_folder() -> Path:

@@ -22,6 +22,13 @@ def _files(folder: Path) -> Iterator[Path]:
             yield path
 
 
+def _manual() -> list[Path]:
+    """The pages that Help shows, and the pictures in them."""
+    pages = sorted((ROOT / "docs").glob("*.md"))
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    return [*pages, *(path for path in _files(ROOT / "docs" / "images") if f"(images/{path.name})" in text)]
+
+
 def _contents() -> Iterator[tuple[str, bytes]]:
     """Each file's name inside the top folder, and its bytes."""
     for path in _files(ROOT / TOP):
@@ -30,7 +37,7 @@ def _contents() -> Iterator[tuple[str, bytes]]:
             yield name.with_suffix(".qm").as_posix(), compile_qm(read_ts(path))
         else:
             yield name.as_posix(), path.read_bytes()
-    for path in [ROOT / "metadata.txt", ROOT / "LICENSE", *_files(ROOT / "backend")]:
+    for path in [ROOT / "metadata.txt", ROOT / "LICENSE", *_files(ROOT / "backend"), *_manual()]:
         yield path.relative_to(ROOT).as_posix(), path.read_bytes()
 
 

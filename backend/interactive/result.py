@@ -17,7 +17,7 @@ from backend.reporting import Reporter
 from backend.results.geopackage import open_geopackage
 from backend.results.imagery import describe_imagery, find_imagery, is_same_imagery
 from backend.results.layers import ResultLayers, has_review_layer
-from backend.results.record import DETECTIONS, REVIEW, ImageRecord
+from backend.results.record import CHECKED, DETECTIONS, REVIEW, SAMPLE, ImageRecord
 from backend.results.result_file import counts, is_reviewed, open_result, set_threshold
 from backend.results.upgrade import is_result, read_record, stored_notes
 
@@ -51,6 +51,9 @@ def summary(file: ResultLayers) -> dict[str, Any]:
         "sources": find_imagery(file.record.imagery, file.path),
         "digests": [image.digest for image in file.record.imagery if not image.source],
         "counts": counts(file),
+        "rows": {
+            name: file.table(name).count() if file.has(name) else 0 for name in (REVIEW, CHECKED, SAMPLE)
+        },
         "is_reviewed": is_reviewed(file),
         **file.package.changes(),
     }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,14 @@ def free_path(name: str) -> Path:
     return Path(ask("models.free_path", name=name))
 
 
-def import_model(source: Path, feedback: QgsProcessingFeedback) -> Path:
-    """Check a model file, and copy it into the profile."""
-    return Path(ask("models.add", feedback, source=source.absolute()))
+def title(card: Card) -> str:
+    """A file's name tells two models apart even where their cards have one name."""
+    return card["name"] if card["bundled"] else Path(card["path"]).stem
+
+
+def suiting(cards: Sequence[Card], pixel_m: float | None) -> Card | None:
+    """The bundled model whose resolution is nearest to a pixel size, by ratio. With no size, the finest."""
+    bundled = [card for card in cards if card["bundled"] and card["resolution_m"]]
+    return min(
+        bundled, key=lambda card: abs(math.log(card["resolution_m"] / (pixel_m or 1e-9))), default=None
+    )

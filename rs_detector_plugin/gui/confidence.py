@@ -15,10 +15,38 @@ from rs_detector_plugin.gui import messages, widgets
 from rs_detector_plugin.gui.job import Job
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.results import Summary
+from rs_detector_plugin.runtime.feedback import JobFeedback
 from rs_detector_plugin.translation import tr
 
 _SETTLE_MS = 120
 _CLASSES_SHOWN = 12
+
+
+def _describe(path: Path, threshold: float | None, feedback: JobFeedback) -> Summary:
+    """A result's summary, with the `estimate` of its count if random cells have been drawn."""
+    summary = ask("result.describe", feedback, path=path, threshold=threshold)
+    return {
+        **summary,
+        "estimate": ask("counting.state", feedback, path=path) if summary["rows"]["sample"] else {},
+    }
+
+
+def _basis(summary: Summary) -> str:
+    """How far the count can be trusted."""
+    estimate = summary["estimate"]
+    if estimate.get("total") is not None:
+        text = tr(
+            "From your random cells, the true count is about {0:,.0f} (95% interval {1:,.0f} to {2:,.0f})."
+        )
+        return text.format(estimate["total"], estimate["low"], estimate["high"])
+    if summary["model"] is None:
+        return ""
+    raw = (
+        tr("This is the model's raw count, with your corrections.")
+        if summary["is_reviewed"]
+        else tr("This is the model's raw count.")
+    )
+    return raw + " " + tr("For a count with an error range, check random cells in Review.")
 
 
 class ConfidenceBox(QGroupBox):
@@ -33,7 +61,7 @@ class ConfidenceBox(QGroupBox):
         self._wanted: float | None = None
         self.slider = QSlider(Qt.Orientation.Horizontal, maximum=100, pageStep=5)
         self._value = QLabel()
-        self.counts = widgets.note()
+        self.counts, self.basis = widgets.note(), widgets.note()
         self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._timer.timeout.connect(self._sync)
         self.slider.valueChanged.connect(self._on_slide)
@@ -41,10 +69,12 @@ class ConfidenceBox(QGroupBox):
         layout = QVBoxLayout(self)
         layout.addWidget(widgets.row(QLabel(tr("Confidence")), self.slider, self._value))
         layout.addWidget(self.counts)
+        layout.addWidget(self.basis)
         self.hide()
 
     @property
     def is_busy(self) -> bool:
+        """Whether the file has yet to catch up with the slider."""
         return self._job is not None or self._timer.isActive()
 
     def follow(self, path: Path | None) -> None:
@@ -81,9 +111,7 @@ class ConfidenceBox(QGroupBox):
         job.ended.connect(lambda: setattr(self, "_job", None))
         job.succeeded.connect(lambda summary: self._take(path, summary))
         job.failed.connect(self._on_failure)
-        job.run_function(
-            tr("Confidence"), lambda feedback: ask("result.describe", feedback, path=path, threshold=wanted)
-        )
+        job.run_function(tr("Confidence"), lambda feedback: _describe(path, wanted, feedback))
 
     def _on_failure(self, text: str) -> None:
         messages.warn(self._bar, text)
@@ -108,4 +136,5 @@ class ConfidenceBox(QGroupBox):
         lines = [f"{name}: {count:,}" for name, count in counts.items()]
         total = tr("All classes: {0:,}").format(sum(counts.values())) if len(lines) > 1 else ""
         widgets.say(self.counts, *(lines[:_CLASSES_SHOWN] or [tr("No objects at this confidence.")]), total)
+        widgets.say(self.basis, _basis(summary))
         self.show()

@@ -14,10 +14,11 @@ from qgis.PyQt.QtGui import QIcon
 from qgis.PyQt.QtWidgets import QAction, QFrame, QWidget
 
 from rs_detector_plugin.gui import job, messages
+from rs_detector_plugin.gui.catalogue import Catalogue
 from rs_detector_plugin.gui.detect_panel import DetectPanel
 from rs_detector_plugin.gui.finetune_dialog import FinetuneDialog
 from rs_detector_plugin.gui.hand_edits import HandEdits
-from rs_detector_plugin.gui.model_picker import Catalogue
+from rs_detector_plugin.gui.help import close_help, show_help
 from rs_detector_plugin.gui.review_panel import ReviewPanel
 from rs_detector_plugin.gui.setup_dialog import SetupDialog
 from rs_detector_plugin.layers import results
@@ -54,6 +55,7 @@ class Desktop:
             ),
             (tr("Compare dates"), theme("/propertyicons/temporal.svg"), self.open_compare, True),
             (tr("Set up"), theme("/mActionOptions.svg"), lambda: self.setup.present(), False),
+            (tr("Help"), theme("/mActionHelpContents.svg"), lambda: show_help(iface.mainWindow()), False),
         ):
             action = QAction(icon, text, iface.mainWindow())
             action.setMenuRole(QAction.MenuRole.NoRole)  # macOS would move "Set up" to the application menu.
@@ -90,7 +92,7 @@ class Desktop:
 
     def open_detect(self) -> None:
         if isinstance(self._iface.activeLayer(), QgsRasterLayer):
-            self.detect.image.setLayer(self._iface.activeLayer())
+            self.detect.image.suggest(self._iface.activeLayer())
         self._show(self.detect, tr("Detect objects"))
         self.setup.require(False, self._catalogue.refresh)
 
@@ -143,10 +145,9 @@ class Desktop:
 
     def _detect_with(self, model: str) -> None:
         self.finetune.hide()
-        labels = self.finetune.labels.currentLayer()
-        reviewed = results.package_of(labels, REVIEW)
+        imagery, reviewed = self.finetune.subject()
         self._show(self.detect, tr("Detect objects"))
-        self.detect.run_with(self.finetune.image.currentLayer(), Path(model), reviewed)
+        self.detect.run_with(imagery, Path(model), reviewed)
 
     def _show(self, panel: QWidget, title: str) -> None:
         if panel not in self._docks:
@@ -169,6 +170,7 @@ class Desktop:
         if "review" in built:
             self.review.finish()
         job.abandon_all()
+        close_help()
         for dock in self._docks.values():
             self._iface.removeDockWidget(dock)
         for action in self._actions:

@@ -6,43 +6,64 @@ from pathlib import Path
 from typing import Any
 
 from qgis.core import QgsMapLayer, QgsProject
-from qgis.gui import QgsDoubleSpinBox, QgsFieldComboBox, QgsMessageBar
+from qgis.gui import QgsDoubleSpinBox, QgsMessageBar, QgsScrollArea
 from qgis.PyQt.QtCore import pyqtSlot
-from qgis.PyQt.QtWidgets import QComboBox, QDialog, QGroupBox, QLineEdit, QVBoxLayout, QWidget
+from qgis.PyQt.QtWidgets import QComboBox, QDialog, QFrame, QGroupBox, QLineEdit, QVBoxLayout, QWidget
 
 from rs_detector_plugin import settings
 from rs_detector_plugin.client import models
+from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.gui import messages, widgets
+from rs_detector_plugin.gui.catalogue import Catalogue
 from rs_detector_plugin.gui.detect_panel import Require
+from rs_detector_plugin.gui.help import help_button
+from rs_detector_plugin.gui.job import LatestRequest
 from rs_detector_plugin.gui.job_bar import JobBar
 from rs_detector_plugin.gui.lookahead import Lookahead
-from rs_detector_plugin.gui.model_picker import Catalogue, ModelPicker
+from rs_detector_plugin.gui.model_picker import ModelPicker
 from rs_detector_plugin.gui.output_path import default_folder
+from rs_detector_plugin.gui.training_data import TrainingData
 from rs_detector_plugin.gui.training_view import TrainingView, label_check
-from rs_detector_plugin.layers import results, style
+from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.imagery import Imagery
-from rs_detector_plugin.layers.results import CHECKED, DETECTIONS, REVIEW
-from rs_detector_plugin.setup import interpreter
-from rs_detector_plugin.setup.installation import Status
+from rs_detector_plugin.options import INSTANT
+from rs_detector_plugin.runtime.events import for_qgis
 from rs_detector_plugin.translation import tr
 
 _DEFAULT_NAME = "my-model"
 _BACKBONES = ("convnext_atto.d2_in1k", "mobilenetv4_conv_small.e2400_r224_in1k", "resnet18.a1_in1k")
 
 
+def _column(*parts: QWidget) -> QgsScrollArea:
+    """It scrolls, so that the dialog never outgrows a laptop's screen."""
+    column = QWidget()
+    layout = QVBoxLayout(column)
+    layout.setContentsMargins(0, 0, 6, 0)
+    for part in parts:
+        layout.addWidget(part)
+    layout.addStretch()
+    scroll = QgsScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+    scroll.setWidget(column)
+    return scroll
+
+
 class FinetuneDialog(QDialog):
+    """Runs `rsdetector:train`. The form is on the left, and the label check and the training on the right."""
+
     def __init__(self, parent: QWidget | None, catalogue: Catalogue, require: Require) -> None:
         super().__init__(parent, windowTitle=tr("Fine-tune"))
         self._catalogue, self._require = catalogue, require
+        self._trained_on: tuple[Imagery | None, Path | None] = (None, None)
         self.bar = QgsMessageBar()
-        self.image = widgets.layers(widgets.Filter.RasterLayer)
-        self.labels = widgets.layers(widgets.Filter.PointLayer, widgets.Filter.PolygonLayer)
-        self.class_field = widgets.narrow(QgsFieldComboBox(allowEmptyFieldName=True))
-        self.checked = widgets.layers(
-            widgets.Filter.PolygonLayer, empty=tr("None: the area around the labels")
+        self._inputs = QWidget(self)
+        self._form = widgets.form(self._inputs)
+        self.data = TrainingData(self._form, self.bar)
+        self.method = widgets.choices(
+            (tr("Network: minutes, most accurate"), "auto"), (tr("Instant: seconds, no PyTorch"), INSTANT)
         )
-        self.start = ModelPicker(catalogue, settings.LAST_MODEL.get())
+        self.start = ModelPicker(self, catalogue)
+        self.initial_weights = widgets.note()
         self.name = QLineEdit(_DEFAULT_NAME)
         self.minutes = QgsDoubleSpinBox(decimals=1, minimum=0.5, maximum=10_000, value=5, suffix=tr(" min"))
         self.minutes.setClearValue(5)
@@ -60,7 +81,7 @@ class FinetuneDialog(QDialog):
         self.steps = widgets.optional_number(10**7, 0, "")
         self.steps.setToolTip(tr("Steps, in place of a time budget"))
         self.resolution = widgets.optional_number(1000, 3, " m")
-        self.bands = QLineEdit(placeholderText=tr("Automatic"), toolTip=tr("Bands, as in 3,2,1"))
+        self.seed = widgets.optional_number(2**31 - 1, 0, "")
         self.device = widgets.devices()
         self.copy_button = widgets.button(tr("Copy as command"), self.copy_command, "/mActionEditCopy.svg")
         self.check = widgets.note()
@@ -69,20 +90,19 @@ class FinetuneDialog(QDialog):
         self.job_bar = JobBar(self.bar)
         self.view = TrainingView()
         self._lookahead = Lookahead(self, "train", self._check_parameters)
+        self._weights_request = LatestRequest(self)
         self._lay_out()
         self._connect()
-        self._on_labels()
-        self.resize(500, 420)
+        self.data.clear()
+        line = self.fontMetrics().height()
+        self.resize(54 * line, 32 * line)
 
     def _lay_out(self) -> None:
-        self._inputs = QWidget()
-        form = widgets.form(self._inputs)
+        form = self._form
         form.setContentsMargins(0, 0, 0, 0)
-        form.addRow(tr("Image"), self.image)
-        form.addRow(tr("Labels"), self.labels)
-        form.addRow(tr("Class field"), self.class_field)
-        form.addRow(tr("Checked areas"), self.checked)
+        form.addRow(tr("Method"), self.method)
         form.addRow(tr("Start from"), self.start.field)
+        form.addRow(self.initial_weights)
         form.addRow(tr("Name"), self.name)
         form.addRow(tr("Time budget"), self.minutes)
         self.advanced, more = widgets.folded(tr("Advanced"))
@@ -91,139 +111,146 @@ class FinetuneDialog(QDialog):
         more.addRow(tr("Shape"), self.shape)
         more.addRow(tr("Steps"), self.steps)
         more.addRow(tr("Resolution"), self.resolution)
-        more.addRow(tr("Bands"), self.bands)
+        more.addRow(tr("Bands"), self.data.settings.bands)
+        more.addRow(tr("Random seed"), self.seed)
         more.addRow(tr("Device"), self.device)
         more.addRow(self.copy_button)
         form.addRow(self.advanced)
         check = QGroupBox(tr("Label check"))
         QVBoxLayout(check).addWidget(self.check)
         layout = QVBoxLayout(self)
-        for widget in (
-            self.bar,
-            self._inputs,
-            check,
-            self.train_button,
-            self.job_bar,
-            self.stop_button,
-            self.view,
-        ):
-            layout.addWidget(widget)
-        layout.addStretch()
+        layout.addWidget(self.bar)
+        layout.addWidget(widgets.row(_column(self._inputs), _column(self.view, check)), 1)
+        layout.addWidget(self.job_bar)
+        layout.addWidget(widgets.row(self.train_button, self.stop_button, help_button("fine-tune")))
         self.job_bar.cancel_button.hide()
 
     def _connect(self) -> None:
-        self.labels.layerChanged.connect(self._on_labels)
+        self.data.result_changed.connect(self._on_result)
         QgsProject.instance().cleared.connect(self._forget_project)
         for signal in (
-            self.image.layerChanged,
-            self.class_field.fieldChanged,
-            self.checked.layerChanged,
+            self.data.changed,
+            self.method.currentIndexChanged,
             self.start.changed,
             self.architecture.currentIndexChanged,
+            self.backbone.currentTextChanged,
             self.shape.currentIndexChanged,
             self.resolution.valueChanged,
-            self.bands.editingFinished,
         ):
             signal.connect(self._on_change)
         self.job_bar.busy_changed.connect(self._enable)
         self.steps.valueChanged.connect(self._enable)
-        self._lookahead.answered.connect(
-            lambda events, warnings: widgets.say(self.check, *label_check(events["labels"]), *warnings)
-        )
+        self._lookahead.answered.connect(self._on_check)
         self._lookahead.failed.connect(lambda text: widgets.say(self.check, text))
+        self._weights_request.failed.connect(lambda text: widgets.say(self.initial_weights, f"⚠ {text}"))
 
     def present(self, active: QgsMapLayer | None) -> None:
         """Show the dialog, filled in from the active layer's review, or else from any in the project."""
         if self.job_bar.job is None:
-            first = (
-                results.package_of(x, DETECTIONS, REVIEW, CHECKED)
-                for x in (active, self.labels.currentLayer())
-            )
-            paths = dict.fromkeys(filter(None, [*first, *results.project_results()]))
-            path = next((path for path in paths if self._describe(path).get("is_reviewed")), None)
-            if path is not None:
-                self.labels.setLayer(style.show_review(path, REVIEW))
-            self._on_labels()
+            self.data.fill_from(active)
         self.show()
         self.raise_()
 
-    def _describe(self, path: Path) -> results.Summary:
-        """Empty until the backend is set up, and for a file that cannot be read."""
+    def subject(self) -> tuple[Imagery | None, Path | None]:
+        """The imagery and the reviewed result that the last training was on, as far as there are any."""
+        imagery, reviewed = self._trained_on
         try:
-            return results.describe(path) if interpreter.status() is Status.READY else {}
+            if imagery is None and reviewed is not None:
+                imagery = Imagery.of_result(results.describe(reviewed))
         except PluginError as error:
             messages.warn(self.bar, str(error))
-            return {}
+        return (imagery, reviewed) if imagery and (imagery.folder or imagery.layers()) else (None, None)
 
     @pyqtSlot()
     def _forget_project(self) -> None:
-        """The scores and the name were those of another project's labels. A training in progress goes on."""
+        """The scores and the choices were those of another project. A training in progress goes on."""
+        self._trained_on = (None, None)
         if self.job_bar.job is None:
             self.view.clear()
             self.bar.clearWidgets()
-            self.name.setText(_DEFAULT_NAME)
-            self.shape.setCurrentIndex(0)
+        self.name.setText(_DEFAULT_NAME)
+        self.start.select("")
+        self.architecture.setCurrentIndex(0)
+        for box in (self.resolution, self.steps, self.seed):
+            box.clear()
+        self.data.clear()
 
-    def _on_labels(self) -> None:
-        layer = self.labels.currentLayer()
-        self.class_field.setLayer(layer)
-        self.class_field.setField("class")
-        path = results.package_of(layer, REVIEW)
-        summary = self._describe(path) if path else {}
-        if path is not None and summary:
-            self.checked.setLayer(style.show_review(path, CHECKED))
-            images = results.images_of(summary)
-            if images and self.image.currentLayer() not in images:
-                self.image.setLayer(images[0])
-            self.shape.setCurrentIndex(max(0, self.shape.findData(summary["geometry"])))
-            if summary["model"]:
-                self.start.select(summary["model"])
-            if not self.name.isModified():
-                self.name.setText(path.stem.removesuffix("_detections") + "-tuned")
-        elif results.package_of(self.checked.currentLayer(), CHECKED):
-            self.checked.setLayer(None)  # It vouches for the review's labels, and for no others.
-            self.shape.setCurrentIndex(0)
-        self._on_change()
+    def _on_result(self, path: Path | None, summary: results.Summary) -> None:
+        self.shape.setCurrentIndex(max(0, self.shape.findData(summary.get("geometry"))))
+        self.start.suggest(summary.get("model") or settings.LAST_MODEL.get())
+        if not self.name.isModified():
+            self.name.setText(path.stem.removesuffix("_detections") + "-tuned" if path else _DEFAULT_NAME)
 
     def _on_change(self) -> None:
+        self.start.suit(self.data.settings.pixel_m() if self.data.is_layer else None)
         self._enable()
         if self.job_bar.job is None:
             has_inputs = self.train_button.isEnabled()
             widgets.say(
                 self.check, tr("Checking…") if has_inputs else tr("Review some cells, or add labels.")
             )
+            self._weights_request.stop()
+            widgets.say(self.initial_weights)
             self._lookahead.ask_soon()
 
+    def _on_check(self, events: dict[str, Any], warnings: list[str]) -> None:
+        widgets.say(self.check, *label_check(events["labels"]), *(f"⚠ {text}" for text in warnings))
+        if not self._is_instant:
+            network = self._network_parameters()
+            question = {
+                "model": network["START"] or None,
+                "classes": [entry["name"] for entry in events["labels"]["classes"]],
+                "arch": network["ARCH"] if self._is_new else None,
+                "backbone": network["BACKBONE"].strip() or None,
+            }
+            self._weights_request.start(
+                lambda feedback: ask("models.initial_weights", feedback, **question),
+                lambda weights: widgets.say(self.initial_weights, for_qgis(weights["text"])),
+            )
+
+    @property
+    def _is_instant(self) -> bool:
+        return self.method.currentData() == INSTANT
+
+    @property
+    def _is_new(self) -> bool:
+        return self.architecture.currentData() != "auto"
+
     def _enable(self) -> None:
-        is_idle, is_new = self.job_bar.job is None, self.architecture.currentData() != "auto"
-        has_inputs = self.image.currentLayer() is not None and self.labels.currentLayer() is not None
+        is_idle, is_network = self.job_bar.job is None, not self._is_instant
         self._inputs.setEnabled(is_idle)
-        self.start.field.setEnabled(not is_new)
-        self.backbone.setEnabled(is_new)
+        widgets.show_row(self._form, self.start.field, is_network and not self._is_new)
+        widgets.show_row(self._form, self.minutes, is_network)
+        for widget in (self.architecture, self.steps, self.device):
+            widget.setEnabled(is_network)
+        self.backbone.setEnabled(is_network and self._is_new)
         self.minutes.setEnabled(not self.steps.value())
         for button in (self.train_button, self.copy_button):
-            button.setEnabled(has_inputs)
+            button.setEnabled(self.data.parameters() is not None)
         self.train_button.setVisible(is_idle)
         self.stop_button.setVisible(not is_idle)
+        self.stop_button.setText(tr("Stop and keep the best model") if is_network else tr("Cancel"))
         self.stop_button.setEnabled(True)
 
-    def _parameters(self) -> dict[str, Any]:
-        is_new, checked = self.architecture.currentData() != "auto", self.checked.currentLayer()
+    def _network_parameters(self) -> dict[str, Any]:
         return {
-            "IMAGE": self.image.currentLayer().id(),
-            "LABELS": self.labels.currentLayer().id(),
-            "CLASS_FIELD": self.class_field.currentField(),
-            "AREA": checked.id() if checked else None,
-            "START": "" if is_new else self.start.model(),
+            "START": "" if self._is_new else self.start.model(),
             "ARCH": self.architecture.currentData(),
-            "BACKBONE": self.backbone.currentText() if is_new else "",
-            "NAME": self.name.text(),
+            "BACKBONE": self.backbone.currentText() if self._is_new else "",
             "MINUTES": None if self.steps.value() else self.minutes.value(),
             "STEPS": int(self.steps.value()) or None,
+            "DEVICE": self.device.currentData(),
+        }
+
+    def _parameters(self) -> dict[str, Any]:
+        return {
+            **(self.data.parameters() or {}),
+            **({} if self._is_instant else self._network_parameters()),
+            "RECIPE": self.method.currentData(),
+            "NAME": self.name.text(),
             "GEOMETRY": self.shape.currentData(),
             "RESOLUTION": self.resolution.value() or None,
-            "BANDS": self.bands.text(),
-            "DEVICE": self.device.currentData(),
+            "SEED": int(self.seed.value()) or None,
         }
 
     def _check_parameters(self) -> dict[str, Any] | None:
@@ -231,16 +258,22 @@ class FinetuneDialog(QDialog):
         return {**self._parameters(), "CHECK": True} if is_ready and self.job_bar.job is None else None
 
     def train(self) -> None:
-        self._require(True, self._train)
+        """Start training, after installing PyTorch if the method needs it."""
+        self._require(not self._is_instant, self._train)
 
     def _train(self) -> None:
         if self.job_bar.job is not None or not self.train_button.isEnabled():
             return
         self._lookahead.stop()
         self.bar.clearWidgets()
-        self.advanced.setCollapsed(True)  # With the curves too, the dialog would outgrow a laptop's screen.
+        try:
+            self._catalogue.wait()
+            out = models.free_path(self.name.text())
+        except PluginError as error:
+            messages.warn(self.bar, str(error))
+            return
+        self._trained_on = (self.data.image.imagery() if self.data.is_layer else None, self.data.result())
         self.view.begin()
-        out = models.free_path(self.name.text())
         job = self.job_bar.new_job(lambda _: None)
         job.ended.connect(self._on_end)
         job.feedback.received.connect(self._on_event)
@@ -249,9 +282,14 @@ class FinetuneDialog(QDialog):
         )
 
     def _on_event(self, event: dict[str, Any]) -> None:
+        self.view.take(event)
         if event["event"] == "labels":
             widgets.say(self.check, *label_check(event))
-        self.view.take(event)
+        elif event["event"] == "result" and self.job_bar.job is not None:
+            if event["base_model"]:
+                widgets.say(self.initial_weights, for_qgis(event["base_model"]["text"]))
+            warnings = self.job_bar.job.feedback.warnings  # The message bar need not repeat the verdict.
+            warnings[:] = [text for text in warnings if text not in self.view.verdict.text()]
 
     def _on_end(self) -> None:
         self.view.setVisible(self.view.result is not None)
@@ -259,7 +297,7 @@ class FinetuneDialog(QDialog):
         self.show()  # It may have been closed while it trained.
 
     def stop(self) -> None:
-        """Before the first step there is no model to wait for."""
+        """End the training. Before its first step there is no model to wait for."""
         if self.job_bar.job is not None and self.view.result is None and self.view.loss.points:
             self.job_bar.job.feedback.stop_requested = True
             self.stop_button.setEnabled(False)
@@ -267,6 +305,7 @@ class FinetuneDialog(QDialog):
             self.job_bar.cancel()
 
     def copy_command(self) -> None:
-        folder = default_folder(Imagery.of_layers([self.image.currentLayer()]))
+        """Put the same training on the clipboard, as a shell line."""
+        folder = default_folder(self.data.image.imagery() if self.data.is_layer else None)
         out = folder / models.free_path(self.name.text()).name
         self.job_bar.copy_command("train", {**self._parameters(), "OUTPUT": str(out)}, str(folder))

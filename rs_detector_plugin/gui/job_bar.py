@@ -32,14 +32,17 @@ class JobBar(QWidget):
         layout.addWidget(widgets.row(self._progress, self.cancel_button))
         self.hide()
 
-    def new_job(self, on_success: Callable[[Any], None]) -> Job:
+    def new_job(
+        self, on_success: Callable[[Any], None], handles: Callable[[str], bool] = lambda _: False
+    ) -> Job:
+        """A job to run at once. An error is shown unless `handles` has dealt with it."""
         self.job = job = Job()
         feedback = job.feedback
         feedback.received.connect(self._on_event)
         feedback.progressChanged.connect(self._on_progress)
         job.ended.connect(self._on_end)
         job.succeeded.connect(on_success)
-        job.failed.connect(lambda text: messages.fail(self._bar, text, feedback.log))
+        job.failed.connect(lambda text: handles(text) or messages.fail(self._bar, text, feedback.log))
         self._on_event({"event": "stage", "text": tr("Starting")})
         self.show()
         self.busy_changed.emit(True)
@@ -55,6 +58,7 @@ class JobBar(QWidget):
         self.new_job(copy).run_algorithm(algorithm, {**parameters, "COMMAND_FOLDER": folder})
 
     def cancel(self) -> None:
+        """Cancel the job, if there is one."""
         if self.job is not None:
             self.job.cancel()
 

@@ -1,56 +1,21 @@
-"""The list of models, which the Detect panel and the Fine-tune dialog share, and its combo box."""
+"""The choice of a model."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
-from qgis.core import QgsApplication
-from qgis.gui import QgsMessageBar
 from qgis.PyQt.QtCore import QObject, pyqtSignal
-from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QToolButton
+from qgis.PyQt.QtWidgets import QComboBox
 
 from rs_detector_plugin.client import models
 from rs_detector_plugin.client.models import Card
-from rs_detector_plugin.gui import messages, widgets
-from rs_detector_plugin.gui.job import Job
+from rs_detector_plugin.gui import widgets
+from rs_detector_plugin.gui.catalogue import Catalogue
+from rs_detector_plugin.gui.model_menu import ModelMenu
 from rs_detector_plugin.options import geometries
-from rs_detector_plugin.setup import interpreter
-from rs_detector_plugin.setup.installation import Status
 from rs_detector_plugin.translation import tr
 
 _CLASSES_SHOWN = 6
-
-
-class Catalogue(QObject):
-    changed = pyqtSignal()
-
-    def __init__(self, bar: QgsMessageBar) -> None:
-        super().__init__()
-        self.cards: list[Card] = []
-        self.bar = bar
-        self._job: Job | None = None
-
-    def refresh(self) -> None:
-        if self._job is not None:
-            self._job.blockSignals(True)
-            self._job.cancel()
-        if interpreter.status() is Status.READY:
-            self._job = job = Job(quiet=True)
-            feedback = job.feedback
-            job.succeeded.connect(lambda cards: self._take(cards, feedback.warnings))
-            job.failed.connect(lambda text: messages.fail(self.bar, text, feedback.log))
-            job.run_function(tr("Listing models"), models.catalogue)
-
-    def _take(self, cards: list[Card], warnings: list[str]) -> None:
-        self.cards = cards
-        for text in warnings:
-            messages.warn(self.bar, text)
-        self.changed.emit()
-
-
-def title(card: Card) -> str:
-    """A file's name tells two models apart even where their cards have one name."""
-    return card["name"] if card["bundled"] else Path(card["path"]).stem
 
 
 def summary(card: Card) -> str:
@@ -71,56 +36,83 @@ def summary(card: Card) -> str:
 
 
 class ModelPicker(QObject):
-    """Lay out `field`, and `description` under it."""
+    """Lay out `field`, and `description` under it.
+
+    It shows the user's own choice or, with none, the suggested model, or else the one that suits the image.
+    """
 
     changed = pyqtSignal()
 
-    def __init__(self, catalogue: Catalogue, wanted: str) -> None:
-        super().__init__()
-        self._catalogue, self._wanted = catalogue, wanted
+    def __init__(self, parent: QObject, catalogue: Catalogue, chosen: str = "") -> None:
+        super().__init__(parent)
+        self._catalogue, self._chosen, self._suggested = catalogue, chosen, ""
+        self._pixel_m: float | None = None
+        self._card: Card | None = None
         self.combo = widgets.narrow(QComboBox())
-        self.combo.activated.connect(lambda: self.select(self.combo.currentText()))
-        browse = QToolButton(icon=QgsApplication.getThemeIcon("/mActionFileOpen.svg"))
-        browse.setToolTip(tr("Import a model file"))
-        browse.clicked.connect(self._browse)
-        self.field = widgets.row(self.combo, browse)
+        self.combo.activated.connect(lambda index: self.select(self.combo.itemData(index)))
+        self.menu = ModelMenu(catalogue)
+        self.menu.imported.connect(self.select)
+        self.field = widgets.row(self.combo, self.menu)
         self.description = widgets.note()
         catalogue.changed.connect(self._fill)
+        catalogue.renamed.connect(self._on_rename)
         self._fill()
 
     def card(self) -> Card | None:
-        index = self.combo.currentIndex()
-        return self._catalogue.cards[index] if index >= 0 else None
+        """None until the models have been listed."""
+        return self._card
 
     def model(self) -> str:
-        card = self.card()
-        return models.argument(card) if card else ""
+        """The model as the algorithms take it."""
+        return models.argument(self._card) if self._card else ""
 
-    def select(self, name: str) -> None:
-        """Choose a model by its title, now or as soon as the list has it."""
-        self._wanted = name
+    @property
+    def is_users_choice(self) -> bool:
+        """False for a model that is only preselected."""
+        return self._find(self._chosen) is not None
+
+    def select(self, name_or_path: str) -> None:
+        """Make a model the user's choice, now or as soon as the list has it. "" withdraws the choice."""
+        self._chosen = name_or_path
+        self._fill()
+
+    def suggest(self, name: str) -> None:
+        """Show this model, unless the user has chosen one."""
+        self._suggested = name
+        self._fill()
+
+    def suit(self, pixel_m: float | None) -> None:
+        """Say what size the image's pixels have."""
+        self._pixel_m = pixel_m
         self._fill()
 
     def import_file(self, path: Path) -> None:
-        def imported(copy: Path) -> None:
-            self.select(copy.stem)
-            self._catalogue.refresh()
+        """Copy a model into the profile, and choose it."""
+        self.menu.import_file(path)
 
-        job = Job()
-        feedback = job.feedback
-        job.succeeded.connect(imported)
-        job.failed.connect(lambda text: messages.fail(self._catalogue.bar, text, feedback.log))
-        job.run_function(tr("Import a model file"), lambda feedback: models.import_model(path, feedback))
+    def _find(self, name: str) -> Card | None:
+        return next(
+            (card for card in self._catalogue.cards if name in (card["path"], models.title(card))), None
+        )
 
-    def _browse(self) -> None:
-        path, _ = QFileDialog.getOpenFileName(self.field, tr("Import a model file"), "", "ONNX (*.onnx)")
-        if path:
-            self.import_file(Path(path))
+    def _on_rename(self, old: str, new: str) -> None:
+        if self._card is not None and self._card["path"] == old:
+            self._chosen = new
 
     def _fill(self) -> None:
+        cards, before = self._catalogue.cards, self._card
+        suiting = models.suiting(cards, self._pixel_m)
+        self._card = card = self._find(self._chosen) or self._find(self._suggested) or suiting
         self.combo.clear()
-        self.combo.addItems([title(card) for card in self._catalogue.cards])
-        self.combo.setCurrentIndex(max(0, self.combo.findText(self._wanted)))
-        card = self.card()
-        widgets.say(self.description, summary(card) if card else "")
-        self.changed.emit()
+        for entry in cards:
+            self.combo.addItem(models.title(entry), entry["path"])
+        self.combo.setCurrentIndex(cards.index(card) if card else -1)
+        self.menu.follow(card)
+        advice = ""
+        if card and suiting and self._pixel_m and card["bundled"] and card is not suiting:
+            advice = tr("{0} suits this image's {1:.2g} m pixels better.").format(
+                suiting["name"], self._pixel_m
+            )
+        widgets.say(self.description, summary(card) if card else "", advice)
+        if card != before:
+            self.changed.emit()

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsProject, QgsRasterLayer
+from qgis.core import QgsProject
 from qgis.gui import QgsFileWidget
 from qgis.PyQt.QtCore import QStandardPaths
 
@@ -16,9 +15,6 @@ from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.gui.job import LatestRequest
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.imagery import Imagery
-
-_LAST_OUTPUT = "rs_detector/output"
-"""A property of a single layer, or else of the layer tree, so that it is saved with the project."""
 
 
 def _folders(imagery: Imagery | None) -> list[str]:
@@ -30,19 +26,6 @@ def _folders(imagery: Imagery | None) -> list[str]:
 def default_folder(imagery: Imagery | None) -> Path:
     """The project's folder, or the imagery's, or Documents. Never a temporary one: a review is real work."""
     return Path(next((folder for folder in _folders(imagery) if os.access(folder, os.W_OK)), Path.home()))
-
-
-def _note_of(imagery: Imagery) -> tuple[Any, str]:
-    """The object and the name of the property that holds the imagery's last output."""
-    layers = imagery.layers()
-    if len(layers) == 1:
-        return layers[0], _LAST_OUTPUT
-    key = hashlib.sha256(ascii([imagery.folder, sorted(imagery.layer_ids)]).encode()).hexdigest()[:16]
-    return QgsProject.instance().layerTreeRoot(), f"{_LAST_OUTPUT}-{key}"
-
-
-def _as_imagery(imagery: Imagery | QgsRasterLayer) -> Imagery:
-    return Imagery.of_layers([imagery]) if isinstance(imagery, QgsRasterLayer) else imagery
 
 
 class OutputField(QgsFileWidget):
@@ -57,9 +40,9 @@ class OutputField(QgsFileWidget):
         self._offered = ""
         self._request = LatestRequest(self)
 
-    def follow(self, imagery: Imagery | QgsRasterLayer | None) -> None:
+    def follow(self, imagery: Imagery | None) -> None:
         """Offer this imagery's file: at once the likely one, and soon the one that the backend confirms."""
-        self._imagery = _as_imagery(imagery) if imagery else None
+        self._imagery = imagery
         self._request.stop()
         self._offer(str(self._last_output() or self._default()) if imagery else "")
         if imagery is not None and self._last_output() is None:
@@ -81,11 +64,9 @@ class OutputField(QgsFileWidget):
             return last
         return Path(ask("result.for_images", **self._question(), geometry=geometry, preferred=known or last))
 
-    def remember(self, imagery: Imagery | QgsRasterLayer, path: Path) -> None:
+    def remember(self, imagery: Imagery, path: Path) -> None:
         """Note the file that was written for some imagery."""
-        imagery = _as_imagery(imagery)
-        holder, name = _note_of(imagery)
-        holder.setCustomProperty(name, str(path))
+        imagery.note("output", str(path))
         if imagery == self._imagery:
             self._offer(str(path))
 
@@ -99,10 +80,7 @@ class OutputField(QgsFileWidget):
 
     def _last_output(self) -> Path | None:
         """Unless its folder has gone, or the project has moved and shows its own copy."""
-        if self._imagery is None:
-            return None
-        holder, name = _note_of(self._imagery)
-        text = holder.customProperty(name, "")
+        text = self._imagery.recall("output") if self._imagery else ""
         if not text:
             return None
         shown = results.project_results()

@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from qgis.PyQt.QtCore import Qt, QUrl, pyqtSignal
 from qgis.PyQt.QtGui import QDesktopServices
-from qgis.PyQt.QtWidgets import QGridLayout, QGroupBox, QLabel, QVBoxLayout
+from qgis.PyQt.QtWidgets import QGridLayout, QGroupBox, QLabel, QVBoxLayout, QWidget
 
 from rs_detector_plugin.gui import widgets
 from rs_detector_plugin.gui.curves import Curve
+from rs_detector_plugin.runtime.events import for_qgis
 from rs_detector_plugin.translation import tr
 
 _COLUMNS = ("found", "missed", "false", "f1")
+_CLASSES_SHOWN = 12
 
 
 def label_check(event: dict[str, Any]) -> list[str]:
     """The backend's `labels` event, a line for each class and for each reason to drop a label."""
     lines = []
-    for entry in event["classes"]:
+    for entry in event["classes"][:_CLASSES_SHOWN]:
         size = tr(", about {0:.0f} px across").format(entry["median_px"]) if entry["median_px"] else ""
         lines.append(f"{entry['name']}: {entry['count']:,}{size}")
+    if more := event["classes"][_CLASSES_SHOWN:]:
+        lines.append(tr("Other classes: {0:,}").format(len(more)))
+    if event["counter_examples"]:
+        lines.append(tr("Rejected objects, used as background: {0:,}").format(event["counter_examples"]))
     lines += [
         tr("Left out: {0:,}, {1}").format(entry["count"], entry["reason"]) for entry in event["dropped"]
     ]
@@ -29,7 +36,27 @@ def label_check(event: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _verdict(result: dict[str, Any]) -> list[str]:
+    """What the figures of a `result` event rest on, and what they mean."""
+    lines = [tr("Stopped early. The best model so far is kept.")] if result["stopped_early"] else []
+    if result["verdict"]:
+        lines.append(("⚠ " if result["worse"] else "") + for_qgis(result["verdict"]["text"]))
+    lines += [f"⚠ {for_qgis(text)}" for text in result["warnings"]]
+    if result["new"] is None:
+        lines.append(
+            tr(
+                "The model is saved as {0}. It has no scores, because too little is completely labelled. To "
+                "judge it, open the report, or detect with it and review some cells."
+            ).format(Path(result["model"]).stem)
+        )
+    else:
+        lines.append(tr("The model is saved as {0}.").format(Path(result["model"]).stem))
+    return lines
+
+
 class TrainingView(QGroupBox):
+    """The curves of a training in progress, and then its scores and verdict."""
+
     detect_requested = pyqtSignal(str)
 
     def __init__(self) -> None:
@@ -40,7 +67,9 @@ class TrainingView(QGroupBox):
             Curve(tr("Best F1 so far"), "#2a9d4b", is_score=True),
         )
         self.verdict = widgets.note()
-        self._scores = QGroupBox(flat=True)
+        self.basis = widgets.note()
+        self._curves = widgets.row(self.loss, self.accuracy)
+        self._scores = QWidget()
         grid = QGridLayout(self._scores)
         grid.setContentsMargins(0, 0, 0, 0)
         right = Qt.AlignmentFlag.AlignRight
@@ -48,7 +77,8 @@ class TrainingView(QGroupBox):
             grid.addWidget(QLabel(title, alignment=right), 0, column)
         self.cells: dict[tuple[str, str], QLabel] = {}
         for line, (model, title) in enumerate((("old", tr("Old model")), ("new", tr("New model"))), 1):
-            grid.addWidget(QLabel(title), line, 0)
+            self.cells[model, "title"] = QLabel(title)
+            grid.addWidget(self.cells[model, "title"], line, 0)
             for column, name in enumerate(_COLUMNS, 1):
                 self.cells[model, name] = QLabel(alignment=right)
                 grid.addWidget(self.cells[model, name], line, column)
@@ -56,7 +86,7 @@ class TrainingView(QGroupBox):
         self.detect_button = widgets.button(tr("Detect with this model"), self._detect, "/mActionStart.svg")
         self._buttons = widgets.row(self.report_button, self.detect_button)
         layout = QVBoxLayout(self)
-        for widget in (widgets.row(self.loss, self.accuracy), self._scores, self.verdict, self._buttons):
+        for widget in (self._curves, self.basis, self._scores, self.verdict, self._buttons):
             layout.addWidget(widget)
 
     def clear(self) -> None:
@@ -65,16 +95,21 @@ class TrainingView(QGroupBox):
         self.loss.clear()
         self.accuracy.clear()
         widgets.say(self.verdict)
+        widgets.say(self.basis)
+        self._curves.hide()
         self._scores.hide()
         self._buttons.hide()
         self.hide()
 
     def begin(self) -> None:
+        """Get ready for a training's events."""
         self.clear()
         self.show()
 
     def take(self, event: dict[str, Any]) -> None:
+        """Show one of the backend's events."""
         if event["event"] == "step":
+            self._curves.show()
             self.loss.add(event["step"], event["loss"])
             if event["seconds_left"] is not None:
                 widgets.say(
@@ -88,22 +123,19 @@ class TrainingView(QGroupBox):
     def _finish(self, result: dict[str, Any]) -> None:
         self.result = result
         for (model, name), cell in self.cells.items():
-            value = (result[model] or {}).get(name)
-            cell.setText("-" if value is None else f"{value:.2f}" if name == "f1" else f"{value:,}")
-        widgets.say(
-            self.verdict,
-            tr("Stopped early. The best model so far is kept.") if result["stopped_early"] else "",
-            tr("⚠ The new model is worse. Review more cells, or train for longer.")
-            if result["worse"]
-            else "",
-            tr("These counts are from a validation area, which the new model was not trained on.")
+            cell.setVisible(result[model] is not None)
+            if name != "title":
+                value = (result[model] or {}).get(name)
+                cell.setText("-" if value is None else f"{value:.2f}" if name == "f1" else f"{value:,}")
+        basis = (
+            tr("Objects in the validation area, which was not used for training: {0:,}")
             if result["held_out"]
-            else tr(
-                "⚠ Too little is checked to spare a validation area, so these counts flatter the new model."
-            ),
+            else tr("Objects in the training area, since there is no validation area: {0:,}")
         )
+        widgets.say(self.basis, basis.format(result["objects"]) if result["new"] else "")
+        widgets.say(self.verdict, *_verdict(result))
         self.report_button.setEnabled(bool(result["report"]))
-        self._scores.show()
+        self._scores.setVisible(result["new"] is not None)
         self._buttons.show()
 
     def _open_report(self) -> None:

@@ -32,7 +32,8 @@ def note(text: str = "") -> QLabel:
 def say(label: QLabel, *lines: str) -> None:
     """Set a note's lines. With none it takes no room."""
     label.setText("\n".join(filter(None, lines)))
-    label.setVisible(any(lines) and label.parent() is not None)  # With no parent it would be a window.
+    if label.parent() is not None:  # With no parent it would be a window.
+        label.setVisible(any(lines))
 
 
 def button(text: str, action: Callable[[], Any], icon: str = "") -> QPushButton:
@@ -45,6 +46,7 @@ def button(text: str, action: Callable[[], Any], icon: str = "") -> QPushButton:
 
 
 def row(*widgets: QWidget) -> QWidget:
+    """Widgets side by side, with no margin."""
     holder = QWidget()
     layout = QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
@@ -54,12 +56,14 @@ def row(*widgets: QWidget) -> QWidget:
 
 
 def form(parent: QWidget | None = None) -> QFormLayout:
+    """A form whose fields take the whole width, on every platform."""
     layout = QFormLayout(parent)
     layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
     return layout
 
 
 def show_row(layout: QFormLayout, field: QWidget, visible: bool) -> None:
+    """Show or hide a field with its label. The form must have a parent."""
     for widget in filter(None, (field, layout.labelForField(field))):
         widget.setVisible(visible)
 
@@ -73,6 +77,7 @@ def narrow(combo: QComboBox) -> QComboBox:
 
 
 def choices(*entries: tuple[str, Any]) -> QComboBox:
+    """A list of (text, value) entries."""
     combo = narrow(QComboBox())
     for text, value in entries:
         combo.addItem(text, value)
@@ -85,6 +90,7 @@ def shapes(*first: tuple[str, Any]) -> QComboBox:
 
 
 def devices() -> QComboBox:
+    """A choice of device."""
     return choices(*((title, name) for name, title in options.devices().items()))
 
 
@@ -98,17 +104,18 @@ def layers(*kinds: Any, empty: str = "") -> QgsMapLayerComboBox:
     return combo
 
 
-def optional_number(highest: float, decimals: int, suffix: str) -> QgsDoubleSpinBox:
-    """Its value is 0 while it shows "Automatic"."""
+def optional_number(highest: float, decimals: int, suffix: str, empty: str = "") -> QgsDoubleSpinBox:
+    """Its value is 0 while it shows `empty`, which is "Automatic" by default."""
     box = QgsDoubleSpinBox()
     box.setDecimals(decimals)
     box.setRange(0, highest)
     box.setSuffix(suffix)
-    box.setClearValue(0, tr("Automatic"))
+    box.setClearValue(0, empty or tr("Automatic"))
     return box
 
 
 def folded(title: str) -> tuple[QgsCollapsibleGroupBoxBasic, QFormLayout]:
+    """A group that starts collapsed, and its form."""
     group = QgsCollapsibleGroupBoxBasic(title)
     layout = form(group)
     group.setCollapsed(True)
@@ -116,6 +123,7 @@ def folded(title: str) -> tuple[QgsCollapsibleGroupBoxBasic, QFormLayout]:
 
 
 def duration(seconds: float) -> str:
+    """A time in the unit that suits it."""
     if seconds < 90:
         return tr("{0:.0f} s").format(max(1, seconds))
     return (

@@ -66,14 +66,7 @@ class Image:
 
     def crs_text(self) -> str:
         """The layer's CRS as the backend takes it, or "" if it has none."""
-        if not self.crs.isValid():
-            return ""
-        is_public = self.crs.authid().startswith("EPSG:")
-        return (
-            self.crs.authid()
-            if is_public
-            else self.crs.toWkt(QgsCoordinateReferenceSystem.WktVariant.WKT2_2019)
-        )
+        return crs_text(self.crs)
 
     def bands_for(self, roles: Sequence[str]) -> list[int]:
         """The bands that the layer shows, where they say more than the file's tags. Else none.
@@ -89,6 +82,14 @@ class Image:
             return shown if set(shown) == tagged and shown != [1, 2, 3] else []
         is_plain = shown == [1, 2, 3] or len(set(shown)) == 1
         return [] if is_plain and count <= _MAX_UNTAGGED_BANDS else shown
+
+
+def crs_text(crs: QgsCoordinateReferenceSystem) -> str:
+    """A CRS as the backend takes it, or "" for none."""
+    if not crs.isValid():
+        return ""
+    is_public = crs.authid().startswith("EPSG:")
+    return crs.authid() if is_public else crs.toWkt(QgsCoordinateReferenceSystem.WktVariant.WKT2_2019)
 
 
 def digest_of(source: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -80,6 +81,23 @@ class Imagery:
             return {"FOLDER": self.folder}
         ids = [layer.id() for layer in self.layers()]
         return {"IMAGE": ids[0]} if len(ids) == 1 else {"IMAGES": ids}
+
+    def recall(self, name: str) -> str:
+        """What was noted under this name, or ""."""
+        holder, key = self._property(name)
+        return holder.customProperty(key, "") or ""
+
+    def note(self, name: str, value: str) -> None:
+        """Keep a value for this imagery. It is saved with the project."""
+        holder, key = self._property(name)
+        holder.setCustomProperty(key, value)
+
+    def _property(self, name: str) -> tuple[Any, str]:
+        layers = self.layers()
+        if len(self.layer_ids) == len(layers) == 1:
+            return layers[0], f"rs_detector/{name}"
+        key = hashlib.sha256(ascii([self.folder, sorted(self.layer_ids)]).encode()).hexdigest()[:16]
+        return QgsProject.instance().layerTreeRoot(), f"rs_detector/{name}-{key}"
 
     def location(self) -> str:
         """The folder in which it lies, or "" for a web layer."""

@@ -6,7 +6,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsDataProvider, QgsMapLayer, QgsProject, QgsRasterLayer, QgsVectorLayer
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsDataProvider,
+    QgsMapLayer,
+    QgsProject,
+    QgsRasterLayer,
+    QgsVectorLayer,
+)
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
 from rs_detector_plugin.client.requests import ask
@@ -60,7 +67,10 @@ def refresh(path: Path, fields_changed: bool = False) -> None:
     """Show in QGIS what the backend has written. Main thread only."""
     for layer in project_layers(path):
         if fields_changed and not layer.isEditable():  # A reload keeps the fields, geometry type and CRS.
+            had_crs = layer.crs().isValid()
             layer.setDataSource(layer.source(), layer.name(), "ogr", QgsDataProvider.ProviderOptions())
+            if not had_crs and not layer.crs().authid():  # GeoPackage's stand-in for no CRS fits no map.
+                layer.setCrs(QgsCoordinateReferenceSystem())
         layer.reload()
         layer.updateExtents()
         layer.triggerRepaint()

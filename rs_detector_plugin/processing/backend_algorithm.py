@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-import shlex
+import sys
 from typing import Any
 
 from qgis.core import QgsProcessingContext, QgsProcessingFeedback, QgsProcessingOutputString
 
 from rs_detector_plugin.client.requests import run_command
+from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.processing import parameters as shared
 from rs_detector_plugin.processing.algorithm import Algorithm, processing_errors
 from rs_detector_plugin.processing.request import Request
+from rs_detector_plugin.processing.shell import shell_line
 from rs_detector_plugin.runtime import commands
 from rs_detector_plugin.runtime.events import Event
 from rs_detector_plugin.setup.interpreter import backend_python
 from rs_detector_plugin.translation import tr
 
+_MAX_WINDOWS_LINE = 32_000
+
 
 class BackendAlgorithm(Algorithm):
+    """A subclass declares its parameters, and turns them into arguments and the events into outputs."""
+
     def inputs(self) -> list[shared.Parameter]:
+        """Its parameters."""
         raise NotImplementedError
 
     def arguments(self, request: Request) -> list[str]:
@@ -26,9 +33,11 @@ class BackendAlgorithm(Algorithm):
         raise NotImplementedError
 
     def outputs(self, request: Request, events: dict[str, Event]) -> dict[str, Any]:
+        """Its outputs, from the command's last event of each kind."""
         raise NotImplementedError
 
     def needs_torch(self, request: Request) -> bool:
+        """Whether PyTorch must be installed for this run."""
         return False
 
     def is_short(self, request: Request) -> bool:
@@ -69,16 +78,21 @@ class BackendAlgorithm(Algorithm):
         return outputs
 
     def _print_command(self, request: Request) -> dict[str, Any]:
-        line = shlex.join(["rs-detector", self.name(), *self.arguments(request)])
+        line = shell_line(["rs-detector", self.name(), *self.arguments(request)])
         request.feedback.pushInfo(line)
         return {"COMMAND": line}
 
     def _run(self, request: Request) -> dict[str, Any]:
         python = backend_python(request.feedback, self.needs_torch(request))
         arguments = self.arguments(request)
-        request.feedback.pushCommandInfo(shlex.join(["rs-detector", self.name(), *arguments]))
+        line = shell_line(["rs-detector", self.name(), *arguments])
+        request.feedback.pushCommandInfo(line)
         arguments += self.private_options()
         if self.is_short(request):
             return self.outputs(request, run_command(self.name(), arguments, request.feedback))
+        if sys.platform == "win32" and len(line) > _MAX_WINDOWS_LINE:
+            raise PluginError(
+                tr("These are too many file names for Windows. Choose their folder, or fewer layers.")
+            )
         events = commands.run(python, self.name(), arguments, request.feedback)
         return self.outputs(request, events)

@@ -7,26 +7,32 @@ from typing import Any
 
 from qgis.core import (
     QgsApplication,
+    QgsCoordinateReferenceSystem,
     QgsFeature,
     QgsGeometry,
+    QgsMapLayer,
     QgsProcessingContext,
     QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
     QgsProcessingOutputNumber,
+    QgsProcessingParameterCrs,
     QgsProcessingParameterExtent,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterVectorDestination,
 )
 from qgis.PyQt.QtCore import QThread
 
+from rs_detector_plugin import options
 from rs_detector_plugin.client import models
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.layers import results, style, vectors
+from rs_detector_plugin.layers.image import Image, crs_text
 from rs_detector_plugin.layers.results import DETECTIONS
-from rs_detector_plugin.options import GPU_DEVICES
 from rs_detector_plugin.processing import parameters as shared
 from rs_detector_plugin.processing.algorithm import processing_errors
 from rs_detector_plugin.processing.backend_algorithm import BackendAlgorithm
+from rs_detector_plugin.processing.rasters import Rasters
 from rs_detector_plugin.processing.request import Request
 from rs_detector_plugin.runtime.events import Event
 from rs_detector_plugin.translation import tr
@@ -37,7 +43,58 @@ def _on_main_thread() -> bool:
     return QThread.currentThread() == QgsApplication.instance().thread()
 
 
+def _shapes(request: Request, crs: QgsCoordinateReferenceSystem) -> list[QgsGeometry] | None:
+    """The part of AREA that lies in EXTENT, or None if neither is given."""
+    extent = request.extent(crs)
+    if extent is None and not request.has("AREA"):
+        return None
+    shapes = request.shapes("AREA", crs) if request.has("AREA") else [extent]
+    if extent is not None and request.has("AREA"):
+        shapes = [shape.makeValid().intersection(extent) for shape in shapes]
+    return [shape for shape in shapes if shape.area() > 0]
+
+
+def _needed(request: Request, image: Image) -> list[QgsGeometry]:
+    """The shapes to search that touch an image, in its CRS."""
+    shapes = _shapes(request, image.crs)
+    if shapes is None:
+        return [QgsGeometry.fromRect(image.extent)]
+    return [shape for shape in shapes if shape.boundingBoxIntersects(image.extent)]
+
+
+def _area_option(request: Request) -> list[str]:
+    images = request.images()
+    crs = images[0].crs if len(images) == 1 else request.extent_crs()
+    if images and not any(_needed(request, image) for image in images):
+        raise request.outside_error()
+    if request.extent(crs) is None:
+        return ["--area", request.vector("AREA")] if request.has("AREA") else []
+    shapes = _needed(request, images[0]) if len(images) == 1 else _shapes(request, crs) or []
+    if len(images) == 1:  # A view of the whole world has corners that the image's CRS cannot hold.
+        shapes = [shape.makeValid().intersection(QgsGeometry.fromRect(images[0].extent)) for shape in shapes]
+    features = [QgsFeature() for _ in shapes]
+    for feature, shape in zip(features, shapes):
+        feature.setGeometry(shape)
+    return [
+        "--area",
+        vectors.write_features(request.new_file("area.gpkg"), features, crs, [], request.feedback),
+    ]
+
+
+class _PlainPhoto(QgsProcessingLayerPostProcessorInterface):
+    """Keeps the result of an image with no CRS from raising "No transform available"."""
+
+    def postProcessLayer(self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: Any) -> None:
+        style.drop_undefined_crs(layer)
+
+
+_post_processors: list[_PlainPhoto] = []
+"""QGIS takes ownership of each, but does not keep its Python half alive."""
+
+
 class Detect(BackendAlgorithm):
+    """Runs `backend.detect`, and styles its result."""
+
     _result: Event | None = None
 
     def displayName(self) -> str:
@@ -45,23 +102,35 @@ class Detect(BackendAlgorithm):
 
     def shortHelpString(self) -> str:
         return tr(
-            "Finds objects in an image and writes them as the layer 'detections', with a class, a score and "
-            "sizes in metres.\n\nThe model is an ONNX file, or the name of a bundled or trained model. Give "
-            "polygons or an extent to search only part of the image; a web layer needs one of them.\n\n"
+            "Finds objects in an image, in several images or in a folder, and writes them as the layer "
+            "'detections', with a class, a score and sizes in metres.\n\nThe model is an ONNX file, or the "
+            "name of a bundled or trained model. Give polygons or an extent to search only part of the "
+            "imagery; a web layer needs one of them.\n\n"
             "In a GeoPackage, less confident objects go to the layer 'candidates', and a review is applied."
         )
 
     def inputs(self) -> list[shared.Parameter]:
+        advanced = [
+            shared.text("CLASSES", tr("Classes to keep, as in car,bus")),
+            shared.number("MIN_SIZE", tr("Minimum size in metres"), 0, 1e6),
+            shared.number("MAX_SIZE", tr("Maximum size in metres"), 0, 1e6),
+            shared.flag("BEST_CLASS", tr("One class for each object")),
+            shared.choice(
+                "OVERLAPPING",
+                tr("Overlapping images (merge: one survey; separate: different dates)"),
+                tuple(options.overlapping()),
+            ),
+            QgsProcessingParameterCrs("OUT_CRS", tr("Output CRS"), optional=True),
+            shared.flag("KEEP_REVIEW", tr("Keep the review, even if it is of other imagery")),
+        ]
         return [
-            shared.image(),
+            *shared.imagery(),
             shared.model(tr("Model (a name or a file)"), "tree-crowns"),
             QgsProcessingParameterFeatureSource("AREA", tr("Area"), shared.POLYGONS, optional=True),
             QgsProcessingParameterExtent("EXTENT", tr("Extent"), optional=True),
-            shared.number("MIN_SCORE", tr("Least confidence (default: the model's own)"), 0, 1),
+            shared.min_score(),
             shared.flag("OVERWRITE", tr("Replace the output if it exists")),
-            shared.advanced(
-                shared.flag("KEEP_REVIEW", tr("Keep the review, even if it is of other imagery"))
-            ),
+            *map(shared.advanced, advanced),
             *shared.pixels(),
             shared.advanced(shared.number("OVERLAP", tr("Tile overlap in pixels"), 0, 4096, whole=True)),
             shared.device(),
@@ -89,7 +158,7 @@ class Detect(BackendAlgorithm):
         return True
 
     def needs_torch(self, request: Request) -> bool:
-        return request.text("DEVICE") in GPU_DEVICES
+        return request.text("DEVICE") in options.GPU_DEVICES
 
     def is_short(self, request: Request) -> bool:
         return not self.needs_torch(request) and (request.flag("DRY_RUN") or request.flag("PREVIEW"))
@@ -101,43 +170,28 @@ class Detect(BackendAlgorithm):
         if self._writes and not request.flag("OVERWRITE") and self._out.is_file():
             self._refuse_to_replace()  # The backend would too, but only after a web layer's download.
         self._card = models.card_of(request.text("MODEL"), request.feedback)
-        model = models.argument(self._card)
-        shapes, area = self._area(request)
-        raster = request.raster(self._card, shapes, outline_only=request.flag("DRY_RUN"))
-        options = request.options("MIN_SCORE", "RESOLUTION", "OVERLAP", "DEVICE")
-        if request.flag("DRY_RUN"):
-            return [*raster, "--model", model, *area, *options, "--dry-run"]
-        options += [
-            *request.options("OVERWRITE", "KEEP_REVIEW"),
-            *(["--candidates"] if self._is_package else []),
+        area, rasters = _area_option(request), Rasters(request, self._card, request.flag("DRY_RUN"))
+        sources = [request.folder] if request.folder else []
+        for image in request.images():
+            sources += rasters.add_layer(image, lambda image: _needed(request, image))
+        out_crs = crs_text(request.crs("OUT_CRS"))
+        arguments = [
+            *sources,
+            *rasters.options(),
+            *("--model", models.argument(self._card), *area),
+            *request.options("MIN_SCORE", "RESOLUTION", "OVERLAP", "DEVICE", "OVERLAPPING"),
+            *request.options("CLASSES", "MIN_SIZE", "MAX_SIZE", "BEST_CLASS"),
+            *(["--out-crs", out_crs] if out_crs else []),
         ]
-        return [*raster, "--model", model, *area, *options, "--out", str(self._out)]
+        if request.flag("DRY_RUN"):
+            return [*arguments, "--dry-run"]
+        arguments += request.options("OVERWRITE", "KEEP_REVIEW")
+        return [*arguments, *(["--candidates"] if self._is_package else []), "--out", str(self._out)]
 
     def _refuse_to_replace(self) -> None:
         if self._out.stat().st_size and (not self._is_package or ask("result.holds_run", path=self._out)):
             text = tr('{0} already holds a result. Choose another output, or tick "Replace the output".')
             raise PluginError(text.format(self._out))
-
-    def _area(self, request: Request) -> tuple[list[QgsGeometry], list[str]]:
-        """The area to search, in the image's CRS, and the option that says so."""
-        image, extent = request.image, request.extent()
-        if extent is None and not request.has("AREA"):
-            return [QgsGeometry.fromRect(image.extent)], []
-        shapes = request.shapes("AREA") if request.has("AREA") else [QgsGeometry.fromRect(image.extent)]
-        if extent is not None:
-            shapes = [shape.makeValid().intersection(extent) for shape in shapes]
-        shapes = [shape for shape in shapes if shape.area() > 0]
-        if not any(shape.boundingBoxIntersects(image.extent) for shape in shapes):
-            raise PluginError(tr("The area lies outside {0}. Choose another area.").format(image.name))
-        if extent is None:
-            return shapes, ["--area", request.vector("AREA")]
-        features = [QgsFeature() for _ in shapes]
-        for feature, shape in zip(features, shapes):
-            feature.setGeometry(shape)
-        path = vectors.write_features(
-            request.new_file("area.gpkg"), features, image.crs, [], request.feedback
-        )
-        return shapes, ["--area", path]
 
     def outputs(self, request: Request, events: dict[str, Event]) -> dict[str, Any]:
         if not self._writes:
@@ -156,6 +210,9 @@ class Detect(BackendAlgorithm):
         elif self._is_package:
             if details is not None:  # The bare path would load the file's first layer, whichever that is.
                 context.setLayersToLoadOnCompletion({**to_load, results.uri(self._out, DETECTIONS): details})
+                _post_processors.append(_PlainPhoto())
+                uri = results.uri(self._out, DETECTIONS)
+                context.layerToLoadOnCompletionDetails(uri).setPostProcessor(_post_processors[-1])
             with processing_errors():
                 self._restyle()
         return {}

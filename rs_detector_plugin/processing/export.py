@@ -11,12 +11,15 @@ from rs_detector_plugin.client import models
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.processing import parameters as shared
 from rs_detector_plugin.processing.backend_algorithm import BackendAlgorithm
+from rs_detector_plugin.processing.labelled import labelled_imagery
 from rs_detector_plugin.processing.request import Request
 from rs_detector_plugin.runtime.events import Event
 from rs_detector_plugin.translation import tr
 
 
 class Export(BackendAlgorithm):
+    """Runs `backend.export`."""
+
     def displayName(self) -> str:
         return tr("Export labels or a model")
 
@@ -30,10 +33,13 @@ class Export(BackendAlgorithm):
     def inputs(self) -> list[shared.Parameter]:
         return [
             shared.choice("TO", tr("Format"), ("coco", "yolo", "dota", "deepness")),
-            shared.image(optional=True),
-            *shared.labels(optional=True),
+            *shared.imagery(),
+            *shared.labels(),
             shared.model(tr("Model (a name or a file)")),
             shared.flag("OVERWRITE", tr("Replace the output if it exists")),
+            shared.advanced(shared.number("TILE", tr("Tile size in pixels"), 32, 10_000, whole=True)),
+            shared.advanced(shared.number("OVERLAP", tr("Tile overlap in pixels"), 0, 4096, whole=True)),
+            shared.shape(),
             *shared.pixels(),
             QgsProcessingParameterFolderDestination("OUTPUT", tr("Output folder")),
         ]
@@ -43,8 +49,8 @@ class Export(BackendAlgorithm):
         options = request.options("TO", "OVERWRITE")
         if request.text("TO") != "deepness":
             return [
-                *request.labelled_image(None),
-                *request.options("RESOLUTION"),
+                *labelled_imagery(request, None),
+                *request.options("RESOLUTION", "TILE", "OVERLAP", "GEOMETRY"),
                 *options,
                 "--out",
                 self._folder,

@@ -3,6 +3,7 @@
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
+from rs_detector_plugin.processing.compare import Compare
 from rs_detector_plugin.processing.count import Count
 from rs_detector_plugin.processing.detect import Detect
 from rs_detector_plugin.processing.evaluate import Evaluate
@@ -12,6 +13,8 @@ from rs_detector_plugin.settings import PLUGIN_FOLDER
 
 
 class Provider(QgsProcessingProvider):
+    """The plugin's algorithms."""
+
     def id(self) -> str:
         return "rsdetector"
 
@@ -22,7 +25,7 @@ class Provider(QgsProcessingProvider):
         return QIcon(str(PLUGIN_FOLDER / "icon.svg"))
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (Detect, Train, Evaluate, Export, Count):
+        for algorithm in (Detect, Train, Evaluate, Export, Count, Compare):
             self.addAlgorithm(algorithm())
 
     def supportsNonFileBasedOutput(self) -> bool:

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransformContext,
     QgsFeature,
     QgsFeatureRequest,
     QgsGeometry,
@@ -18,14 +20,13 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProcessingParameterFeatureSource,
     QgsProcessingUtils,
+    QgsRasterLayer,
     QgsVectorLayer,
 )
 
-from rs_detector_plugin.client.models import Card
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.layers import vectors
 from rs_detector_plugin.layers.image import Image
-from rs_detector_plugin.layers.pieces import Pieces
 from rs_detector_plugin.translation import tr
 
 _VERDICTS = ("decision", "status")
@@ -54,8 +55,21 @@ class Request:
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self._folder: Path | None = None
         self.command_folder = self.text("COMMAND_FOLDER")
-        layer = algorithm.parameterAsRasterLayer(parameters, "IMAGE", context)
-        self._image = Image(layer) if layer is not None and layer.isValid() else None
+        self.folder = str(Path(self.text("FOLDER")).absolute()) if self.text("FOLDER") else ""
+        layers = [
+            algorithm.parameterAsRasterLayer(parameters, "IMAGE", context),
+            *algorithm.parameterAsLayerList(parameters, "IMAGES", context),
+        ]
+        once = {layer.source(): layer for layer in layers if isinstance(layer, QgsRasterLayer)}
+        for layer in once.values():
+            if not layer.isValid():
+                raise PluginError(
+                    tr("QGIS cannot read {0}. Check that the layer draws.").format(layer.name())
+                )
+        if self.folder and once:
+            raise PluginError(tr("Choose layers or a folder of images, not both."))
+        self._images = [Image(layer) for layer in once.values()]
+        self.has_imagery = bool(self.folder or once)
         self._sources: dict[str, Any] = {}
         self._files: dict[str, str | None] = {}
         for definition in algorithm.parameterDefinitions():
@@ -72,23 +86,37 @@ class Request:
         return isinstance(value, QgsVectorLayer) or bool(value)
 
     def has(self, name: str) -> bool:
+        """Whether a vector source is given."""
         return name in self._sources
 
     def field_names(self, name: str) -> list[str]:
+        """The fields of a vector source."""
         return self._sources[name].fields().names()
 
     def text(self, name: str) -> str:
+        """Empty for a parameter that is left out, or that the algorithm lacks."""
         return self._algorithm.parameterAsString(self._parameters, name, self._context).strip()
 
     def flag(self, name: str) -> bool:
+        """Whether a check box is ticked."""
         return self._algorithm.parameterAsBoolean(self._parameters, name, self._context)
 
     def number(self, name: str) -> float | None:
+        """None for a parameter that is left out."""
         if not self.text(name):
             return None
         return self._algorithm.parameterAsDouble(self._parameters, name, self._context)
 
+    def crs(self, name: str) -> QgsCoordinateReferenceSystem:
+        """Not valid for a parameter that is left out."""
+        return self._algorithm.parameterAsCrs(self._parameters, name, self._context)
+
+    def transform_context(self) -> QgsCoordinateTransformContext:
+        """The project's choice of datum transformations."""
+        return self._context.transformContext()
+
     def destination(self, name: str) -> str:
+        """An output's absolute path, or "" if it is skipped."""
         path = self._algorithm.parameterAsFileOutput(self._parameters, name, self._context)
         return str(Path(path).absolute()) if path else ""
 
@@ -104,11 +132,16 @@ class Request:
                 arguments += [option, f"{self.number(name):.12g}" if kind == "number" else value]
         return arguments
 
-    @property
-    def image(self) -> Image:
-        if self._image is None:
+    def images(self) -> list[Image]:
+        """The layers of IMAGE and IMAGES. There are none if `folder` is given."""
+        if not self.has_imagery:
             raise PluginError(tr("Choose an image: a raster layer that QGIS can open."))
-        return self._image
+        return self._images
+
+    def outside_error(self) -> PluginError:
+        """The error for an area that misses the imagery."""
+        name = self._images[0].name if len(self._images) == 1 else tr("the images")
+        return PluginError(tr("The area lies outside {0}. Choose another area.").format(name))
 
     def new_file(self, name: str) -> Path:
         """A path for an exported input. Those of a copied command are kept, in a new folder each time."""
@@ -122,6 +155,7 @@ class Request:
         return self._folder / name
 
     def discard_files(self) -> None:
+        """Delete the exported inputs."""
         if self._folder is not None:
             shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -149,54 +183,17 @@ class Request:
             self.feedback,
         )
 
-    def shapes(self, name: str) -> list[QgsGeometry]:
-        """A source's geometries in the image's CRS."""
-        request = QgsFeatureRequest().setDestinationCrs(self.image.crs, self._context.transformContext())
+    def shapes(self, name: str, crs: QgsCoordinateReferenceSystem) -> list[QgsGeometry]:
+        """A source's geometries in a CRS."""
+        request = QgsFeatureRequest().setDestinationCrs(crs, self.transform_context())
         return [feature.geometry() for feature in self._features(name, request) if feature.hasGeometry()]
 
-    def extent(self) -> QgsGeometry | None:
-        """EXTENT in the image's CRS."""
+    def extent_crs(self) -> QgsCoordinateReferenceSystem:
+        """The CRS in which EXTENT is given."""
+        return self._algorithm.parameterAsExtentCrs(self._parameters, "EXTENT", self._context)
+
+    def extent(self, crs: QgsCoordinateReferenceSystem) -> QgsGeometry | None:
+        """EXTENT in a CRS, or None if it is left out."""
         if not self._is_given("EXTENT"):
             return None
-        shape = self._algorithm.parameterAsExtentGeometry(
-            self._parameters, "EXTENT", self._context, self.image.crs
-        )
-        if shape.isEmpty():
-            raise PluginError(tr("The area lies outside {0}. Choose another area.").format(self.image.name))
-        return shape
-
-    def raster(
-        self, card: Card | None, shapes: Sequence[QgsGeometry], outline_only: bool = False
-    ) -> list[str]:
-        """The raster, and then the options that say how to read it. `shapes` cover the area needed."""
-        image = self.image
-        roles = card["bands"] if card else ("red", "green", "blue")
-        bands = self.text("BANDS").replace(" ", "") or ",".join(map(str, image.bands_for(roles)))
-        options = ["--bands", bands] if bands else []
-        source = image.source()
-        if source is not None:
-            return [source, *options, *(["--crs", image.assigned_crs()] if image.assigned_crs() else [])]
-        resolution = self.number("RESOLUTION") or (card["resolution_m"] if card else None)
-        pieces = Pieces(image, shapes, resolution)
-        path = self.new_file("image.vrt")
-        if outline_only:
-            pieces.write_outline(path)
-        else:
-            pieces.write(path, self.feedback)
-        return [str(path), *options]
-
-    def labels(self) -> list[str]:
-        """`--labels`, `--class-field` and `--area`."""
-        if not self.has("LABELS"):
-            raise PluginError(tr("Choose a layer of labels."))
-        field = self.text("CLASS_FIELD")
-        # With no field chosen the backend looks for one by its name, so it gets them all.
-        fields = [field] if field else self.field_names("LABELS")
-        area = ["--area", self.vector("AREA")] if self.has("AREA") else []
-        return ["--labels", self.vector("LABELS", fields), *self.options("CLASS_FIELD"), *area]
-
-    def labelled_image(self, card: Card | None) -> list[str]:
-        """`--image` with its options, and the labels."""
-        labels = self.labels()
-        shapes = [] if self.image.source() else self.shapes("AREA" if self.has("AREA") else "LABELS")
-        return ["--image", *self.raster(card, shapes), *labels]
+        return self._algorithm.parameterAsExtentGeometry(self._parameters, "EXTENT", self._context, crs)

@@ -3,23 +3,27 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from qgis.core import QgsProject, QgsVectorLayer
+from qgis.core import QgsApplication, QgsCoordinateReferenceSystem, QgsProject, QgsVectorLayer
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.PyQt.QtWidgets import QApplication, QMessageBox
 
 from rs_detector_plugin import settings
 from rs_detector_plugin.client import models
+from rs_detector_plugin.gui.catalogue import Catalogue
 from rs_detector_plugin.gui.detect_panel import DetectPanel
-from rs_detector_plugin.gui.model_picker import Catalogue
 from rs_detector_plugin.layers import results
+from rs_detector_plugin.layers.imagery import Imagery
 from tests.plugin.scenes import (
     CONFIDENT,
     ROOT,
     SQUARES,
+    WEST,
     box,
     found,
+    group,
     places,
     polygons,
     review,
@@ -28,6 +32,7 @@ from tests.plugin.scenes import (
     scene_pixels,
     texts,
     write_scene,
+    write_sheets,
 )
 from tests.plugin.waiting import wait_until
 
@@ -82,6 +87,7 @@ def test_one_press_gives_a_layer_and_the_slider_decides_what_it_holds(panel, tmp
         assert found(results.uri(path, "candidates")) == places(set(SQUARES) - set(kept))
         assert layer.featureCount() == len(list(layer.getFeatures(box(0, 0, 200, 200)))) == len(kept)
     assert panel.result.counts.text() == "red: 2\nblue: 1\nAll classes: 3"
+    assert panel.result.basis.text().startswith("This is the model's raw count")
     assert [row["remark"] for row in layer.getFeatures()] == ["seen"] * 3
 
 
@@ -173,7 +179,7 @@ def test_a_typed_output_and_its_review_outlive_a_restart_and_a_move_of_the_proje
 
     image = layer_named("scene")
     assert (panel.image.currentLayer(), panel.output.filePath()) == (image, str(out))
-    panel.run_with(image, toys / "squares.onnx", out)
+    panel.run_with(Imagery.of_layers([image]), toys / "squares.onnx", out)
     wait_until(lambda: panel.job_bar.job is None and not panel.result.is_busy)
     assert list(tmp_path.rglob("*.gpkg")) == [out]
     assert found(layer_named("typed")) == places(CONFIDENT[1:])
@@ -193,3 +199,122 @@ def test_a_project_of_version_0_1_opens_whole(panel, canvas, tmp_path):
     assert layer_named("box: review").featureCount() == 5
     assert results.images_of(panel.result.summary) == [layer_named("scene")]
     assert panel.output.chosen("box") == tmp_path / "stored" / "box.gpkg"
+
+
+def answer_with(text):
+    """Press this button in the next question."""
+
+    def click():
+        box = QApplication.activeModalWidget()
+        if box is None:
+            QTimer.singleShot(10, click)
+        else:
+            next(button for button in box.buttons() if button.text().replace("&", "") == text).click()
+
+    QTimer.singleShot(0, click)
+
+
+def test_a_group_and_its_folder_give_one_result_which_a_single_sheet_never_replaces(panel, canvas, tmp_path):
+    sheets = write_sheets(tmp_path / "survey", 3)
+    assert QgsProject.instance().write(str(tmp_path / "p.qgs"))
+    group("survey", sheets)
+    panel.image.activated.emit(panel.image.findText("survey (3)"))
+    press(panel, panel.run_button)
+    out = tmp_path / "survey_detections.gpkg"
+    assert len(rows(out, "detections")) == 3 * len(CONFIDENT)
+
+    panel.image.choose(Imagery.of_folder(tmp_path / "survey"))
+    assert panel.output.chosen("box") == out
+    canvas.setExtent(sheets[1].extent())
+    press(panel, panel.preview_button)
+    assert found(layer_named("Preview (not saved)")) == [(x + 400, y, c) for x, y, c in places(CONFIDENT)]
+
+    panel.image.setLayer(sheets[0])
+    assert panel.output.chosen("box") == tmp_path / "sheet0_detections.gpkg"
+    QgsProject.instance().removeMapLayers([sheet.id() for sheet in sheets])
+    assert Imagery.of_result(results.describe(out)) == Imagery.of_folder(tmp_path / "survey")
+
+
+def test_the_user_is_asked_whether_overlapping_images_are_one_survey(panel, image, bar, canvas, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 60, (2, 3, 200, 200), np.uint8)
+    pair = [
+        write_scene(tmp_path / f"{n}.tif", np.maximum(scene_pixels(), noise[n]), west=WEST + 30 * n)
+        for n in range(2)
+    ]
+    panel.image.choose(Imagery.of_layers(pair))
+    answer_with("Different dates")
+    press(panel, panel.preview_button)
+    assert texts(bar) == []
+    assert panel.settings.overlapping.currentData() == "separate"
+    assert panel.result.summary["options"]["overlapping"] == "separate"
+    panel.image.setLayer(image)
+    assert panel.settings.overlapping.currentData() == "auto"
+
+
+def test_a_photo_is_asked_for_its_pixel_size_and_keeps_it(panel, image, canvas, tmp_path):
+    assert not panel.settings.pixel_size.isVisibleTo(panel)
+    photo = write_scene(tmp_path / "photo.tif", crs=None, pixel=None)
+    canvas.setDestinationCrs(photo.crs())
+    canvas.setExtent(photo.extent())
+    panel.image.setLayer(photo)
+    assert panel.settings.pixel_size.isVisibleTo(panel)
+    panel.settings.pixel_size.setValue(0.5)
+    press(panel, panel.preview_button)
+    sizes = [row["width_m"] for row in layer_named("Preview (not saved)").getFeatures()]
+    assert sizes == pytest.approx([5] * len(CONFIDENT), abs=0.1)
+
+    panel.image.setLayer(image)
+    assert panel.settings.parameters()["PIXEL_SIZE"] is None
+    panel.image.setLayer(photo)
+    assert panel.settings.parameters()["PIXEL_SIZE"] == 0.5
+
+
+def test_classes_sizes_and_the_crs_reach_the_result_but_not_another_project(panel):
+    panel.filter.classes.setCheckedItems(["blue"])
+    panel.filter.max_size.setValue(6)
+    panel.crs.setCrs(QgsCoordinateReferenceSystem("EPSG:4326"))
+    press(panel, panel.preview_button)
+    layer = layer_named("Preview (not saved)")
+    assert ([row["class"] for row in layer.getFeatures()], layer.crs().authid()) == (
+        ["blue"] * 2,
+        "EPSG:4326",
+    )
+    assert panel.result.summary["options"]["max_size"] == 6
+    QgsProject.instance().clear()
+    assert not any(panel.filter.parameters().values())
+    assert not panel.crs.crs().isValid()
+
+
+def test_the_model_suits_the_image_until_the_user_chooses(panel, image, tmp_path):
+    fine = write_scene(tmp_path / "fine.tif", pixel=0.08)
+    panel.model.select("")
+    assert panel.model.model() == "urban-trees"
+    panel.image.setLayer(fine)
+    assert panel.model.model() == "tree-crowns"
+    panel.model.combo.activated.emit(panel.model.combo.currentIndex())
+    panel.image.setLayer(image)
+    assert panel.model.model() == "tree-crowns"
+    assert "urban-trees suits this image's 0.5 m pixels better" in panel.model.description.text()
+
+
+def test_a_model_is_renamed_and_is_deleted_only_after_a_yes(panel):
+    def type_name():
+        QApplication.activeModalWidget().setTextValue("My orchard")
+        QApplication.activeModalWidget().accept()
+
+    entries, renamed = panel.model.menu.entries, settings.models_folder() / "My-orchard.onnx"
+    settings.LAST_MODEL.set("squares")
+    QTimer.singleShot(0, type_name)
+    entries["rename"].trigger()
+    wait_until(lambda: panel.model.model() == str(renamed))
+    assert (panel.model.combo.findText("squares"), settings.LAST_MODEL.get()) == (-1, "My-orchard")
+
+    answer_with("No")
+    entries["delete"].trigger()
+    wait_until(lambda: not QgsApplication.taskManager().countActiveTasks())
+    assert renamed.exists()
+    answer_with("Yes")
+    entries["delete"].trigger()
+    wait_until(lambda: panel.model.card()["bundled"])
+    assert not renamed.exists()
+    assert [name for name, entry in entries.items() if entry.isEnabled()] == ["import", "share"]

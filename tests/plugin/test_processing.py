@@ -1,6 +1,9 @@
 """The provider in QGIS's other tools, and the algorithms for scoring and export."""
 
+import ast
 import json
+import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -10,6 +13,7 @@ from pathlib import Path
 import pytest
 from qgis.core import (
     QgsApplication,
+    QgsCoordinateReferenceSystem,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingModelAlgorithm,
@@ -19,10 +23,13 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
+from rs_detector_plugin.processing.shell import shell_line
+from rs_detector_plugin.runtime.events import controls
 from rs_detector_plugin.runtime.feedback import JobFeedback
 from tests.plugin.desktop import checkout_free_environment
 from tests.plugin.scenes import (
     CONFIDENT,
+    ROOT,
     SQUARES,
     add,
     backend_processes,
@@ -33,6 +40,7 @@ from tests.plugin.scenes import (
     places,
     polygons,
     run,
+    write_sheets,
 )
 from tests.plugin.waiting import wait_until
 
@@ -42,6 +50,7 @@ Source = QgsProcessingModelChildParameterSource
 def test_every_algorithm_has_help():
     algorithms = QgsApplication.processingRegistry().providerById("rsdetector").algorithms()
     assert sorted(algorithm.name() for algorithm in algorithms) == [
+        "compare",
         "count",
         "detect",
         "evaluate",
@@ -76,7 +85,7 @@ def test_a_model_chains_detect_and_count(image, model):
     assert outputs["CHILD_RESULTS"]["count"]["TOTAL"] == 3
 
 
-def test_evaluate_scores_a_model_and_a_filtered_layer_on_checked_ground(image, model, tmp_path):
+def test_evaluate_scores_a_model_and_a_filtered_layer_in_the_checked_area(image, model, tmp_path):
     labels = labels_of(SQUARES)
     scores = run("evaluate", MODEL=model, IMAGE=image, LABELS=labels, REPORT=str(tmp_path / "report.html"))
     assert (scores["PRECISION"], scores["RECALL"]) == pytest.approx((1, 4 / 6))
@@ -138,3 +147,63 @@ def test_qgis_process_runs_fails_and_leaves_no_orphan(qgis_process, image, model
         parent.send_signal(signal.SIGKILL)
         parent.wait()
     wait_until(lambda: not backend_processes(tmp_path))
+
+
+def command_of(name, tmp_path, **parameters):
+    return shlex.split(run(name, COMMAND_FOLDER=str(tmp_path), **parameters)["COMMAND"])
+
+
+def test_train_takes_several_images_or_a_folder_and_examples(tmp_path):
+    sheets, labels = write_sheets(tmp_path / "survey", 2), labels_of(SQUARES)
+    for imagery in ({"IMAGES": sheets}, {"FOLDER": str(tmp_path / "survey")}):
+        feedback = JobFeedback()
+        run("train", feedback, LABELS=labels, AS_EXAMPLES=True, RECIPE="instant", CHECK=True, **imagery)
+        assert "--examples" in feedback.log[0]
+        assert re.search(r": 6 boxes on 2 images", "".join(feedback.log))
+    with pytest.raises(QgsProcessingException, match="not both"):
+        run("train", IMAGE=sheets[0], FOLDER=str(tmp_path), LABELS=labels, CHECK=True)
+    with pytest.raises(QgsProcessingException, match="polygons is not a layer of a reviewed result"):
+        run("train", REVIEWS=[labels], CHECK=True)
+
+
+def test_a_crs_that_is_assigned_to_one_layer_is_never_applied_to_another(model, tmp_path):
+    sheets = write_sheets(tmp_path / "survey", 2)
+    sheets[0].setCrs(QgsCoordinateReferenceSystem("EPSG:32618"))
+    with pytest.raises(QgsProcessingException, match="sheet0 and sheet1 are in different CRSs"):
+        command_of("detect", tmp_path, IMAGES=sheets, MODEL=model, OUTPUT="a.gpkg")
+    sheets[1].setCrs(sheets[0].crs())
+    words = command_of("detect", tmp_path, IMAGES=sheets, MODEL=model, OUTPUT="a.gpkg")
+    assert words[2:6] == [*(sheet.source() for sheet in sheets), "--crs", "EPSG:32618"]
+
+
+@pytest.mark.parametrize(
+    ("word", "quoted"),
+    [
+        (r"C:\data\ortho.tif", r"C:\data\ortho.tif"),
+        (r"C:\R&D\a.gpkg|layername=review", r'"C:\R&D\a.gpkg|layername=review"'),
+        ("C:\\my tiles\\", r'"C:\my tiles\\"'),
+        ("%PATH%.tif", '""^%"PATH"^%".tif"'),
+        ('PROJCRS["a & b"]', '"PROJCRS[""a & b""]"'),
+        ("", '""'),
+    ],
+)
+def test_a_copied_command_is_quoted_for_cmd_on_windows(word, quoted):
+    assert shell_line(["rs-detector", word], "win32") == f"rs-detector {quoted}"
+
+
+def test_each_flag_that_a_message_names_has_a_control():
+    # QGIS never gives these, so no message that it shows is about them.
+    of_the_terminal = {"epochs", "json", "preview", "scheduler", "to", "val"}
+    of_the_terminal |= {"no-review", "objects", "sample", "table"}
+    reworded_in_place = {"candidates", "crs", "resume"}
+    named = set()
+    for path in (ROOT / "backend").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Raise):
+                named.update(re.findall(r"--([a-z][a-z-]*)", ast.unparse(node)))
+    assert {"pixel-size", "overlapping"} <= named
+    assert named - of_the_terminal - reworded_in_place <= set(controls())
+
+    algorithms = QgsApplication.processingRegistry().providerById("rsdetector").algorithms()
+    labels = [p.description() for algorithm in algorithms for p in algorithm.parameterDefinitions()]
+    assert [name for name in controls().values() if not any(x.startswith(name) for x in labels)] == []

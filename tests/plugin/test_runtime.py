@@ -187,6 +187,9 @@ def test_the_plugin_offers_only_what_the_backend_has():
         ),
         ("Name them with --bands, as in --bands 1,2,3.", 'Name them with "Bands", as in 1,2,3.'),
         ("Check the connection, then run again with --resume.", "Check the connection, then run again."),
+        ("If so, give --overlapping merge.", 'If so, set "Overlapping images" to "One survey".'),
+        ("Give --out-crs EPSG:4326 to write them.", 'Set "Output CRS" to "EPSG:4326" to write them.'),
+        ("Run again with --device cpu.", 'Run again with "Device" set to "CPU".'),
         ("/data/--old/a--b.tif is damaged.", "/data/--old/a--b.tif is damaged."),
     ],
 )

@@ -68,7 +68,11 @@ def fine_tune(stage, steps):
     stage.click_tool("Fine-tune")
     dialog = stage.desktop.finetune
     wait_until(lambda: dialog.check.text() != "Checking…")
-    filled = [dialog.labels.currentText(), dialog.class_field.currentField(), dialog.checked.currentText()]
+    filled = [
+        dialog.data.labels.currentText(),
+        dialog.data.class_field.currentField(),
+        dialog.data.checked.currentText(),
+    ]
     stage.shoot("fine-tune-check", dialog)
     check = dialog.check.text()
     dialog.steps.setValue(steps)  # Unlike minutes, steps give the same model on a busy machine.
