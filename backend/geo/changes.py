@@ -36,7 +36,7 @@ def _ask_server(url: str) -> Stamp:
         return None
     try:
         request = urllib.request.Request(url, headers={"Range": "bytes=0-0"})  # a signed URL refuses HEAD
-        with urllib.request.urlopen(request, timeout=_TIMEOUT_S) as reply:  # nosec B310 (the scheme is HTTP)
+        with urllib.request.urlopen(request, timeout=_TIMEOUT_S) as reply:  # nosec B310
             return tuple(reply.headers.get(name) for name in ("Content-Range", "ETag", "Last-Modified"))
     except (HTTPError, HTTPException, ValueError):
         return None
