@@ -108,6 +108,8 @@ class SequentialReader:
 
     def __init__(self, parts: Ints, dtype: str) -> None:
         self._parts, self._dtype = parts, dtype
+        self.expects_rereading = False
+        """Set by a caller that will step back, so that a copy is made before any time is wasted."""
         self._key = uuid.uuid4()
         weakref.finalize(self, _discard, self._key, len(parts))
         self._histories: defaultdict[int, _History] = defaultdict(_History)
@@ -150,7 +152,7 @@ class SequentialReader:
                 history.next_row = 0
             scratch.clock += max(bottom - max(history.next_row, top), 0) * row_bytes
             history.next_row, history.clock = max(history.next_row, bottom), scratch.clock
-            if history.wasted_rows <= history.patience * (y2 - y1):
+            if not self.expects_rereading and history.wasted_rows <= history.patience * (y2 - y1):
                 return None
             # If this copy is pushed out by others, it takes far more waste to be made again.
             history.wasted_rows, history.patience = 0, history.patience * 32

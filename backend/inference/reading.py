@@ -38,6 +38,9 @@ def read_tiles(view: View, grid: TileGrid, wanted: Bools, threads: int = 0) -> I
             numbers = numbers[np.lexsort((rows, columns, rows // _BAND_ROWS))]
         elif len(surface.footprints) > 1 and any(raster.sequential for raster in surface.rasters):
             # Sheet by sheet, so that only a few at a time need their decoded rows kept.
+            for raster in surface.rasters:
+                if raster.sequential:
+                    raster.sequential.expects_rereading = True
             sheet = np.median(surface.footprints[:, 2:] - surface.footprints[:, :2], axis=0) * view.scale
             numbers = numbers[np.lexsort((numbers, grid.xs[columns] // sheet[0], grid.ys[rows] // sheet[1]))]
         elif len(numbers) and bytes_a_row * height > BLOCK_CACHE_BYTES / 2:
