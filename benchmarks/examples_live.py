@@ -91,7 +91,7 @@ def _rows_of(scene: Scene, shapes: Any) -> set[int]:
 
 
 def scripted_user(scene: Scene, draw: int, folder: Path, options: argparse.Namespace) -> dict[str, float]:
-    """Draw the random examples, answer the most informative question until the actions are used, and Find all.
+    """Draw the random examples, answer the most informative question again and again, and Find all.
 
     The user never corrects a box. The score is of the final layer, which includes their decisions.
     """

@@ -47,7 +47,7 @@ def prepare(reporter: Reporter) -> dict[str, bool]:
 def suggest(
     reporter: Reporter, path: Path, images: list[Image], bounds: Bounds, bands: Bands = None
 ) -> dict[str, Any]:
-    """Refit if the review has changed, and return the suggestions for a view, as docs/examples.md describes."""
+    """Refit if the review has changed, and return the suggestions for a view. See docs/examples.md."""
     with _session(reporter, path, images, bands) as session:
         return session.suggest(bounds, reporter)
 

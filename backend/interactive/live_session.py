@@ -188,19 +188,24 @@ class Session:
         """The undecided objects of the learner in charge, with the extra column `informativeness`.
 
         That is the closeness to the threshold. While a network competes, it is mostly how much the two
-        learners disagree, so that the user's answers tell them apart.
+        learners disagree, so that the user's answers tell them apart. An object that the image's edge cuts
+        is hard to judge, and counts for less.
         """
         learner, fit = self._current()
-        found, rival = replace(instant, extras={}), None
+        view, found, rival = learner.imagery.views[scene], replace(instant, extras={}), None
         if self._contender:
             rival = self._contender.detect(learner.imagery, keys, fit.model.card.classes)
             found, rival = (rival, None) if self._network else (found, rival)
         found = found[(found.scores >= FLOOR_SCORE) & fit.known[scene].leaves_open(found)]
+        size = np.array([view.width, view.height])
+        found = fit.model.card.kind.clip_to_frame(found, size)
+        bounds = found.bounds()
+        is_cut = ((bounds[:, :2] <= 0) | (bounds[:, 2:] >= size)).any(axis=1)
         doubt: Floats = 4 * found.scores * (1 - found.scores)
         if rival is not None:
             others = np.r_[rival.scores, 0.0][nearest(found.centres, rival, 0.5)]
             doubt = (doubt + ((found.scores >= _THRESHOLD) != (others >= _THRESHOLD))) / 2
-        return replace(found, extras={"informativeness": doubt})
+        return replace(found, extras={"informativeness": np.where(is_cut, doubt / 4, doubt)})
 
     def _items(self, scene: int, objects: Objects) -> list[tuple[dict[str, Any], shapely.Geometry]]:
         """Each object as JSON, with its shape in the result file's CRS."""

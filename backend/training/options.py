@@ -24,7 +24,7 @@ MAX_SEED = 2**32 - 1
 
 @dataclass(frozen=True)
 class TrainOptions:
-    """The options of `python -m backend.train`, which docs/training.md describes, and `half` and `card_text`."""
+    """The options of `python -m backend.train`, which docs/training.md describes, and two for scripts."""
 
     out: Path | None = None
     images: Sequence[str | Path] = ()
@@ -125,12 +125,13 @@ def _check_instant(options: TrainOptions, lengths: Sequence[str]) -> None:
     others = {"--arch": options.arch, "--backbone": options.backbone, "--resume": options.resume}
     if flags := [*lengths, *(flag for flag, value in others.items() if value)]:
         raise RSDetectorError(
-            f"{flags[0]} is for training a network, which --recipe instant does not do. Leave out one of them."
+            f"{flags[0]} is for training a network, which --recipe instant does not do. "
+            "Leave out one of them."
         )
 
 
 def check_existing_files(options: TrainOptions) -> None:
-    """Refuse to replace a file without leave. Call this while the model file is locked."""
+    """Refuse outputs that exist and may not be replaced. Call this while the model file is locked."""
     model, report = options.model_path, options.report_path
     if options.resume:
         if not options.state_path.is_file():

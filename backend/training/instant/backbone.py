@@ -26,7 +26,7 @@ def _weights() -> dict[str, NDArray[Any]]:
 
 def add_backbone(graph: Graph, images: str, bands: int) -> list[str]:
     """From images (1, bands, H, W) of 0 to 1 to the maps (1, C, h, w) at strides 4, 8 and 16."""
-    weights, maps = _weights(), []
+    weights, maps = _weights(), list[str]()
     x = _normalised(graph, _stem(graph, images, bands), "stem_1")
     x = graph.add("Transpose", x, perm=_TO_FIRST)
     for stage in ("stages_0", "stages_1", "stages_2"):

@@ -61,7 +61,7 @@ class Tile:
 
     def holds(self, view_px: Floats) -> Bools:
         """Which of some points lie in the tile's core."""
-        return ((view_px >= self.core[:2]) & (view_px < self.core[2:])).all(axis=1)
+        return np.asarray(((view_px >= self.core[:2]) & (view_px < self.core[2:])).all(axis=1))
 
     def describe(self, cells: Ints) -> Descriptors:
         """The descriptors of some cells."""

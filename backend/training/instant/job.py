@@ -60,7 +60,7 @@ class InstantRun:
         options, model = self.options, self.fit.model
         path, notes = options.model_path, [self.learner.scale.describe(), *size_warnings(self.labelset)]
         fields = model.card.model_dump() | {"name": options.name or path.stem} | dict(options.card_text)
-        fields["training"] |= training
+        fields["training"] = model.card.training | training
         card = build_card(fields, str(path))
         model.write(path, card)
         scores = None

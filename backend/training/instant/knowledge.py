@@ -106,8 +106,8 @@ def choose_marks(known: Sequence[Known], limit: int) -> list[Mark]:
 def choose_tiles(imagery: Imagery, known: Sequence[Known], budget: int, seed: int) -> dict[TileKey, float]:
     """Up to `budget` tiles that the user has marked, and `budget` random ones that hold imagery.
 
-    Each comes with the number of tiles that it stands for. A larger budget, or a new example, keeps nearly all
-    of the earlier choice, so that the cache serves it.
+    Each comes with the number of tiles that it stands for. A larger budget, or a new example, keeps nearly
+    all of the earlier choice, so that the cache serves it.
     """
     marked: set[TileKey] = set()
     lots: list[tuple[float, TileKey]] = []

@@ -1,4 +1,4 @@
-"""Fits instant models to the examples of one set of images. It keeps what it computes, so a refit is quick."""
+"""Fits instant models to the examples of one set of images. Its caches make a refit quick."""
 
 import math
 from collections.abc import Sequence

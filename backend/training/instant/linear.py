@@ -70,7 +70,7 @@ class Logistic:
 
 
 def fit_ridge(rows: Matrix, targets: NDArray[np.float64], penalty: float) -> Matrix:
-    """The coefficients (columns of `rows`, columns of `targets`). The last column of `rows` is the constant."""
+    """The coefficients, with a column for each target. The last column of `rows` is the constant 1."""
     middle, level = rows.mean(axis=0), targets.mean(axis=0)
     centred = rows - middle
     gram = centred.T @ centred / len(rows) + penalty * np.eye(len(middle), dtype=np.float32)

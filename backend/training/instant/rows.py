@@ -9,7 +9,7 @@ from backend.errors import RSDetectorError
 from backend.geometry.objects import Objects
 from backend.geometry.types import Bools, Floats
 from backend.training.instant.features import Descriptors
-from backend.training.instant.imagery import Tile, in_parallel
+from backend.training.instant.imagery import Tile, TileKey, in_parallel
 from backend.training.instant.knowledge import REJECTED, SAME_OBJECT, Mark, nearest
 from backend.training.instant.linear import Logistic, Matrix, fit_ridge
 from backend.training.instant.samples import Samples, blank_descriptors
@@ -94,7 +94,7 @@ class Rows:
     def at_peaks(self, peaks: Sequence[Objects]) -> Matrix:
         """The rows of the cells that each scene's peaks come from."""
         groups = [
-            (self.tiles[scene, number], some.extras["cell"][some.extras["tile"] == number])
+            (self.tiles[TileKey(scene, number)], some.extras["cell"][some.extras["tile"] == number])
             for scene, some in enumerate(peaks)
             for number in np.unique(some.extras.get("tile", []))
         ]
@@ -151,7 +151,7 @@ class Rows:
         return float(np.median(self.cells @ fit.coefficients)), float((own @ fit.coefficients).mean())
 
     def left_out_logits(self, label: int, fit: Logistic) -> dict[int, float]:
-        """By index, the logit of each of the class's examples, and of each counter-example, without itself."""
+        """By index, the logit of each of the class's examples and each counter-example, without itself."""
         return {
             n: float((probe @ fit.without(np.flatnonzero(self._owners == n))).max())
             for n, probe in enumerate(self.probes)

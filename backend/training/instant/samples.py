@@ -15,7 +15,7 @@ from backend.training.instant.features import CELL_PX, Descriptors, cell_centres
 
 COPIES_PER_SHEET = 16
 _CROP_PX = 96
-"""Copies lie side by side on a sheet, so each sees little of its own surroundings and the fit ignores them."""
+"""Copies lie side by side on a sheet, so each sees little of its surroundings and the fit ignores them."""
 _SHEET_SIDE = math.isqrt(COPIES_PER_SHEET)
 _LOG_ZOOM = 0.35
 """Copies vary in size by as much as objects do on one level of the pyramid."""
@@ -77,7 +77,7 @@ def sample_example(view: View, xywha: Floats, kind: Geometry, object_px: float, 
             planes, to_source, centre - to_source @ middle, rng
         )
 
-        axes, offsets = to_copy @ sides, middle + (x, y) - cells
+        axes, offsets = to_copy @ sides, np.add(middle, (x, y)) - cells
         lengths = np.hypot(*axes)
         distances = np.hypot(*(offsets @ (axes / lengths) / lengths.clip(min=2 * CELL_PX)).T)
         order = np.argsort(distances)
@@ -89,7 +89,8 @@ def sample_example(view: View, xywha: Floats, kind: Geometry, object_px: float, 
             near += list(chosen)
             boxes += [[*offset / CELL_PX, *_shape(axes, kind)] for offset in offsets[chosen]]
     descriptors = describe(extract(pixels)[0], np.array([*centres, *edges, *near]))
-    return Samples(*np.split(descriptors, [len(centres), len(centres) + len(edges)]), np.array(boxes))
+    at_centres, at_edges, nearby = np.split(descriptors, [len(centres), len(centres) + len(edges)])
+    return Samples(at_centres, at_edges, nearby, np.array(boxes))
 
 
 @cache
@@ -101,7 +102,7 @@ def blank_descriptors(bands: int) -> Descriptors:
 
 
 def _surroundings(view: View, view_px: Floats, zoom: float) -> tuple[list[Image.Image], Floats, Floats]:
-    """Each band around a point, finer than the copies so that they stay sharp. Then the point and the zoom."""
+    """Each band around a point, finer than the copies to keep them sharp. Then the point and the zoom."""
     finer = view.resized(1.5 * zoom)
     factor = np.divide(finer.scale, view.scale)
     reach = round(1.9 * _CROP_PX)
@@ -114,7 +115,7 @@ def _copy(planes: list[Image.Image], matrix: Floats, shift: Floats, rng: np.rand
     """One resampled crop, with a little more or less brightness, contrast and colour."""
     affine = np.column_stack([matrix, shift]).ravel().tolist()
     size, how = (_CROP_PX, _CROP_PX), Image.Resampling.BILINEAR
-    crop = np.dstack([plane.transform(size, Image.Transform.AFFINE, affine, how) for plane in planes])
+    crop = np.dstack([np.asarray(plane.transform(size, Image.Transform.AFFINE, affine, how)) for plane in planes])
     contrast, brightness = np.exp(rng.normal(0, 0.12, 2))
     level = crop.mean() * (brightness * np.exp(rng.normal(0, 0.03, len(planes))) - contrast)
     return (crop * np.float32(contrast) + level.astype(np.float32) + 0.5).clip(0, 255).astype(np.uint8)

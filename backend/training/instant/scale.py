@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from backend.errors import RSDetectorError
 from backend.geo.bands import choose_bands
@@ -41,7 +42,7 @@ class Scale:
     overlap_px: int
 
     def serves_for(self, ideal: "Scale") -> bool:
-        """Whether this scale is near enough to another. With a pyramid, one that is too fine only costs time."""
+        """Whether this scale is near enough to another. With a pyramid, a finer one only costs time."""
         return (0.5 if self.levels > 1 else 0.6) <= ideal.zoom / self.zoom <= 1.4
 
     def describe(self) -> str:
@@ -113,8 +114,8 @@ def size_warnings(labelset: LabelSet) -> list[str]:
         own = sizes[names == name]
         if len(own) and np.abs(np.log(own) - np.median(np.log(own))).max() > math.log(_ODD_SPREAD):
             texts.append(
-                f'The examples of "{name}" differ widely in size, from {own.min():,.0f} to {own.max():,.0f} px '
-                "across. Check that each box holds one whole object."
+                f'The examples of "{name}" differ widely in size, from {own.min():,.0f} to '
+                f"{own.max():,.0f} px across. Check that each box holds one whole object."
             )
     return texts
 
@@ -127,7 +128,7 @@ def _pixel_factors(scenes: Sequence[Scene]) -> tuple[float | None, list[float]]:
     return native_m, [pixel / native_m if pixel and native_m else 1.0 for pixel in pixels_m]
 
 
-def _sizes(labelset: LabelSet) -> tuple[Floats, np.typing.NDArray[np.str_]]:
+def _sizes(labelset: LabelSet) -> tuple[Floats, NDArray[np.str_]]:
     """Each example's size in pixels of the typical raster, and its class."""
     scenes = labelset.scenes
     sizes = [
@@ -141,8 +142,8 @@ def _check_spread(sizes: Floats) -> None:
     small, large = np.percentile(sizes, [10, 90], method="nearest")
     if large > _MAX_SPREAD * small:
         raise RSDetectorError(
-            f"The examples differ too much in size for one model: some are {small:,.0f} px across, and others "
-            f"{large:,.0f} px. Remove those that were drawn by mistake, or train one model for the small "
+            f"The examples differ too much in size for one model: some are {small:,.0f} px across, and "
+            f"others {large:,.0f} px. Remove those that were drawn by mistake, or train one model for the small "
             "objects and another for the large ones."
         )
 

@@ -128,7 +128,7 @@ def test_it_replaces_neither_a_model_in_training_nor_a_page_from_elsewhere(tmp_p
 def test_the_command_needs_no_torch_and_a_network_can_start_from_its_model(tmp_path):
     scene = Scene.make(tmp_path)
     examples, model = scene.examples(range(len(scene.objects))), tmp_path / "instant.onnx"
-    script = "import runpy, sys; sys.modules['torch'] = None; runpy.run_module('backend.train', run_name='__main__')"
+    script = "import runpy, sys; sys.modules['torch'] = None; runpy.run_module('backend.train', {}, '__main__')"
     arguments = ["--image", scene.image, "--examples", examples, "--out", model, "--recipe", "instant"]
     subprocess.run([sys.executable, "-c", script, *arguments], check=True)
     options = replace(scene.options(examples), examples=(), labels=[examples], recipe="robust")
