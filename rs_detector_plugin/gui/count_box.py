@@ -11,7 +11,7 @@ from qgis.PyQt.QtWidgets import QGroupBox, QVBoxLayout
 
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.gui import messages, widgets
-from rs_detector_plugin.gui.job import Job
+from rs_detector_plugin.gui.job import Job, LatestRequest
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.vectors import from_wkb
 from rs_detector_plugin.translation import tr
@@ -33,6 +33,8 @@ class CountBox(QGroupBox):
         self.is_checking = False
         self.state: State | None = None
         self.job: Job | None = None
+        self._latest = LatestRequest(self)
+        self._latest.failed.connect(self._on_failure)
         self._cell: int | None = None
         self._passed: set[int] = set()
         self._wants_cell = False
@@ -88,21 +90,17 @@ class CountBox(QGroupBox):
         self._ask()
 
     def _ask(self) -> None:
-        """A reply that a later question has overtaken is dropped."""
         self._timer.stop()
+        self._latest.stop()
         path, self.job = self._panel.path, None
         if path is not None:
             passed = sorted(self._passed) if self.is_checking and self._wants_cell else None
-            self.job = job = Job(True)
-            job.succeeded.connect(self._on_reply)
-            job.failed.connect(self._on_failure)
-            job.run_function(
+            self.job = self._latest.new_job(self._on_reply)
+            self.job.run_function(
                 tr("Count"), lambda feedback: ask("counting.state", feedback, path=path, passed=passed)
             )
 
     def _on_reply(self, state: State) -> None:
-        if self.sender() is not self.job:
-            return
         self.job, self.state = None, state
         if self.is_checking and self._wants_cell:
             self._wants_cell, cell = False, state["cell"]
@@ -114,11 +112,10 @@ class CountBox(QGroupBox):
         self._show()
 
     def _on_failure(self, text: str) -> None:
-        if self.sender() is self.job:
-            self.job = None
-            messages.warn(self._bar, text)
-            if self.is_checking:
-                self.toggle()
+        self.job = None
+        messages.warn(self._bar, text)
+        if self.is_checking:
+            self.toggle()
 
     def _show(self) -> None:
         state = self.state

@@ -17,7 +17,6 @@ from qgis.core import (
 )
 from qgis.PyQt import sip
 
-from rs_detector_plugin.gui.count_box import CountBox
 from rs_detector_plugin.gui.review_panel import ReviewPanel
 from rs_detector_plugin.processing.count import default_outputs
 from tests.plugin.scenes import (
@@ -153,23 +152,21 @@ def test_the_result_is_never_replaced_by_its_counts(result):
 def test_check_the_count_steps_through_random_cells_to_an_estimate(result, image, canvas, bar, tmp_path):
     canvas.setDestinationCrs(image.crs())
     panel = ReviewPanel(canvas, bar)
-    count_box = panel.findChild(CountBox)
-    if count_box is None:
-        panel.embed(count_box := CountBox(panel, bar))
+    count_box = panel.count_box
 
     def press(*commands):
         for command in commands:
-            panel.do(command) if isinstance(command, str) else command.click()
+            panel.editor.do(command) if isinstance(command, str) else command.click()
             wait_until(lambda: count_box.job is None)
 
     try:
-        panel.suggest(detections(result))
+        panel.review(detections(result))
         panel.start_button.click()
         wait_until(lambda: count_box.state)
         assert count_box.figure.text() == "4 objects: the model's raw count"
 
         press(count_box.check_button)
-        skipped = panel.reviewer.rectangle()
+        skipped = panel.editor.session.reviewer.cell.boundingBox()
         assert skipped == rows(result, "sample")[0].geometry().boundingBox()
         press("skip", *["done"] * 19)
         assert (count_box.state["total"], count_box.state["to_go"], count_box.state["skipped"]) == (
@@ -178,7 +175,7 @@ def test_check_the_count_steps_through_random_cells_to_an_estimate(result, image
             1,
         )
         press(count_box.skipped_button)
-        assert panel.reviewer.rectangle() == skipped
+        assert panel.editor.session.reviewer.cell.boundingBox() == skipped
         press("done")
         state = count_box.state
         assert (state["checked"], state["skipped"]) == (20, 0) and state["low"] <= 4 < state["high"]
@@ -194,7 +191,7 @@ def test_check_the_count_steps_through_random_cells_to_an_estimate(result, image
         ]
 
         press("undo")
-        assert (count_box.state["total"], panel.reviewer.rectangle()) == (None, skipped)
+        assert (count_box.state["total"], panel.editor.session.reviewer.cell.boundingBox()) == (None, skipped)
         press(count_box.check_button)
         assert not count_box.is_checking and not texts(bar)
     finally:
