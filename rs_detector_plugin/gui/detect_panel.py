@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,9 @@ from rs_detector_plugin.runtime.events import asks_about_overlap
 from rs_detector_plugin.runtime.feedback import JobFeedback
 from rs_detector_plugin.translation import tr
 
+_IMAGES_SHOWN = 50
+"""A folder of up to this many images comes onto the map with its result."""
+
 Require = Callable[[bool, Callable[[], None]], None]
 """Calls its second argument once the backend is set up; with PyTorch, if the first is true."""
 
@@ -66,7 +70,7 @@ class DetectPanel(QWidget):
         self.resolution = widgets.optional_number(1000, 3, " m")
         self.crs = QgsProjectionSelectionWidget()
         self.crs.setOptionVisible(QgsProjectionSelectionWidget.CrsOption.CrsNotSet, True)
-        self.crs.setNotSetText(tr("That of the image"))
+        self.crs.setNotSetText(tr("Automatic"))
         self.device = widgets.devices()
         self.copy_button = widgets.button(tr("Copy as command"), self.copy_command, "/mActionEditCopy.svg")
         self.estimate = widgets.note()
@@ -322,6 +326,9 @@ class DetectPanel(QWidget):
     def _on_detected(self, imagery: Imagery, out: Path, outputs: dict[str, Any]) -> None:
         self._remove_preview()
         self.output.remember(imagery, out)
+        if imagery == self.image.imagery() and 0 < self.image.image_count <= _IMAGES_SHOWN:
+            with suppress(PluginError):  # The result is good, even if QGIS cannot draw a folder's images.
+                imagery.shown_layers()
         if out.suffix.lower() == ".gpkg":
             layer = style.show(out, DETECTIONS, out.stem)
             layer.editingStarted.connect(lambda: self._replaceable.discard(out))

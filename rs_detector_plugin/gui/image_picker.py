@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ class ImagePicker(QComboBox):
     changed = pyqtSignal()
     """Other imagery has been chosen."""
     measured = pyqtSignal()
-    """`pixel_m` and `lacks_crs` have new values. For a folder they come a moment after `changed`."""
+    """`pixel_m`, `lacks_crs` and `image_count` have new values. For a folder, that takes a moment."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -36,6 +37,7 @@ class ImagePicker(QComboBox):
         self.pixel_m: float | None = None
         """The pixel size of the first image, where it is known."""
         self.lacks_crs = False
+        self.image_count = 0
         self._chosen: Imagery | None = None
         self._group = ""
         """The name of the chosen group, whose layers may change."""
@@ -85,8 +87,8 @@ class ImagePicker(QComboBox):
     def _restore(self) -> None:
         project = QgsProject.instance()
         folder, ids = project.readEntry(_SCOPE, "folder")[0], project.readListEntry(_SCOPE, "layers")[0]
-        is_there = folder and Path(folder).is_dir()
-        self.choose(Imagery.of_folder(folder) if is_there else Imagery("", frozenset(ids)))
+        folder = _find_folder(folder)
+        self.choose(Imagery.of_folder(folder) if folder else Imagery("", frozenset(ids)))
 
     @pyqtSlot()
     def _fill(self) -> None:
@@ -127,6 +129,7 @@ class ImagePicker(QComboBox):
     def _measure(self) -> None:
         layer, folder = self.currentLayer(), self._chosen.folder if self._chosen else ""
         self._folder_request.stop()
+        self.image_count = len(self._chosen.layer_ids) if self._chosen else 0
         self.pixel_m = pixel_metres(layer) if layer else None
         self.lacks_crs = layer is not None and not layer.crs().isValid()
         self.measured.emit()
@@ -136,6 +139,7 @@ class ImagePicker(QComboBox):
             )
 
     def _take_folder(self, folder: dict[str, Any]) -> None:
+        self.image_count = len(folder["sources"])
         self.pixel_m, self.lacks_crs = folder["pixel_m"], folder["pixel_m"] is None
         self.measured.emit()
 
@@ -153,6 +157,13 @@ class ImagePicker(QComboBox):
         else:
             chosen = self._entries[index][0]
         self.choose(chosen)
+
+
+def _find_folder(stored: str) -> Path | None:
+    """The folder itself or, if it has moved along with the project, where it is now."""
+    parts, home = Path(stored).parts, QgsProject.instance().homePath()
+    twins = [Path(home, *parts[n:]) for n in range(1, len(parts))] if home else []
+    return next(filter(os.path.isdir, (Path(stored), *twins)), None) if stored else None
 
 
 def _groups(parent: QgsLayerTreeGroup, image_ids: set[str]) -> list[Imagery]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsMapLayer
+from qgis.core import QgsMapLayer, QgsVectorLayer
 from qgis.gui import QgsFieldComboBox, QgsFileWidget, QgsMessageBar
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 from qgis.PyQt.QtWidgets import QCheckBox, QFileDialog, QFormLayout
@@ -44,7 +44,7 @@ class TrainingData(QObject):
         )
         self.image = ImagePicker()
         self.settings = ImageSettings(self.image)
-        self.labels = widgets.layers(widgets.Filter.PointLayer, widgets.Filter.PolygonLayer)
+        self.labels = widgets.layers(widgets.Filter.PointLayer, widgets.Filter.PolygonLayer, empty=tr("None"))
         self.class_field = widgets.narrow(QgsFieldComboBox(allowEmptyFieldName=True))
         self.checked = widgets.layers(widgets.Filter.PolygonLayer, empty=tr("None"))
         self.checked.setToolTip(tr("The area in which every object is labelled"))
@@ -89,17 +89,18 @@ class TrainingData(QObject):
             signal.connect(self._on_change)
 
     def fill_from(self, active: QgsMapLayer | None) -> None:
-        """List the project's reviews, and offer the active layer's or else the first."""
-        first = (
-            results.package_of(x, DETECTIONS, REVIEW, CHECKED) for x in (active, self.labels.currentLayer())
-        )
-        self.add_reviews(list(filter(None, [*first, *results.project_results()])))
-        own_labels = active is not None and active is self.labels.currentLayer()
-        shown = results.project_results()
-        path = next(filter(None, (path for path in self._summaries if path in shown)), None)
-        path = results.package_of(active) if results.package_of(active) in self._summaries else path
-        if path is not None and (not own_labels or results.package_of(active, DETECTIONS, CHECKED)):
-            self.labels.setLayer(style.show_review(path, REVIEW))
+        """List the project's reviews, and offer the active layer's, the first, or else the active layer."""
+        shown = [x for x in (active, self.labels.currentLayer()) if x is not None]
+        paths = [
+            results.package_of(x, DETECTIONS, REVIEW, CHECKED) for x in shown
+        ] + results.project_results()
+        self.add_reviews(list(filter(None, paths)))
+        reviewed = next((path for path in paths if path in self._summaries), None)
+        is_other = isinstance(active, QgsVectorLayer) and not results.package_of(active, *results.EDITED)
+        if reviewed is not None and not (is_other and active is self.labels.currentLayer()):
+            self.labels.setLayer(style.show_review(reviewed, REVIEW))
+        elif is_other and self.labels.currentLayer() is None:  # Never a model's own unchecked objects.
+            self.labels.setLayer(active)
         self.settings.load()
         self._on_source()
 
@@ -121,7 +122,8 @@ class TrainingData(QObject):
         self.folder.setFilePath("")
         self.pixel_size.clear()
         self.as_examples.setChecked(False)
-        self.kind.setCurrentIndex(0)
+        for combo in (self.kind, self.labels, self.checked):
+            combo.setCurrentIndex(0)
         self._on_source()
 
     def _browse(self) -> None:

@@ -64,8 +64,9 @@ def form(parent: QWidget | None = None) -> QFormLayout:
 
 def show_row(layout: QFormLayout, field: QWidget, visible: bool) -> None:
     """Show or hide a field with its label. The form must have a parent."""
-    for widget in filter(None, (field, layout.labelForField(field))):
-        widget.setVisible(visible)
+    for widget in (field, layout.labelForField(field)):
+        if widget is not None:
+            widget.setVisible(visible)
 
 
 def narrow(combo: QComboBox) -> QComboBox:
@@ -100,7 +101,7 @@ def layers(*kinds: Any, empty: str = "") -> QgsMapLayerComboBox:
     combo.setFilters(functools.reduce(operator.or_, kinds, _NO_FILTER))
     if empty:
         combo.setAllowEmptyLayer(True, empty)
-        combo.setLayer(None)
+        combo.setCurrentIndex(0)
     return combo
 
 

@@ -113,8 +113,6 @@ def pooled_reviews(request: Request, reviews: Sequence[Review], card: Card | Non
             arguments += ["--image", source, flag, results.uri(review.path, REVIEW), *area]
     if not arguments:
         raise PluginError(
-            tr(
-                "No cell of these reviews is marked as done. Finish some cells, or use the labels as examples."
-            )
+            tr("No cell of these reviews is marked as done. Finish some, or use them as examples.")
         )
     return [*arguments, *rasters.options()]

@@ -27,7 +27,7 @@ class Rasters:
         self._bands: dict[tuple[int, ...], str] = {}
 
     def add_layer(self, image: Image, needed: Callable[[Image], Sequence[QgsGeometry]]) -> list[str]:
-        """The layer's own file or, if only QGIS can read it, a copy of the `needed` shapes, if there are any."""
+        """The layer's own file or, if only QGIS can read it, a copy of any `needed` shapes."""
         card, source = self._card, image.source()
         bands = image.bands_for(card["bands"] if card else ("red", "green", "blue"))
         if source is not None:

@@ -16,6 +16,7 @@ from rs_detector_plugin.gui.catalogue import Catalogue
 from rs_detector_plugin.gui.detect_panel import DetectPanel
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.imagery import Imagery
+from tests.plugin.desktop import play
 from tests.plugin.scenes import (
     CONFIDENT,
     ROOT,
@@ -318,3 +319,15 @@ def test_a_model_is_renamed_and_is_deleted_only_after_a_yes(panel):
     wait_until(lambda: panel.model.card()["bundled"])
     assert not renamed.exists()
     assert [name for name, entry in entries.items() if entry.isEnabled()] == ["import", "share"]
+
+
+@pytest.mark.slow
+def test_in_the_desktop_a_folder_outlives_a_move_and_a_photo_raises_no_warning(
+    plugin_zip, demo_plot, tmp_path
+):
+    seen = play("many_images", tmp_path, plugin_zip, raster=demo_plot)
+    in_folder, on_photo = seen["counts"]
+    assert in_folder > 30
+    assert on_photo == in_folder
+    assert seen["reopened"] == ["survey", str(tmp_path / "moved" / "survey_detections.gpkg"), in_folder]
+    assert (seen["windows"], seen["warnings"]) == (["FinetuneDialog", "QgisApp"], [])
