@@ -63,9 +63,6 @@ def show_inferred_area(
     reporter.data("ground", picture=str(picture), vector=str(layer))
 
 
-show_inferred_ground = show_inferred_area
-
-
 def _checksum(data: bytes) -> str:
     return f"{zlib.crc32(data):08x}"
 

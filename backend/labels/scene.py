@@ -64,8 +64,6 @@ class Scene:
         """The area, or the whole raster."""
         return self.frame if self.area is None else self.area
 
-    ground = labelled_area
-
     @property
     def square_scale(self) -> tuple[float, float]:
         """The scale at which the pixels, as wide as before, are square on the ground."""
