@@ -28,8 +28,9 @@ def export_deepness(name_or_path: str | PathLike[str], out: Path, overwrite: boo
         raise RSDetectorError(f"{model.path} was not trained by RS Detector. Export it with its own tools.")
     if card.kind is not BOX or card.bands != RGB or card.tile_px[0] != card.tile_px[1]:
         raise RSDetectorError(
-            f"{card.name} finds {card.kind.plural} in {', '.join(card.bands)}, but this format holds "
-            "only horizontal boxes in square red, green, blue tiles. Train with --geometry box on those bands."
+            f"{card.name} finds {card.kind.plural} in {', '.join(card.bands)}, but this format "
+            "holds only horizontal boxes in square red, green, blue tiles. "
+            "Train with --geometry box on those bands."
         )
     check_writable(out)
     if out.exists() and not overwrite:
