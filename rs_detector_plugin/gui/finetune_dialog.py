@@ -60,7 +60,7 @@ class FinetuneDialog(QDialog):
         self._form = widgets.form(self._inputs)
         self.data = TrainingData(self._form, self.bar)
         self.method = widgets.choices(
-            (tr("Network: minutes, most accurate"), "auto"), (tr("Instant: seconds, no PyTorch"), INSTANT)
+            (tr("Network: takes minutes"), "auto"), (tr("Instant: takes seconds, needs no PyTorch"), INSTANT)
         )
         self.start = ModelPicker(self, catalogue)
         self.initial_weights = widgets.note()

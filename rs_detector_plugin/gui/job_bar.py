@@ -42,7 +42,9 @@ class JobBar(QWidget):
         feedback.progressChanged.connect(self._on_progress)
         job.ended.connect(self._on_end)
         job.succeeded.connect(on_success)
-        job.failed.connect(lambda text: handles(text) or messages.fail(self._bar, text, feedback.log))
+        job.failed.connect(
+            lambda text: None if handles(text) else messages.fail(self._bar, text, feedback.log)
+        )
         self._on_event({"event": "stage", "text": tr("Starting")})
         self.show()
         self.busy_changed.emit(True)

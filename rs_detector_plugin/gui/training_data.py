@@ -54,7 +54,7 @@ class TrainingData(QObject):
         self.folder = QgsFileWidget()
         self.folder.setStorageMode(QgsFileWidget.StorageMode.GetDirectory)
         self.folder.setToolTip(tr("Images with their labels, as a labelling tool exports them"))
-        self.pixel_size = widgets.optional_number(10_000, 4, " m", tr("Unknown"))
+        self.pixel_size = widgets.optional_number(10_000, 4, " m", tr("Only for photos with no CRS"))
         """Of photos in a labelled folder or in reviews, which have no entry in the list of images."""
         self.as_examples = QCheckBox(tr("Use as examples: only some objects are labelled"))
         form.addRow(tr("Train on"), self.kind)

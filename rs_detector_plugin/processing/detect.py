@@ -46,10 +46,10 @@ def _on_main_thread() -> bool:
 def _shapes(request: Request, crs: QgsCoordinateReferenceSystem) -> list[QgsGeometry] | None:
     """The part of AREA that lies in EXTENT, or None if neither is given."""
     extent = request.extent(crs)
-    if extent is None and not request.has("AREA"):
-        return None
-    shapes = request.shapes("AREA", crs) if request.has("AREA") else [extent]
-    if extent is not None and request.has("AREA"):
+    if not request.has("AREA"):
+        return None if extent is None else [extent] * (extent.area() > 0)
+    shapes = request.shapes("AREA", crs)
+    if extent is not None:
         shapes = [shape.makeValid().intersection(extent) for shape in shapes]
     return [shape for shape in shapes if shape.area() > 0]
 

@@ -19,6 +19,7 @@ from qgis.core import (
     QgsProcessingModelAlgorithm,
     QgsProcessingModelChildAlgorithm,
     QgsProcessingModelChildParameterSource,
+    QgsProcessingOutputLayerDefinition,
     QgsProject,
     QgsVectorLayer,
 )
@@ -40,6 +41,7 @@ from tests.plugin.scenes import (
     places,
     polygons,
     run,
+    write_scene,
     write_sheets,
 )
 from tests.plugin.waiting import wait_until
@@ -164,6 +166,23 @@ def test_train_takes_several_images_or_a_folder_and_examples(tmp_path):
         run("train", IMAGE=sheets[0], FOLDER=str(tmp_path), LABELS=labels, CHECK=True)
     with pytest.raises(QgsProcessingException, match="polygons is not a layer of a reviewed result"):
         run("train", REVIEWS=[labels], CHECK=True)
+
+
+def test_a_missing_image_among_several_is_refused(image, model):
+    algorithm = QgsApplication.processingRegistry().algorithmById("rsdetector:detect")
+    given = {"IMAGES": [image.source(), "gone.tif"], "MODEL": model, "OUTPUT": "a.gpkg"}
+    assert not algorithm.checkParameterValues(given, QgsProcessingContext())[0]
+
+
+def test_the_loaded_result_of_a_photo_has_no_crs_to_transform_from(model, tmp_path):
+    photo, context = write_scene(tmp_path / "photo.tif", crs=None, pixel=None), QgsProcessingContext()
+    output = QgsProcessingOutputLayerDefinition(str(tmp_path / "out.gpkg"), QgsProject.instance())
+    uri = run("detect", None, context, IMAGE=photo, MODEL=model, PIXEL_SIZE=0.5, PREVIEW=True, OUTPUT=output)[
+        "OUTPUT"
+    ]
+    layer = QgsVectorLayer(uri)
+    context.layerToLoadOnCompletionDetails(uri).postProcessor().postProcessLayer(layer, context, None)
+    assert (layer.crs().isValid(), layer.featureCount()) == (False, len(CONFIDENT))
 
 
 def test_a_crs_that_is_assigned_to_one_layer_is_never_applied_to_another(model, tmp_path):
