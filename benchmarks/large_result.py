@@ -53,7 +53,8 @@ def main() -> None:
     with timed("Open and count"):
         result.describe(SILENT, path)
     with timed("Order the cells for review"):
-        review.order(SILENT, path, (0, SIDE * STEP_M), (CELL_M, CELL_M))
+        image = review.FootprintValue(wkb=shapely.box(0, 0, SIDE * STEP_M, SIDE * STEP_M).wkb_hex, pixel=0.5)
+        review.cells(SILENT, path, [image], (0, 0), CELL_M)
     with timed(f"Finish a cell, over the first {CELLS}", CELLS):
         for n in range(CELLS):
             cell = (n * 200.0, n * 200.0, n * 200.0 + CELL_M, n * 200.0 + CELL_M)

@@ -1,10 +1,13 @@
-"""Make docs/images in the real QGIS: `scripts/with_qgis.sh scripts/screenshots.py [first|loop]`.
+"""Make docs/images in the real QGIS: `scripts/with_qgis.sh scripts/screenshots.py [find|first|loop]`.
 
-The imagery is NEON's, from the DeepForest wheel. Every picture taken stays in out/screenshots.
+The imagery of `find` is the scene `turbines` in RS_DETECTOR_DATA: NAIP, labelled by Luke Borkowski. The rest
+is NEON's, from the DeepForest wheel. Every picture taken stays in out/screenshots.
 """
 
 import json
+import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -35,6 +38,26 @@ def _publish(picture: Path, name: str) -> None:
     image.save(str(IMAGES / name), quality=82 if name.endswith(".jpg") else 0)
 
 
+def find() -> None:
+    """The animation of Find by example, and one of its steps for the user guide."""
+    folder, data = _empty("find"), Path(os.environ.get("RS_DETECTOR_DATA", ROOT.parent / "shared" / "data"))
+    scene = data.resolve() / "scenes" / "turbines"
+    files = {"raster": scene.with_suffix(".tif"), "labels": scene.with_suffix(".gpkg")}
+    story = {
+        "class_name": "turbine",
+        "view": (0.315, 0.3, 15),
+        "examples": 4,
+        "questions": 4,
+        "is_filmed": True,
+    }
+    result = play("find_by_example", folder, build(folder / "plugin.zip"), **files, **story)
+    print(f"F1 {result['f1']:.2f}")
+    animate = [os.environ["RS_DETECTOR_PYTHON"], "-I", str(ROOT / "scripts" / "animation.py")]
+    subprocess.run([*animate, folder, IMAGES / "find-by-example.gif"], check=True)
+    last = [step for step in result["steps"] if step["doing"] == "suggested"][-1]
+    _publish(folder / f"{last['name']}.png", "find-by-example.jpg")
+
+
 def first() -> None:
     """Set-up and a first detection, on the demo plot."""
     folder, raster = _empty("first"), fetch(WORK.parent / "deepforest") / "OSBS_029.tif"
@@ -63,11 +86,11 @@ def loop() -> None:
     print(
         json.dumps(play("loop", folder, build(folder / "plugin.zip"), raster=raster, labels=labels, **review))
     )
-    for name in ("review.jpg", "fine-tune.png", "detect-again.jpg", "count-table.png"):
+    for name in ("review.jpg", "fine-tune.png", "check-count.jpg"):
         _publish((folder / name).with_suffix(".png"), name)
 
 
 if __name__ == "__main__":
     IMAGES.mkdir(exist_ok=True)
-    for part in sys.argv[1:] or ["first", "loop"]:
-        {"first": first, "loop": loop}[part]()
+    for part in sys.argv[1:] or ["find", "first", "loop"]:
+        {"find": find, "first": first, "loop": loop}[part]()

@@ -1,7 +1,7 @@
 """A user's edits of a review. Each returns what undoes it, as JSON types, so no process has to remember."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import shapely
@@ -11,7 +11,7 @@ from backend.results.layers import ResultLayers
 from backend.results.record import ACCEPTED, ADDED, CHECKED, DETECTED, DETECTIONS, REJECTED, REVIEW
 from backend.results.review import apply_review, matches, read_decisions
 
-Area = Floats | shapely.Geometry
+Area: TypeAlias = Floats | shapely.Geometry
 """A polygon, or the bounds of a rectangle."""
 Undo = list[dict[str, Any]]
 """Rows as they were: a `layer` and an `id` and, unless the row is new, its `wkb` and `fields`."""

@@ -161,7 +161,7 @@ class Desktop:
             self._iface.addTabifiedDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, dock, [], True)
             if isinstance(panel, ReviewPanel):
                 dock.closed.connect(panel.finish)
-        self._docks[panel].setWindowTitle(title)
+                panel.windowTitleChanged.connect(dock.setWindowTitle)
         self._docks[panel].setUserVisible(True)
 
     def remove(self) -> None:

@@ -11,15 +11,13 @@ from qgis.PyQt.QtWidgets import QProgressBar
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.gui import widgets
 from rs_detector_plugin.gui.job import LatestRequest
-from rs_detector_plugin.gui.review_session import Session
+from rs_detector_plugin.gui.review_session import REFIT_FACTOR, Session
 from rs_detector_plugin.gui.review_switch import Switch
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.measuring import metres_per_unit
 from rs_detector_plugin.review.reviewer import REJECTED, Reviewer
 from rs_detector_plugin.translation import tr
 
-_REFIT_FACTOR = 1.5
-"""The cells are fitted again once the objects turn out this much larger or smaller."""
 _BAR_STEPS = 1000
 
 
@@ -34,15 +32,13 @@ class CellBox(Switch):
         """A `cell_m` of 0 fits the cells to the objects."""
         status, advice, progress = widgets.note(), widgets.note(), QProgressBar(maximum=_BAR_STEPS)
         buttons = {
-            "done": widgets.button(tr("Cell done (D)"), self.finish_cell, "/mActionFileSave.svg"),
-            "skip": widgets.button(tr("Skip cell (N)"), self.skip, "/mActionArrowRight.svg"),
-            "reopen": widgets.button(tr("Reopen a finished cell (O)"), self.reopen, "/mActionArrowLeft.svg"),
+            "done": widgets.button(tr("Cell done (D)"), self.finish_cell),
+            "skip": widgets.button(tr("Skip (N)"), self.skip),
+            "reopen": widgets.button(tr("Reopen (O)"), self.reopen),
             "confidence": widgets.button("", self._use_confidence),
         }
-        pair = widgets.row(buttons["skip"], buttons["done"])
-        super().__init__(
-            tr("Check cell by cell"), status, pair, buttons["reopen"], progress, advice, buttons["confidence"]
-        )
+        row = widgets.row(buttons["reopen"], buttons["skip"], buttons["done"])
+        super().__init__(tr("Check cell by cell"), status, row, progress, advice, buttons["confidence"])
         self.status, self.advice, self.progress, self.buttons = status, advice, progress, buttons
         buttons["reopen"].setToolTip(
             tr("Reopens the finished cell that you clicked in, or else the last one.")
@@ -99,7 +95,7 @@ class CellBox(Switch):
             signal.emit()
             return
         small, large = sorted((self._plan["object_size"], reviewer.state["object_size"]))
-        if large > _REFIT_FACTOR * small and not self._cell_m:
+        if large > REFIT_FACTOR * small and not self._cell_m:
             reviewer.queue_cells([])
         self._next_cell()
         if reviewer.cell is None:

@@ -7,7 +7,6 @@ from typing import Any
 
 from qgis.gui import QgsMessageBar
 from qgis.PyQt.QtCore import QThread, QTimer
-from qgis.PyQt.QtWidgets import QMessageBox
 
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.errors import Cancelled, PluginError
@@ -235,8 +234,15 @@ class FindBox(Switch):
         except PluginError as error:
             messages.warn(self._bar, str(error))
             return
-        parameters = {**session.subject.imagery.parameters(), **area, "OUTPUT": str(session.path)}
-        parameters.update(OVERWRITE=True, BANDS=",".join(map(str, learner.bands)))
+        imagery = session.subject.imagery
+        parameters = {
+            **imagery.parameters(),
+            **area,
+            "BANDS": ",".join(map(str, learner.bands)),
+            "OVERLAPPING": imagery.recall("overlapping") or "auto",
+            "OUTPUT": str(session.path),
+            "OVERWRITE": True,
+        }
         name = "-".join(session.classes[:3])
 
         def detect(model: str) -> None:
@@ -252,8 +258,7 @@ class FindBox(Switch):
         if self._owns_run or not ask("result.holds_run", path=path):
             return True
         question = tr("Replace the detections in {0}? Your review and its other layers are kept.")
-        answer = QMessageBox.question(self, "RS Detector", question.format(path.name))
-        return answer == QMessageBox.StandardButton.Yes
+        return messages.confirm(self, question.format(path.name))
 
     def _on_found(self, count: int, model: str) -> None:
         self.setChecked(False)

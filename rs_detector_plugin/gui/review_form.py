@@ -70,6 +70,13 @@ class ReviewForm(QWidget):
         """The class of the first objects in a new file."""
         return self.name.text().strip() or _UNNAMED
 
+    def imagery(self) -> Imagery:
+        """Raises `PluginError` if there is none."""
+        imagery = self.image.imagery()
+        if imagery is None:
+            raise PluginError(tr("Add an image to the project to begin."))
+        return imagery
+
     def path(self) -> Path:
         """The result to review, or a new file for a search. Raises `PluginError` for a temporary file."""
         if self.is_finding:
@@ -88,14 +95,12 @@ class ReviewForm(QWidget):
         known = sorted(first.parent.glob(f"{first.stem}*.gpkg"), key=lambda path: -path.stat().st_mtime)
         if not known:
             return None
-        path = Path(
-            ask("result.for_images", images=self.image.imagery().values(), known=known, default=first)
-        )
+        path = Path(ask("result.for_images", images=self.imagery().values(), known=known, default=first))
         return path if path.exists() else None
 
     def _search_files(self) -> Iterator[Path]:
         """Apart from the imagery's own result, so that Find all never replaces what Detect found."""
-        imagery = self.image.imagery()
+        imagery = self.imagery()
         stem = re.sub(r"[^\w-]+", "_", imagery.name).strip("_")[:80] or "image"
         names = (f"{stem}_found_{number}" if number > 1 else f"{stem}_found" for number in itertools.count(1))
         return (default_folder(imagery) / f"{name}.gpkg" for name in names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.gui import messages, widgets
 from rs_detector_plugin.gui.count_box import CountBox
+from rs_detector_plugin.gui.help import help_button
 from rs_detector_plugin.gui.job import LatestRequest
 from rs_detector_plugin.gui.job_bar import JobBar
 from rs_detector_plugin.gui.review_cells import CellBox
@@ -130,7 +132,7 @@ class ReviewPanel(QWidget):
         self.editor: Editor | None = None
         self._first_tool: ReviewTool | None = None
         self._first_examples: list[QgsGeometry] = []
-        self.hint, self._saved = widgets.note(), widgets.note()
+        self.hint = widgets.note()
         self.hint.setStyleSheet(
             "QLabel { background: palette(base); border-left: 4px solid #2a82da; padding: 6px }"
         )
@@ -147,8 +149,7 @@ class ReviewPanel(QWidget):
         self._parts.setContentsMargins(0, 0, 0, 0)
         self.count_box = CountBox(self, bar)
         self._parts.addWidget(self.count_box)
-        self._parts.addWidget(self._saved)
-        self._parts.addWidget(widgets.row(self.new_button, self.finish_button))
+        self._parts.addWidget(widgets.row(self.new_button, self.finish_button, help_button("keys")))
         layout = QVBoxLayout(self)
         for widget in (
             self.hint,
@@ -260,7 +261,7 @@ class ReviewPanel(QWidget):
 
     def _open(self, path: Path) -> None:
         if self.job_bar.job is None:
-            subject, shape = Subject(self.form.image.imagery()), self.form.shape.currentData()
+            subject, shape = Subject(self.form.imagery()), self.form.shape.currentData()
             job = self.job_bar.new_job(
                 lambda summary: self._attempt(lambda: self._begin(subject, path, summary))
             )
@@ -327,6 +328,7 @@ class ReviewPanel(QWidget):
     @pyqtSlot()
     def _show(self) -> None:
         editor, tool, has_image = self.editor, self._tool(), self.form.image.imagery() is not None
+        self.setWindowTitle(tr("Find by example") if self.form.is_finding else tr("Review"))
         self.form.setVisible(editor is None)
         self.form.setEnabled(self.job_bar.job is None)
         self._working.setVisible(editor is not None)
@@ -336,11 +338,14 @@ class ReviewPanel(QWidget):
         self.resume_button.setVisible(tool is not None and self._canvas.mapTool() is not tool)
         if editor is not None:
             widgets.say(self.hint, editor.hint())
-            widgets.say(
-                self._saved, tr("Every edit is saved at once in {0}.").format(editor.session.path.name)
-            )
-            self._saved.setToolTip(str(editor.session.path))
+            saved = tr("Every edit is saved at once in {0}.").format(editor.session.path)
+            self.finish_button.setToolTip(f"<p>{html.escape(saved)}</p>")
         elif has_image:
-            widgets.say(self.hint, first_example_hint(tool.shape) if tool else "")
+            widgets.say(
+                self.hint,
+                first_example_hint(tool.shape)
+                if tool
+                else tr("Choose the detections to correct, and press Start."),
+            )
         else:
             widgets.say(self.hint, tr("Add an image to the project to begin."))

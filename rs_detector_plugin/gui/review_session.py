@@ -19,6 +19,9 @@ from rs_detector_plugin.options import geometries
 from rs_detector_plugin.review.opening import Subject
 from rs_detector_plugin.review.reviewer import Reviewer
 
+REFIT_FACTOR = 1.5
+"""The cells and the view are fitted again once the objects' size has changed this much."""
+
 
 class Session(QObject):
     """Making one adds the result's layers to the project. Raises `PluginError` if the file cannot be read."""
@@ -36,7 +39,7 @@ class Session(QObject):
         """The class of the objects that the user draws."""
         self.colours: dict[str, QColor] = {}
         self.last_click: QgsPointXY | None = None
-        self._is_acting = False
+        self._is_acting, self._fitted_size = False, 0.0
         results.take_changes(path, summary)
         for layer in (
             style.show_review(path, CHECKED),
@@ -77,13 +80,21 @@ class Session(QObject):
             messages.warn(self._bar, str(error))
         finally:
             self._is_acting = False
-        if reviewer.cell is not None and not (cell and cell.equals(reviewer.cell)):
-            self.last_click = None
-            self.tool.zoom_to(reviewer.view())
+        if reviewer.cell is not None:
+            self._fit_view(reviewer.cell, is_new=not (cell and cell.equals(reviewer.cell)))
         has_handles = with_handles and len(reviewer.selection) == 1
         self.tool.offer_handles(reviewer.selection[0].geometry if has_handles else None)
         self.show()
         return succeeded
+
+    def _fit_view(self, cell: QgsGeometry, is_new: bool) -> None:
+        """Zoom to a new cell, and out from the same one if its objects turn out too large for the view."""
+        view, size = self.reviewer.view_of(cell), self.reviewer.state["object_size"]
+        has_grown = size > REFIT_FACTOR * self._fitted_size
+        if is_new or (has_grown and not self.tool.view().boundingBox().contains(view)):
+            self.tool.zoom_to(view)
+        if is_new or has_grown:
+            self._fitted_size, self.last_click = size, None
 
     def show(self) -> None:
         """Draw the marks again, and tell the panel."""

@@ -166,7 +166,7 @@ class ReviewTool(QgsMapTool):
         nearest = min(handles, key=lambda handle: handles[handle].distance(point), default=None)
         if nearest is None or handles[nearest].distance(point) <= _REACH_PX * self._pixel():
             return nearest
-        return MIDDLE if self._editable.contains(self._to_file(point)) else None
+        return MIDDLE if self._editable and self._editable.contains(self._to_file(point)) else None
 
     def canvasPressEvent(self, event: QgsMapMouseEvent) -> None:
         if event.button() != Qt.MouseButton.LeftButton:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import tempfile
 import threading
 from pathlib import Path
@@ -31,7 +32,8 @@ class Learner:
     def __init__(self, path: Path, subject: Subject) -> None:
         """Raises `PluginError` for several layers of which one is not a file."""
         self._path, self._image, self._values = path, subject.first, subject.values
-        self.bands = self._image.bands_for(("red", "green", "blue"))
+        chosen = [int(band) for band in re.findall(r"\d+", subject.imagery.recall("bands"))]
+        self.bands = chosen or self._image.bands_for(("red", "green", "blue"))
         self._is_copied = not all(value.get("source") for value in self._values)
         if self._is_copied and len(self._values) > 1:
             raise PluginError(tr("Find by example takes a web layer on its own. Choose just that layer."))

@@ -230,9 +230,9 @@ class Reviewer:
         self.selection = [item for item in self.items if not item.decision][:1]
         results.take_changes(self.path, reply)
 
-    def view(self) -> QgsRectangle:
+    def view_of(self, shape: QgsGeometry) -> QgsRectangle:
         """The cell with all that touches it, and room for objects on its edge that are not marked yet."""
-        view, cell = self.cell.boundingBox(), self.cell.boundingBox()
+        view, cell = shape.boundingBox(), shape.boundingBox()
         for item in self.items:
             view.combineExtentWith(item.geometry.boundingBox())
         share = min(max(self.state["object_size"] / cell.height(), 0.1), 0.5)

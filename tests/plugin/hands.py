@@ -3,7 +3,7 @@
 from qgis.core import QgsPointXY
 from qgis.PyQt.QtCore import QPoint, Qt
 from qgis.PyQt.QtTest import QTest
-from qgis.PyQt.QtWidgets import QApplication
+from qgis.PyQt.QtWidgets import QApplication, QScrollArea
 
 from tests.plugin.waiting import wait_until
 
@@ -23,6 +23,8 @@ def click(widget, spot=None, modifier=_PLAIN):
     assert widget.isVisible() and widget.isEnabled()
     window = _window_of(widget)
     QApplication.processEvents()  # A layout may be about to move it.
+    for scroll in window.findChildren(QScrollArea):
+        scroll.ensureWidgetVisible(widget)  # It ignores a widget that is not inside it.
     QTest.mouseClick(
         window.windowHandle(), _LEFT, modifier, widget.mapTo(window, spot or widget.rect().center())
     )

@@ -397,6 +397,7 @@ def test_cells_and_the_view_grow_to_fit_large_objects(panel, canvas, tmp_path):
     reviewer = start(panel)
     assert reviewer.cell.boundingBox().width() == pytest.approx(128, rel=0.1)
     hands.drag_box(canvas, box(10, 10, 200, 200))
+    assert canvas.extent().contains(reviewer.cell.boundingBox().buffered(60))
     keys(canvas, "D")
     cell = settle(panel).cell.boundingBox()
     assert cell.width() == pytest.approx(400)

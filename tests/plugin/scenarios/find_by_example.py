@@ -5,6 +5,7 @@ from collections import Counter
 
 from qgis.core import QgsPointXY, QgsProject, QgsRectangle, QgsVectorLayer
 from qgis.PyQt.QtTest import QTest
+from qgis.PyQt.QtWidgets import QDockWidget, QToolBar
 
 from tests.plugin import hands
 from tests.plugin.scenarios.loop import boxes_of
@@ -82,10 +83,15 @@ def decisions(path):
     return [[row.geometry().asWkt(), row["class"], row["decision"]] for row in rows(path, "review")]
 
 
-def play(stage, raster, labels, class_name, view=None, examples=4, questions=6):
+def play(stage, raster, labels, class_name, view=None, examples=4, questions=6, is_filmed=False):
     """`view` is the centre, as shares of the image's sides, and the width in objects."""
     image = stage.open_raster(shutil.copy(raster, stage.folder))
     extent = image.extent()
+    if is_filmed:
+        stage.window.findChild(QDockWidget, "Layers").hide()
+        stage.window.findChild(QToolBar, "mFileToolBar").hide()
+        stage.window.removeToolBarBreak(stage.window.findChild(QToolBar, "RSDetectorToolbar"))
+        stage.window.resize(1100, 640)
     truth = [box for box in boxes_of(QgsVectorLayer(labels)) if extent.contains(box.center())]
     stage.click_tool("Find by example")
     offer, search = stage.set_up(), Search(stage, truth)
@@ -102,8 +108,12 @@ def play(stage, raster, labels, class_name, view=None, examples=4, questions=6):
     first_suggestions = len(search.reviewer.suggestions)
     for _ in range(examples - 1):
         search.draw(search.missed())
+    home = stage.canvas.extent()
     for _ in range(questions):
         search.answer()
+    stage.canvas.setExtent(home)
+    stage.canvas.refresh()
+    search.settle()
 
     finder, path = panel.editor.finder, panel.path
     before = decisions(path)
