@@ -23,7 +23,17 @@ from qgis.PyQt.QtGui import QColor, QImage, QPainter
 from rs_detector_plugin.gui.job import Job
 from rs_detector_plugin.layers.image import Image
 from rs_detector_plugin.runtime.feedback import JobFeedback
-from tests.plugin.scenes import CONFIDENT, add, found, places, polygons, run, scene_pixels, write_scene
+from tests.plugin.scenes import (
+    CONFIDENT,
+    add,
+    found,
+    places,
+    polygons,
+    review,
+    run,
+    scene_pixels,
+    write_scene,
+)
 from tests.plugin.servers import serving
 from tests.plugin.waiting import wait_until
 
@@ -163,6 +173,18 @@ def test_the_label_check_reads_a_web_layers_pixels(model):
         run("train", feedback, IMAGE=xyz(url), LABELS=labels, RESOLUTION=0.5, CHECK=True)
     (check,) = (event for event in events if event["event"] == "labels")
     assert ([entry["count"] for entry in check["classes"]], check["dropped"]) == ([1, 2], [])
+
+
+def test_a_review_of_a_web_layer_can_be_pooled(tmp_path):
+    boxes = [(name, QgsRectangle(x - 8, y - 8, x + 8, y + 8)) for x, y, name in CENTRES]
+    cell, feedback = QgsRectangle(boxes[0][1]), JobFeedback()
+    for _, rectangle in boxes:
+        cell.combineExtentWith(rectangle)
+    with serving(tile) as url:
+        review(tmp_path / "web.gpkg", xyz(url), added=boxes, checked=cell.buffered(10))
+        run("train", feedback, REVIEWS=[f"{tmp_path}/web.gpkg|layername=review"], RESOLUTION=0.5, CHECK=True)
+    assert ": 3 boxes on 1 image" in "".join(feedback.log)
+    assert "No label was dropped" in "".join(feedback.log)
 
 
 def test_missing_and_coarse_tiles_are_reported(model, tmp_path):
