@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsApplication, QgsLayerTreeGroup, QgsProject, QgsRasterLayer
+from qgis.core import QgsApplication, QgsLayerTreeGroup, QgsMapLayer, QgsProject, QgsRasterLayer
 from qgis.PyQt.QtCore import pyqtSignal, pyqtSlot
 from qgis.PyQt.QtWidgets import QComboBox, QFileDialog
 
@@ -49,6 +49,8 @@ class ImagePicker(QComboBox):
         for signal in (project.layersAdded, project.layersRemoved, root.addedChildren, root.removedChildren):
             signal.connect(self._fill)
         root.nameChanged.connect(self._fill)
+        project.layersAdded.connect(self._watch)
+        self._watch(results.project_images())
         project.readProject.connect(self._restore)
         project.cleared.connect(self._restore)
         self._restore()
@@ -126,6 +128,12 @@ class ImagePicker(QComboBox):
             self._measure()
             self.changed.emit()
 
+    def _watch(self, layers: list[QgsMapLayer]) -> None:
+        for layer in layers:
+            if isinstance(layer, QgsRasterLayer):
+                layer.crsChanged.connect(self._measure)
+
+    @pyqtSlot()
     def _measure(self) -> None:
         layer, folder = self.currentLayer(), self._chosen.folder if self._chosen else ""
         self._folder_request.stop()

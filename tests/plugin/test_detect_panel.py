@@ -268,6 +268,9 @@ def test_a_photo_is_asked_for_its_pixel_size_and_keeps_it(panel, image, canvas, 
     assert panel.settings.parameters()["PIXEL_SIZE"] is None
     panel.image.setLayer(photo)
     assert panel.settings.parameters()["PIXEL_SIZE"] == 0.5
+    photo.setCrs(image.crs())
+    assert not panel.settings.pixel_size.isVisibleTo(panel)
+    assert panel.settings.parameters()["PIXEL_SIZE"] is None
 
 
 def test_classes_sizes_and_the_crs_reach_the_result_but_not_another_project(panel):
