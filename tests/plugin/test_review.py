@@ -38,6 +38,7 @@ from tests.plugin.scenes import (
     feature,
     found,
     polygons,
+    review,
     rows,
     run,
     scene_pixels,
@@ -438,3 +439,19 @@ def test_cells_with_no_imagery_are_left_out(panel, canvas, tmp_path, mask):
     assert reviewer.cell.boundingBox() == NORTH_EAST
     keys(canvas, "NN")
     assert settle(panel).cell is None
+
+
+def test_the_panel_offers_the_confidence_that_makes_the_count_right(panel, model, tmp_path):
+    pixels, faint = scene_pixels(), [(5 + 16 * n, 110) for n in range(12)]
+    for column, row in faint:
+        pixels[0, row : row + 10, column : column + 10] = 165
+    image, out = write_scene(tmp_path / "faint.tif", pixels), tmp_path / "faint.gpkg"
+    layer = add(QgsVectorLayer(run("detect", IMAGE=image, MODEL=model, OUTPUT=str(out))["OUTPUT"]))
+    review(out, image, [("red", box(*place)) for place in faint], checked=box(0, 100, 200, 30))
+    start(panel, layer)
+    cells = panel.editor.cells
+    assert "You counted 12 objects in the finished cells. The model finds 0" in cells.advice.text()
+
+    cells.buttons["confidence"].click()
+    assert len(found(layer)) == 12 + 5
+    assert cells.buttons["confidence"].isHidden()
