@@ -163,7 +163,8 @@ class CellBox(Switch):
         self.progress.setFormat(
             tr("Cells done: {0:,} ({1:.0%} of the area)").format(state["finished_cells"], share)
         )
-        advice = state["confidence"]
+        self.progress.setVisible(not reviewer.is_cell_given)  # The caller shows its own progress.
+        advice = None if reviewer.is_cell_given else state["confidence"]
         text = tr(
             "You counted {counted:,} objects in the finished cells. The model finds {found_now:,} there, and "
             "would find {found:,} at a confidence of {threshold:.2f}."

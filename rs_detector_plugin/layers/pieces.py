@@ -128,8 +128,13 @@ class Pieces:
         )
 
     def write_outline(self, path: Path) -> None:
-        """A VRT with the size and place of the pieces and no pixels, which is enough for a time estimate."""
-        self._create("VRT", path, self._bounds, []).FlushCache()
+        """A VRT of one blank pixel, stretched over all the pieces. That is enough for a time estimate."""
+        left, top, right, bottom = self._bounds
+        blank = path.with_suffix(".tif")
+        self._create("GTiff", blank, (left, top, left + 1, top + 1), []).FlushCache()
+        box = self._rectangle(self._bounds)
+        corners = [box.xMinimum(), box.yMaximum(), box.xMaximum(), box.yMinimum()]
+        gdal.Translate(str(path), str(blank), width=right - left, height=bottom - top, outputBounds=corners)
 
     def write(self, path: Path, feedback: QgsProcessingFeedback) -> None:
         """Write the VRT at `path`, and the pieces beside it."""
