@@ -72,7 +72,7 @@ def _detect(scene: str, name: str, painted: Shapes | None) -> Path:
 
 def main(*scenes: str) -> None:
     print("| Imagery | Objects | New or lost | Unchanged | Uncertain | Painted | Lost | Uncertain | Found |")
-    for scene in scenes or (URBAN, "city_crowns", "roofs", "tanks", "turbines"):
+    for scene in scenes or (URBAN, "city_crowns", "roofs", "tanks"):
         before = _detect(scene, "before", None)
         with open_result(before) as file:
             objects = file.read("detections").shapes
