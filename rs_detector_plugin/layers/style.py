@@ -37,12 +37,14 @@ _WKT2 = QgsCoordinateReferenceSystem.WktVariant.WKT2_2019
 # Far from the greens and browns of the land, and from the red of a rejected object.
 _COLOURS = ("#ffe119", "#f032e6", "#42d4f4", "#ff8c1a", "#ffffff", "#7c9cff", "#fabed4", "#aaffc3", "#b56cff")
 _KEPT = "\"status\" IN ('accepted', 'added')"
-_KEPT_WIDTH_MM = 0.9
+_WIDTH_MM, _KEPT_WIDTH_MM = 0.45, 0.9
 _CLASS_LABEL = '"class" /* RS Detector */'
 _SMALLEST_LABELLED_MM, _MOST_LABELS = 4, 300
 
 
-def _outline(layer: QgsVectorLayer, colour: str, width_mm: float = 0.45, line: str = "solid") -> QgsSymbol:
+def _outline(
+    layer: QgsVectorLayer, colour: str, width_mm: float = _WIDTH_MM, line: str = "solid"
+) -> QgsSymbol:
     pen = {"outline_color": colour, "outline_width": str(width_mm), "outline_style": line}
     if layer.geometryType() == QgsWkbTypes.GeometryType.PointGeometry:
         return QgsMarkerSymbol.createSimple({"name": "circle", "size": "3", "color": "0,0,0,0", **pen})
@@ -53,7 +55,7 @@ def _class_symbol(layer: QgsVectorLayer, colour: str) -> QgsSymbol:
     """An object that the user has accepted or added has a thicker outline."""
     symbol = _outline(layer, colour)
     if layer.fields().indexOf("status") >= 0:
-        width = QgsProperty.fromExpression(f"CASE WHEN {_KEPT} THEN {_KEPT_WIDTH_MM} END")
+        width = QgsProperty.fromExpression(f"CASE WHEN {_KEPT} THEN {_KEPT_WIDTH_MM} ELSE {_WIDTH_MM} END")
         symbol.symbolLayer(0).setDataDefinedProperty(QgsSymbolLayer.Property.PropertyStrokeWidth, width)
     return symbol
 

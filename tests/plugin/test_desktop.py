@@ -41,7 +41,6 @@ def test_from_an_empty_profile_to_a_layer_of_a_new_class(plugin_zip, demo_plot, 
     turbines = {"raster": scene.with_suffix(".tif"), "labels": scene.with_suffix(".gpkg")}
     result = play("first_day", home, plugin_zip, "zh_CN", own_python=False, plot=demo_plot, **turbines)
     search, detection = result["search"], result["detection"]
-    print(json.dumps(search, indent=1))
 
     assert "MB" in search["offer"]
     assert detection["trial"].startswith("已就绪")
@@ -53,7 +52,7 @@ def test_from_an_empty_profile_to_a_layer_of_a_new_class(plugin_zip, demo_plot, 
     assert search["is_drawn"] and not search["warnings"]
     assert (home / "profiles/default/rs_detector/models/turbine.onnx").is_file()
     assert_on_the_trees(detection["boxes_px"], demo_plot)
-    assert result["photo"] == {"objects": 1, "warnings": []}
+    assert result["photo"] == {"widths": [60], "warnings": []}
     (packages,) = home.glob("profiles/default/rs_detector/backend/env/lib/*/site-packages")
     assert (packages / "onnxruntime").is_dir()
     assert not (packages / "torch").exists()

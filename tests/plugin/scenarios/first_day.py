@@ -1,7 +1,7 @@
 """A new user finds objects by example, tries a bundled model, and marks an object in a plain picture."""
 
 from osgeo import gdal
-from qgis.core import QgsProject, QgsRectangle
+from qgis.core import QgsPointXY, QgsProject, QgsRectangle
 
 from tests.plugin import hands
 from tests.plugin.scenarios import find_by_example, first_detection
@@ -19,8 +19,11 @@ def mark_a_photo(stage, raster):
     panel = stage.desktop.review
     hands.drag_box(stage.canvas, QgsRectangle(100, -140, 140, -100))
     wait_until(lambda: panel.editor and not panel.editor.finder.is_waiting)
+    hands.click_map(stage.canvas, QgsPointXY(120, -120))
+    hands.drag(stage.canvas, QgsPointXY(140, -120), QgsPointXY(160, -120))
     stage.shoot("photo")
-    return {"objects": len(rows(panel.path, "detections")), "warnings": stage.warnings()}
+    widths = [round(row.geometry().boundingBox().width(), -1) for row in rows(panel.path, "detections")]
+    return {"widths": widths, "warnings": stage.warnings()}
 
 
 def play(stage, raster, labels, plot):
