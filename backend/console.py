@@ -95,7 +95,8 @@ class EventReporter(Reporter):
     def data(self, event: str, **fields: Any) -> None:
         # A job whose reader has gone must still be able to save its work.
         with suppress(OSError):
-            print(json.dumps({"event": event, **fields}), flush=True)
+            # One write, so that Ctrl-C cannot come between a line and its end.
+            print(json.dumps({"event": event, **fields}) + "\n", end="", flush=True)
 
     def close(self) -> None:
         """Nothing is buffered."""
