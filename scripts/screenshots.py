@@ -82,7 +82,7 @@ def loop() -> None:
         )
         rows.append(f'"LINESTRING ({_WEST + left} {_NORTH - top}, {_WEST + right} {_NORTH - bottom})",tree')
     labels.write_text("\n".join(rows))
-    review = {"class_name": "tree", "cells": 5, "cell_m": 27, "steps": 0}
+    review = {"class_name": "tree", "cells": 5, "cell_m": 27, "steps": 100}
     print(
         json.dumps(play("loop", folder, build(folder / "plugin.zip"), raster=raster, labels=labels, **review))
     )

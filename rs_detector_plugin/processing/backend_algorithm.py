@@ -56,6 +56,7 @@ class BackendAlgorithm(Algorithm):
     def prepareAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
+        self._context = context
         with processing_errors():
             self._request = Request(self, parameters, context)
         return True
@@ -63,6 +64,10 @@ class BackendAlgorithm(Algorithm):
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict[str, Any]:
+        if context is not self._context:
+            # In a task QGIS passes a new context, whose layers to load then replace those of the first.
+            context.setLayersToLoadOnCompletion(self._context.layersToLoadOnCompletion())
+            self._context = context
         request = self._request
         request.feedback = feedback or QgsProcessingFeedback()
         try:

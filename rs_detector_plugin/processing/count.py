@@ -117,7 +117,7 @@ class Count(BackendAlgorithm):
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
         super().prepareAlgorithm(parameters, context, feedback)
-        self._parameters, self._context = parameters, context
+        self._parameters = parameters
         self._sources = {
             name: self.parameterAsSource(parameters, name, context) for name in ("INPUT", "ZONES")
         }

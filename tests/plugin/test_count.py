@@ -1,5 +1,6 @@
 """`rsdetector:count`, `rsdetector:compare`, and "Check the count" in the Review panel."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,11 +13,13 @@ from qgis.core import (
     QgsGraduatedSymbolRenderer,
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
+    QgsProcessingOutputLayerDefinition,
     QgsProject,
     QgsVectorLayer,
 )
 from qgis.PyQt import sip
 
+from rs_detector_plugin.gui.job import Job
 from rs_detector_plugin.gui.review_panel import ReviewPanel
 from rs_detector_plugin.processing.count import default_outputs
 from tests.plugin.scenes import (
@@ -223,3 +226,17 @@ def test_compare_dates_gives_a_styled_layer_and_counts_by_zone(result, model, tm
     assert by_zone == [(1, 0), (0, 1), (NULL, NULL)]
     with pytest.raises(QgsProcessingException, match="is not a result"):
         run("compare", **{**dates, "AFTER": labels_of(SQUARES)})
+
+
+@pytest.mark.parametrize("algorithm", ["count", "compare", "detect"])
+def test_a_run_in_the_background_asks_qgis_to_load_its_layer(algorithm, image, model, tmp_path):
+    """That is how a dialog runs it, and the algorithm then works with a context of its own."""
+    found = run("detect", IMAGE=image, MODEL=model, OUTPUT=str(tmp_path / "found.gpkg"))["OUTPUT"]
+    later = str(shutil.copy(tmp_path / "found.gpkg", tmp_path / "later.gpkg")) + "|layername=detections"
+    inputs = {"INPUT": found, "BEFORE": found, "AFTER": later, "IMAGE": image, "MODEL": model}
+    out = QgsProcessingOutputLayerDefinition(str(tmp_path / "out.gpkg"), QgsProject.instance())
+    job, outputs = Job(), []
+    job.succeeded.connect(outputs.append)
+    job.run_algorithm(algorithm, {**inputs, "OUTPUT": out})
+    wait_until(lambda: outputs or job.feedback.errors)
+    assert list(job._context.layersToLoadOnCompletion()) == [outputs[0]["OUTPUT"]]
