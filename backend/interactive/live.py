@@ -80,9 +80,10 @@ def train_network(
     with _session(reporter, path, images, bands) as session:
         examples = session.require_examples()
     network = train_in_background(session.reader, bands, minutes, reporter)
-    with _turn:
-        session.offer(network)
-    return {"examples": examples}
+    if network is not None:
+        with _turn:
+            session.offer(network)
+    return {"examples": examples, "has_learned": network is not None}
 
 
 @request

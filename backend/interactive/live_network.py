@@ -27,6 +27,8 @@ from backend.reporting import Reporter
 from backend.training.instant.imagery import Imagery, TileKey
 from backend.training.instant.knowledge import REJECTED, SAME_OBJECT, Mark, nearest, sized
 from backend.training.instant.model import write_with_card
+from backend.training.instant.threshold import THRESHOLD
+from backend.training.options import INSTANT_RECIPE
 
 _CACHED_TILES = 5000
 """Each holds only a tile's objects."""
@@ -100,18 +102,23 @@ class Network:
         lead = 0
         for mark in unseen:
             found = self.detect(imagery, [imagery.key_at(mark.scene, mark.centre)], classes)
-            is_there = (found.scores >= 0.5) & (nearest(found.centres, Objects.of(mark.xywha), 0.5) >= 0)
+            is_there = (found.scores >= THRESHOLD) & (
+                nearest(found.centres, Objects.of(mark.xywha), 0.5) >= 0
+            )
             if mark.label == REJECTED:
-                lead += int(not is_there.any()) - int(left_out[mark] < 0.5)
+                lead += int(not is_there.any()) - int(left_out[mark] < THRESHOLD)
             else:
-                lead += int(mark.label in found.classes[is_there]) - int(left_out[mark] >= 0.5)
+                lead += int(mark.label in found.classes[is_there]) - int(left_out[mark] >= THRESHOLD)
         return lead >= _MIN_LEAD
 
 
 def train_in_background(
     reader: ReviewReader, bands: Sequence[int] | None, minutes: float, reporter: Reporter
-) -> Network:
+) -> Network | None:
     """Run `backend.train` on the review, and pass on its progress. The process ends when this one does.
+
+    Returns:
+        None if the network did not learn the objects, so that training fell back on the instant learner.
 
     Raises:
         RSDetectorError: With the message of a training that failed.
@@ -145,4 +152,5 @@ def train_in_background(
                 process.kill()
         if process.returncode or seen is None:
             raise RSDetectorError(failure)
-        return Network(out, seen, bands)
+        network = Network(out, seen, bands)
+        return None if network.card.training.get("recipe") == INSTANT_RECIPE else network

@@ -29,15 +29,15 @@ from backend.training.instant.imagery import TileKey
 from backend.training.instant.knowledge import nearest
 from backend.training.instant.learner import Learner
 from backend.training.instant.scale import choose_scale, size_warnings
+from backend.training.instant.threshold import THRESHOLD
 from backend.training.options import INSTANT_RECIPE
 
-_TILE_BUDGETS = (8, 4, 40)
+_TILE_BUDGETS = (8, 3, 29)
 """The random tiles of the first fit, how many each later fit adds, and the most. So no fit is slow."""
 _MAX_VIEW_TILES = 60
 _SIZED_POINTS = 12
 """Estimating the size of the objects at points is slow, so the scale stays once there are this many."""
 _QUESTIONS = 5
-_THRESHOLD = 0.5
 
 
 class Session:
@@ -142,7 +142,7 @@ class Session:
         return {
             "suggestions": sorted(fresh, key=lambda item: -item["score"]),
             "questions": sorted(questions, key=lambda item: -item["informativeness"])[:_QUESTIONS],
-            "threshold": _THRESHOLD,
+            "threshold": THRESHOLD,
             "learner": self.learner_name,
             "examples": review.examples,
             "rejected": review.rejected,
@@ -204,7 +204,7 @@ class Session:
         doubt: Floats = 4 * found.scores * (1 - found.scores)
         if rival is not None:
             others = np.r_[rival.scores, 0.0][nearest(found.centres, rival, 0.5)]
-            doubt = (doubt + ((found.scores >= _THRESHOLD) != (others >= _THRESHOLD))) / 2
+            doubt = (doubt + ((found.scores >= THRESHOLD) != (others >= THRESHOLD))) / 2
         return replace(found, extras={"informativeness": np.where(is_cut, doubt / 4, doubt)})
 
     def _items(self, scene: int, objects: Objects) -> list[tuple[dict[str, Any], shapely.Geometry]]:

@@ -2,6 +2,7 @@
 
 Each class gets a logistic regression of its examples against random cells of the imagery. Some of those cells
 are objects that nobody marked, so the fit is repeated without the cells that the first fit takes for objects.
+The second fit also takes the first one's surest peaks as objects, and its weak ones as hard negatives.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,16 +14,18 @@ from backend.geometry.objects import Objects
 from backend.modelfile.card import Card
 from backend.training.instant.head import Head
 from backend.training.instant.imagery import TileKey
-from backend.training.instant.knowledge import REJECTED, Known, Mark, nearest
+from backend.training.instant.knowledge import REJECTED, SAME_OBJECT, Known, Mark, nearest
 from backend.training.instant.linear import Logistic, Matrix
 from backend.training.instant.model import Finder, InstantModel
-from backend.training.instant.rows import P, Rows
+from backend.training.instant.rows import FALSE, UNLIKELY, Rows
 from backend.training.instant.scale import Scale
-from backend.training.instant.threshold import Evidence, calibrate
+from backend.training.instant.threshold import THRESHOLD, Evidence, calibrate
 
 _FLOOR = 0.3
 """Peaks are kept from this share of the way from the background's logit to the examples'."""
-_MAX_FALSE_PEAKS = 300
+_MAX_PEAKS = 200
+_NEARLY, _SURELY = 0.2, 0.9
+_SIZE_SPREAD = 0.5
 
 
 @dataclass(frozen=True)
@@ -37,40 +40,47 @@ class Fit:
     """Each scene's candidates in those tiles, best first."""
     left_out: Mapping[Mark, float]
     """The score that each mark in those tiles gets from a fit without it."""
-    evidence: Sequence[Evidence]
 
 
 def fit_model(
     card: Card, scale: Scale, known: Sequence[Known], rows: Rows, weights: Mapping[TileKey, float]
 ) -> Fit:
     """Fit a model with this card. `weights` says how many tiles each of those in `rows` stands for."""
-    labels, boxes, bands = range(len(card.classes)), rows.fit_boxes(), len(card.bands)
-    background = rows.cells[rows.cells_off([one.examples for one in known])]
-    fits = [rows.fit_class(label, background, rows.cells[:0], None, bands) for label in labels]
-    for _ in range(P["rounds"] - 1):
-        first = _search(Finder(card, _head(card, rows, fits, boxes), scale), known, rows, fits, weights)
-        objects, false, sure, hard = [], [], [], []
-        for one, found in zip(known, first.found, strict=True):
-            likely = found[(found.scores >= card.threshold) & one.leaves_open(found)]
-            objects.append(Objects.concatenate([one.examples, replace(likely, extras={})]))
-            false.append(_false_peaks(found[found.scores > 0.2], one)[: _MAX_FALSE_PEAKS // len(known) + 1])
-            sure.append(likely[likely.scores > P["stp"]][:300])
-            n = int((found.scores >= 0.5).sum() * P["hardp"] * 2)
-            hard.append(found[n : 3 * n + 50][:: 1 + n // 200])
-        background, wrong = rows.cells[rows.cells_off(objects)], rows.at_peaks(false)
-        more = [
-            (rows.at_peaks(p), w * P["pw"], y) for p, w, y in ((sure, P["st"], 1), (hard, P["hard"], 0)) if w
-        ]
-        fits = [rows.fit_class(label, background, wrong, fits[label], bands, more) for label in labels]
-    return _search(Finder(card, _head(card, rows, fits, boxes), scale), known, rows, fits, weights)
+    boxes, guesses = rows.fit_boxes(), rows.guesses([one.examples for one in known])
+    fits = [rows.fit_class(label, guesses) for label in range(len(card.classes))]
+    first = _search(Finder(card, _head(rows, fits, boxes), scale), known, rows, fits, weights)
+    limit = _MAX_PEAKS // len({key.scene for key in weights}) + 1
+    objects, peaks = zip(
+        *(_guess(*pair, limit) for pair in zip(first.found, known, strict=True)), strict=True
+    )
+    guesses = rows.guesses(objects, peaks)
+    fits = [rows.fit_class(label, guesses, fit) for label, fit in enumerate(fits)]
+    return _search(Finder(card, _head(rows, fits, boxes), scale), known, rows, fits, weights)
 
 
-def _head(card: Card, rows: Rows, fits: Sequence[Logistic], boxes: Matrix) -> Head:
+def _guess(found: Objects, known: Known, limit: int) -> tuple[Objects, Objects]:
+    """One scene's likely objects, and up to `limit` peaks of each kind that `Guesses.labels` names."""
+    undecided = found[known.leaves_open(found)]
+    likely = undecided[undecided.scores >= THRESHOLD]
+    count = len(likely) + len(known.examples)
+    unlikely = undecided[round(1.2 * count) : 4 * count + 50]
+    false = _false_peaks(found[found.scores > _NEARLY], known)[:limit]
+    peaks = [
+        likely[likely.scores > _SURELY][:limit],
+        *(
+            replace(some, classes=np.full(len(some), label))
+            for some, label in ((unlikely[:: len(unlikely) // limit + 1], UNLIKELY), (false, FALSE))
+        ),
+    ]
+    return Objects.concatenate([known.examples, replace(likely, extras={})]), Objects.concatenate(peaks)
+
+
+def _head(rows: Rows, fits: Sequence[Logistic], boxes: Matrix) -> Head:
     weights, biases = rows.for_descriptors(np.column_stack([*(fit.coefficients for fit in fits), boxes]))
     sizes = np.log([mark.size for mark in rows.marks])
     own = [sizes[rows.labels == label] for label in range(len(fits))]
     # A few examples understate how much sizes vary.
-    spreads = np.sqrt([some.var() + P["size_sd"] ** 2 + 0.25 / len(some) for some in own])
+    spreads = np.sqrt([some.var() + _SIZE_SPREAD**2 + 0.25 / len(some) for some in own])
     return Head(weights, biases, np.array([some.mean() for some in own]), spreads)
 
 
@@ -92,12 +102,16 @@ def _search(
         finder.peaks([tile for key, tile in rows.tiles.items() if key.scene == scene], floor)
         for scene in range(len(known))
     ]
-    every = Objects.concatenate(peaks)
+    # The examples' own peaks are flattered by the fit, so their left-out logits stand in for them.
+    others = [
+        p[nearest(p.centres, one.examples, SAME_OBJECT) < 0] for p, one in zip(peaks, known, strict=True)
+    ]
+    every = Objects.concatenate(others)
     stand_for = np.array(
-        [weights[TileKey(n, tile)] for n, p in enumerate(peaks) for tile in p.extras.get("tile", ())]
+        [weights[TileKey(n, tile)] for n, p in enumerate(others) for tile in p.extras.get("tile", ())]
     )
     false = Objects.concatenate(map(_false_peaks, peaks, known))
-    calibrations, left_out, evidences = [], dict[Mark, float](), []
+    calibrations, left_out = [], dict[Mark, float]()
     for label, fit in enumerate(fits):
         logits = {
             rows.marks[n]: logit - finder.head.size_penalty(rows.marks[n].size, label)
@@ -115,8 +129,7 @@ def _search(
             *typical[label],
         )
         calibrations.append(calibrate(evidence))
-        evidences.append(evidence)
         for mark, logit in logits.items():
             left_out[mark] = max(left_out.get(mark, 0.0), calibrations[label].score(logit))
     model = InstantModel(finder, calibrations)
-    return Fit(model, known, list(rows.tiles), [model.scored(some) for some in peaks], left_out, evidences)
+    return Fit(model, known, list(rows.tiles), [model.scored(some) for some in peaks], left_out)

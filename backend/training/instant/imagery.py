@@ -123,6 +123,10 @@ class Imagery:
             self._has_imagery[key] = bool(has_imagery(view.surface, middle[None] / view.scale)[0])
         return self._has_imagery[key]
 
+    def cached(self, key: TileKey) -> Tile | None:
+        """A tile, if it is in the cache."""
+        return self._cache.get(key)
+
     def tiles(self, keys: Sequence[TileKey]) -> Iterator[Tile]:
         """The tiles, in order. Those that are not in the cache are computed on several threads."""
         known = {key: self._cache[key] for key in keys if key in self._cache}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from cachetools import LRUCache
 
+from backend.errors import RSDetectorError
 from backend.inference.pipeline import view_for
 from backend.labels.scene import LabelSet
 from backend.modelfile.card import build_card
@@ -13,13 +14,16 @@ from backend.reporting import SILENT, Reporter
 from backend.training.instant.backbone import CREDIT
 from backend.training.instant.features import CELL_PX, Descriptors
 from backend.training.instant.fitting import Fit, fit_model
-from backend.training.instant.imagery import Imagery, Tile, TileKey, in_parallel
+from backend.training.instant.imagery import Imagery, in_parallel
 from backend.training.instant.knowledge import REJECTED, Known, Mark, choose_marks, choose_tiles
-from backend.training.instant.rows import P, Rows
+from backend.training.instant.rows import Rows
 from backend.training.instant.samples import Samples, sample_example
 from backend.training.instant.scale import Scale
+from backend.training.instant.threshold import THRESHOLD
 from backend.training.options import INSTANT_RECIPE
 
+_NMS_IOU = 0.25
+_MAX_CLASSES = 30
 _MAX_MARKS = 300
 _FEW_EXAMPLES = 24
 """Up to this many examples get a second sheet of copies."""
@@ -43,8 +47,8 @@ class Learner:
             "tile_px": (scale.tile_px, scale.tile_px),
             "overlap_px": scale.overlap_px,
             "bands": roles,
-            "threshold": 0.5,
-            "suppression_iou": P["nms"],
+            "threshold": THRESHOLD,
+            "suppression_iou": _NMS_IOU,
             "point_spacing_px": None if labelset.kind.has_size else 0.6 * scale.object_px,
             "credit": CREDIT,
         }
@@ -64,33 +68,40 @@ class Learner:
             tile_budget: How many random tiles to look at, and how many of those that hold examples.
             seed: Chooses the random tiles.
             reporter: Receives the progress.
+
+        Raises:
+            RSDetectorError: If there are too many classes.
         """
+        if len(labelset.classes) > _MAX_CLASSES:
+            raise RSDetectorError(
+                f"There are {len(labelset.classes):,} classes, and the instant learner takes at most "
+                f"{_MAX_CLASSES}. Check --class-field, or train a network on complete labels."
+            )
         views, object_px = self.imagery.views, self.scale.object_px
         known = [
             Known.of(s, labelset, view, object_px) for s, view in zip(labelset.scenes, views, strict=True)
         ]
         marks = choose_marks(known, _MAX_MARKS)
         weights = choose_tiles(self.imagery, known, tile_budget, seed)
-        tiles = {}
+        tiles = []
         for tile in self.imagery.tiles(list(weights)):
-            tiles[tile.key] = tile
+            tiles.append(tile)
             reporter.progress(_STAGE, len(tiles), len(weights) + 2)
         samples = self._sample(marks)
         reporter.progress(_STAGE, len(weights) + 1, len(weights) + 2)
         training = {"recipe": INSTANT_RECIPE, "seed": seed, "labels": sum(len(one.examples) for one in known)}
         card = self._card.model_copy(update={"classes": labelset.classes, "training": training})
-        probes = [self._probe(mark, tiles) for mark in marks]
-        fit = fit_model(card, self.scale, known, Rows(marks, samples, probes, list(tiles.values())), weights)
+        probes = [self._probe(mark) for mark in marks]
+        fit = fit_model(
+            card, self.scale, known, Rows(marks, samples, probes, tiles, len(card.bands)), weights
+        )
         reporter.progress(_STAGE, len(weights) + 2, len(weights) + 2)
         return fit
 
     def _sample(self, marks: Sequence[Mark]) -> list[Samples]:
         few = sum(mark.label != REJECTED for mark in marks) <= _FEW_EXAMPLES
         keys = [
-            [
-                (mark.scene, mark.xywha, sheet)
-                for sheet in range(P["sheets"] if few and mark.label != REJECTED else 1)
-            ]
+            [(mark.scene, mark.xywha, sheet) for sheet in range(2 if few and mark.label != REJECTED else 1)]
             for mark in marks
         ]
         have = {key: self._samples.get(key) for group in keys for key in group}
@@ -103,9 +114,12 @@ class Learner:
         self._samples.update(zip(missing, in_parallel(sample, missing), strict=True))
         return [Samples.join([self._samples[key] for key in group]) for group in keys]
 
-    def _probe(self, mark: Mark, tiles: dict[TileKey, Tile]) -> Descriptors | None:
+    def _probe(self, mark: Mark) -> Descriptors | None:
         """The cells at which a mark could be detected, nearest first. None if its tile was never read."""
-        key, tile = (mark.scene, mark.xywha), tiles.get(self.imagery.key_at(mark.scene, mark.centre))
+        key, tile = (
+            (mark.scene, mark.xywha),
+            self.imagery.cached(self.imagery.key_at(mark.scene, mark.centre)),
+        )
         if key not in self._probes and tile is not None:
             ideal = np.clip(math.log2(mark.size / self.scale.object_px), 0, self.scale.levels - 1)
             distances = np.hypot(*(tile.centres - mark.centre).T) / (CELL_PX << tile.levels)

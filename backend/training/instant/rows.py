@@ -2,39 +2,42 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from backend.errors import RSDetectorError
 from backend.geometry.objects import Objects
-from backend.geometry.types import Bools, Floats
+from backend.geometry.types import Floats, Ints
 from backend.training.instant.features import Descriptors
 from backend.training.instant.imagery import Tile, TileKey, in_parallel
 from backend.training.instant.knowledge import REJECTED, SAME_OBJECT, Mark, nearest
 from backend.training.instant.linear import Logistic, Matrix, fit_ridge
 from backend.training.instant.samples import Samples, blank_descriptors
 
-P = dict(
-    lam=0.3,
-    rlam=4.0,
-    pw=0.15,
-    ring=0.3,
-    neg=1.0,
-    rounds=2,
-    cells=3000,
-    size_sd=0.5,
-    sheets=2,
-    nms=0.25,
-    real=0.15,
-    realneg=0.5,
-    lampow=1,
-    st=0,
-    stp=0.9,
-    hard=0,
-    hardp=0.5,
-)
+UNLIKELY, FALSE = -1, -2
+"""A peak that is far under the threshold, and one that is known to be no object."""
+_RANDOM_CELLS = 3000
+_PENALTY = 0.3
+"""Of the classifier, up to ten marks. It falls with the square root of their number."""
+_BOX_PENALTY = 4.0
+_EXAMPLES, _EDGES, _BLANK, _SURE, _UNLIKELY = 0.15, 0.3, 0.05, 0.075, 0.25
+"""The total weight of each group of rows, where that of the random cells is 1."""
+_UNCOPIED = (0.2, 0.6)
+"""The share of an example's weight, and of a counter-example's, that goes to its own cell in the imagery."""
 _MAX_ROWS = 1000
 """Of the copies' centres, and of their edges."""
+
+
+class Guesses(NamedTuple):
+    """The rows that are not the user's marks, and what they are taken for."""
+
+    background: Matrix
+    """Random cells, few of which are objects."""
+    peaks: Matrix
+    """Peaks of an earlier fit."""
+    labels: Ints
+    """For each peak the class that it surely has, or else `UNLIKELY` or `FALSE`."""
 
 
 class Rows:
@@ -46,6 +49,7 @@ class Rows:
         samples: Sequence[Samples],
         probes: Sequence[Descriptors | None],
         tiles: Sequence[Tile],
+        bands: int,
     ) -> None:
         """`samples` come from each mark's copies, and `probes` from its place in the imagery itself."""
         self.marks, self.tiles = marks, {tile.key: tile for tile in tiles}
@@ -54,6 +58,7 @@ class Rows:
         spread = np.concatenate([cells, *(sample.centres[:2] for sample in samples)])
         self._mean, self._deviation = spread.mean(axis=0), spread.std(axis=0) + 1e-3
         self.cells = self.standardised(cells)
+        self._blank = self.standardised(blank_descriptors(bands))
         self.probes = [None if probe is None else self.standardised(probe) for probe in probes]
 
         examples = Samples.join(
@@ -66,7 +71,7 @@ class Rows:
         shares = [np.full(len(rows), 1 / len(rows)) for rows in own]
         for n, probe in enumerate(self.probes):
             if probe is not None:
-                real = P["realneg"] if marks[n].label == REJECTED else P["real"]
+                real = _UNCOPIED[marks[n].label == REJECTED]
                 own[n], shares[n] = np.vstack([own[n], probe[:1]]), np.r_[shares[n] * (1 - real), real]
         self._owners = np.repeat(np.arange(len(marks)), [len(rows) for rows in own])
         self._own, self._shares = np.concatenate(own), np.concatenate(shares)
@@ -74,7 +79,7 @@ class Rows:
     def _draw_cells(self, tiles: Sequence[Tile]) -> Descriptors:
         if not tiles:
             raise RSDetectorError("The imagery around the examples is all nodata. Draw them on the imagery.")
-        count = math.ceil(P["cells"] / len(tiles))
+        count = math.ceil(_RANDOM_CELLS / len(tiles))
         drawn = list(in_parallel(lambda tile: tile.random_cells(count), tiles))
         self._cell_scenes = np.repeat([tile.key.scene for tile in tiles], [len(cells) for cells, _ in drawn])
         self._cell_px = np.concatenate([t.centres[cells] for t, (cells, _) in zip(tiles, drawn, strict=True)])
@@ -91,59 +96,47 @@ class Rows:
         weights = coefficients[:-1].astype(np.float64) / self._deviation[:, None]
         return weights, coefficients[-1] - self._mean @ weights
 
-    def at_peaks(self, peaks: Sequence[Objects]) -> Matrix:
-        """The rows of the cells that each scene's peaks come from."""
-        groups = [
-            (self.tiles[TileKey(scene, number)], some.extras["cell"][some.extras["tile"] == number])
-            for scene, some in enumerate(peaks)
-            for number in np.unique(some.extras.get("tile", []))
-        ]
-        parts = in_parallel(lambda group: self.standardised(group[0].describe(group[1])), groups)
-        return np.concatenate([self.cells[:0], *parts])
-
-    def cells_off(self, objects: Sequence[Objects]) -> Bools:
-        """Which random cells lie at the centre of none of each scene's objects."""
+    def guesses(self, objects: Sequence[Objects], peaks: Sequence[Objects] = ()) -> Guesses:
+        """The random cells away from the centres of each scene's `objects`, and the rows of its `peaks`."""
         is_off = np.ones(len(self.cells), bool)
         for scene in np.unique(self._cell_scenes):
             rows = self._cell_scenes == scene
             is_off[rows] = nearest(self._cell_px[rows], objects[scene], SAME_OBJECT) < 0
-        return is_off
+        groups = [
+            (self.tiles[TileKey(scene, number)], some[some.extras["tile"] == number])
+            for scene, some in enumerate(peaks)
+            for number in np.unique(some.extras.get("tile", []))
+        ]
+        parts = in_parallel(
+            lambda group: self.standardised(group[0].describe(group[1].extras["cell"])), groups
+        )
+        labels = Objects.concatenate(some for _, some in groups).classes
+        return Guesses(self.cells[is_off], np.concatenate([self.cells[:0], *parts]), labels)
 
     def fit_boxes(self) -> Matrix:
         """The coefficients of the box terms, which all classes share."""
-        return fit_ridge(self._near, self._boxes, P["rlam"])
+        return fit_ridge(self._near, self._boxes, _BOX_PENALTY)
 
-    def fit_class(
-        self, label: int, background: Matrix, wrong: Matrix, last: Logistic | None, bands: int, more=()
-    ) -> Logistic:
-        """Fit one class against everything else.
-
-        Args:
-            label: The class.
-            background: Rows of random cells, few of which are objects.
-            wrong: Rows of peaks that are known to be false.
-            last: An earlier fit to start from.
-            bands: How many bands the imagery has.
-        """
+    def fit_class(self, label: int, guesses: Guesses, start: Logistic | None = None) -> Logistic:
+        """Fit one class against everything else, from the coefficients of an earlier fit if one is given."""
         is_own, count = self.labels[self._owners] == label, np.sum(self.labels == label)
-        each_other = P["neg"] * P["pw"] / max(count, len(self.labels) - count + len(wrong))
-        blank = self.standardised(blank_descriptors(bands))
-        parts = [(self._own, self._shares * np.where(is_own, P["pw"] / count, each_other))]
+        sure, unlikely, false = (guesses.peaks[guesses.labels == n] for n in (label, UNLIKELY, FALSE))
+        each_other = _EXAMPLES / max(count, len(self.labels) - count + len(false))
         groups = (
-            (wrong, each_other * len(wrong)),
-            (self._edges, P["ring"]),
-            (background, 1.0),
-            (blank, 0.05),
-            *((r, w) for r, w, _ in more),
+            (sure, _SURE * min(len(sure) / count, 1)),
+            (unlikely, _UNLIKELY),
+            (false, each_other * len(false)),
+            (self._edges, _EDGES),
+            (self._blank, _BLANK),
+            (guesses.background, 1.0),
         )
+        parts = [(self._own, self._shares * np.where(is_own, _EXAMPLES / count, each_other))]
         parts += [(rows, np.full(len(rows), total / max(len(rows), 1))) for rows, total in groups]
         rows, weights = (np.concatenate(column, dtype=np.float32) for column in zip(*parts, strict=True))
         labels = np.zeros(len(rows), np.float32)
-        labels[: len(is_own)] = is_own
-        tail = np.concatenate([[], *(np.full(len(r), y) for r, _, y in more)])
-        labels[len(labels) - len(tail) :] = tail
-        penalty = P["lam"] * (10 / max(len(self.marks), 10)) ** P["lampow"]
-        return Logistic.fit(rows, labels, weights, penalty, None if last is None else last.coefficients)
+        labels[: len(is_own) + len(sure)] = np.r_[is_own, np.ones(len(sure))]
+        penalty = _PENALTY * math.sqrt(10 / max(len(self.marks), 10))
+        return Logistic.fit(rows, labels, weights, penalty, None if start is None else start.coefficients)
 
     def typical_logits(self, label: int, fit: Logistic) -> tuple[float, float]:
         """The median logit of the random cells, and the mean logit of the class's own rows."""

@@ -14,7 +14,7 @@ from backend.geometry.types import PAD_VALUE, Floats, Pixels
 from backend.training.instant.features import CELL_PX, Descriptors, cell_centres, describe, extract
 
 COPIES_PER_SHEET = 16
-_CROP_PX = 96
+_CROP_PX = 112
 """Copies lie side by side on a sheet, so each sees little of its surroundings and the fit ignores them."""
 _SHEET_SIDE = math.isqrt(COPIES_PER_SHEET)
 _LOG_ZOOM = 0.35
@@ -115,7 +115,9 @@ def _copy(planes: list[Image.Image], matrix: Floats, shift: Floats, rng: np.rand
     """One resampled crop, with a little more or less brightness, contrast and colour."""
     affine = np.column_stack([matrix, shift]).ravel().tolist()
     size, how = (_CROP_PX, _CROP_PX), Image.Resampling.BILINEAR
-    crop = np.dstack([np.asarray(plane.transform(size, Image.Transform.AFFINE, affine, how)) for plane in planes])
+    crop = np.dstack(
+        [np.asarray(plane.transform(size, Image.Transform.AFFINE, affine, how)) for plane in planes]
+    )
     contrast, brightness = np.exp(rng.normal(0, 0.12, 2))
     level = crop.mean() * (brightness * np.exp(rng.normal(0, 0.03, len(planes))) - contrast)
     return (crop * np.float32(contrast) + level.astype(np.float32) + 0.5).clip(0, 255).astype(np.uint8)

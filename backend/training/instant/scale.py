@@ -13,9 +13,10 @@ from backend.geo.view import View
 from backend.geometry.types import Floats
 from backend.labels.scene import LabelSet, Scene
 from backend.training.instant.features import CELL_PX
+from backend.training.scale import pixel_factors, zoom_for
 
-OBJECT_PX = 32.0
-"""The size at which the backbone describes an object best: four cells across."""
+_OBJECT_PX = (32.0, 40.0)
+"""Small objects are enlarged to the first size, and large ones are shrunk to the second."""
 _MAX_ZOOM = 2.5
 _MAX_LEVELS = 3
 _TILE_PX = 512
@@ -61,7 +62,7 @@ def choose_scale(
     bands: Sequence[int] | None = None,
     resolution_m: float | None = None,
 ) -> Scale:
-    """The scale at which the smallest class is about `OBJECT_PX` across, with levels for the larger objects.
+    """The scale at which the smallest class is 32 to 40 px across, with levels for the larger objects.
 
     Args:
         labelset: The examples.
@@ -73,7 +74,7 @@ def choose_scale(
         RSDetectorError: The examples differ too much in size, or `resolution_m` cannot be applied.
     """
     scenes = labelset.scenes
-    native_m, factors = _pixel_factors(scenes)
+    native_m, factors = pixel_factors(scenes)
     if labelset.kind.has_size:
         sizes, names = _sizes(labelset)
         _check_spread(sizes)
@@ -82,18 +83,17 @@ def choose_scale(
     else:
         views = [View(s.surface, choose_bands(s.surface, roles, bands), native_m) for s in scenes]
         small = large = _blob_size(scenes, views)
-    zoom = min(OBJECT_PX / small, _MAX_ZOOM, 1.4 * OBJECT_PX * 2 ** (_MAX_LEVELS - 1) / large)
+    zoom = min(
+        float(np.clip(small, *_OBJECT_PX)) / small,
+        _MAX_ZOOM,
+        1.4 * _OBJECT_PX[1] * 2 ** (_MAX_LEVELS - 1) / large,
+    )
     zoom = float(f"{zoom:.2g}")
     if resolution_m is not None:
-        if native_m is None:
-            raise RSDetectorError(
-                f"--resolution {resolution_m:g} cannot be applied: the pixel size of {scenes[0].name} is "
-                "unknown. Give it with --pixel-size, or leave out --resolution."
-            )
-        zoom = native_m / resolution_m
+        zoom = zoom_for(resolution_m, native_m, scenes[0].name)
     elif native_m is not None:
         resolution_m = float(f"{native_m / zoom:.4g}")
-    object_px = float(np.clip(small * zoom, OBJECT_PX / 2, OBJECT_PX))
+    object_px = float(np.clip(small * zoom, _OBJECT_PX[0] / 2, _OBJECT_PX[1]))
     levels = _MAX_LEVELS if labelset.kind.has_size else 1
     side = (
         max(max(s.surface.width, s.surface.height) * f for s, f in zip(scenes, factors, strict=True)) * zoom
@@ -120,20 +120,12 @@ def size_warnings(labelset: LabelSet) -> list[str]:
     return texts
 
 
-def _pixel_factors(scenes: Sequence[Scene]) -> tuple[float | None, list[float]]:
-    """The typical raster's pixel size in metres, and each scene's pixel size over it."""
-    pixels_m = [size[0] if (size := scene.surface.georef.pixel_size_m) else None for scene in scenes]
-    known_m = [pixel for pixel in pixels_m if pixel]
-    native_m = float(np.median(known_m)) if known_m else None
-    return native_m, [pixel / native_m if pixel and native_m else 1.0 for pixel in pixels_m]
-
-
 def _sizes(labelset: LabelSet) -> tuple[Floats, NDArray[np.str_]]:
     """Each example's size in pixels of the typical raster, and its class."""
     scenes = labelset.scenes
     sizes = [
         np.sqrt(scene.objects(labelset.geometry, (), scene.square_scale).areas) * factor
-        for scene, factor in zip(scenes, _pixel_factors(scenes)[1], strict=True)
+        for scene, factor in zip(scenes, pixel_factors(scenes)[1], strict=True)
     ]
     return np.concatenate(sizes).clip(min=1), np.array([name for scene in scenes for name in scene.names])
 

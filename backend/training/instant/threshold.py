@@ -1,31 +1,35 @@
-"""Chooses a class's threshold with no held-out labels."""
+"""Chooses a class's threshold with no held-out labels.
 
+The chance that a peak is an object is taken to be a logistic function of its logit. If the examples were
+picked at random from the objects, a function that admits many peaks makes each example an unlikely pick, and
+one that admits few cannot explain the weak examples. That gives a posterior over such functions, whether the
+objects are rare or cover the image, and the threshold is the one with the best expected F1.
+
+Logits are measured here on a scale from the background's, at 0, to that of the fitted examples, at 1.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, log_expit, ndtr
+from scipy.special import expit
 
 from backend.geometry.types import Floats
 
-P = dict(
-    bayes=1,
-    t0=0.75,
-    tn=0.15,
-    tsd=0.15,
-    a0=25.0,
-    asd=0.5,
-    miss=0.02,
-    nmin=3,
-    keep=5,
-    off=0.0,
-    n0=2,
-    drop=0.35,
-    sd=0.25,
-    power=2.0,
-    widen=1.0,
-    slope=2.5,
-    prior=0.5,
-)
+THRESHOLD = 0.5
+"""The score that every class's threshold is moved to."""
+_LEVELS = np.linspace(0, 1.6, 161)
+_MIDDLE = (0.75, 0.22, 0.12)
+"""The prior of the level at which the chance is a half: its mean with many examples, how much lower that is
+with one, and its deviation."""
+_SLOPE = (13.0, 0.5)
+"""The prior of the function's slope: its median, and the deviation of its logarithm."""
+_MISTAKES = 0.02
+"""The share of the user's marks that no function needs to explain."""
+_LEFT_OUT_LOSS = 0.05
+"""How much lower a left-out example scores than an object that was never marked, as measured."""
+_LEAST_OBJECTS = 5
+"""The user expects more objects than the examples, and at least this many of those were picked at random."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Evidence:
     """The logits that one class's threshold is chosen from."""
 
     candidates: Floats
-    """Of the peaks in the searched tiles."""
+    """Of the peaks in the searched tiles, apart from the examples."""
     weights: Floats
     """How many peaks of the whole imagery each of those stands for."""
     examples: Floats
@@ -48,7 +52,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A peak's score is `sigmoid(slope * (logit - threshold))`, so 0.5 is the threshold of every class."""
+    """A peak's score is `sigmoid(slope * (logit - threshold))`."""
 
     threshold: float
     slope: float
@@ -59,67 +63,49 @@ class Calibration:
 
 
 def calibrate(evidence: Evidence) -> Calibration:
-    """The threshold that should give the best F1.
-
-    The examples' left-out logits estimate the recall at each threshold. Precision is proportional to recall
-    over the number of peaks above the threshold, so their product can be maximised without knowing how many
-    objects there are (Lee and Liu 2003). Rejected peaks then move the threshold as in Platt scaling.
-    """
-    if P["bayes"]:
-        return bayes(evidence)
-    examples = evidence.examples if len(evidence.examples) > 1 else np.zeros(0)
-    order = np.argsort(-evidence.candidates)
-    peaks = evidence.candidates[order]
+    """The threshold with the best expected F1, and the slope that turns logits into scores."""
     span = max(evidence.fitted - evidence.background, 1e-3)
-    count = len(examples) + P["n0"]
-    mean = (
-        examples.sum() + P["n0"] * (evidence.fitted - P["drop"] * span / max(len(examples), 1) ** 0.5)
-    ) / count
-    spread = float(np.sqrt((np.square(examples - mean).sum() + P["n0"] * (P["sd"] * span) ** 2) / count))
-    slope = P["slope"] / spread
-    options = mean + spread * np.linspace(-3, 1, 161)
-    found = np.r_[0, np.cumsum(evidence.weights[order])][np.searchsorted(-peaks, -options)]
-    recall = ndtr((mean - options) / spread / P["widen"])
-    first = options[np.argmax(recall ** P["power"] / (found + 1))]
-    if not len(evidence.rejected):
-        return Calibration(float(first), slope)
-    options = first + spread * np.linspace(-2, 3, 201)
-    belief = -np.square((options - first) / (P["prior"] * spread)) / 2
-    belief += log_expit(slope * (examples - options[:, None])).sum(axis=1)
-    belief += log_expit(slope * (options[:, None] - evidence.rejected)).sum(axis=1)
-    return Calibration(float(options[belief.argmax()]), slope)
 
+    def histogram(logits: Floats, weights: Floats | None = None) -> Floats:
+        bins = np.searchsorted(_LEVELS[1:], (logits - evidence.background) / span)
+        return np.bincount(bins, weights, len(_LEVELS)).astype(np.float64)
 
-def bayes(evidence: Evidence) -> Calibration:
-    span = max(evidence.fitted - evidence.background, 1e-3)
+    # A fit that leaves out the only example knows nothing.
     examples = evidence.examples if len(evidence.examples) > 1 else np.zeros(0)
-    examples, rejected, peaks = (
-        (x - evidence.background) / span for x in (examples, evidence.rejected, evidence.candidates)
-    )
-    examples = examples + P["off"] / max(len(examples), 1)
-    levels = np.linspace(0, 1.6, 161)
-    counts = np.bincount(np.searchsorted(levels[1:], peaks), evidence.weights, len(levels))
-    wrong = np.bincount(np.searchsorted(levels[1:], rejected), minlength=len(levels))
-    right = np.bincount(np.searchsorted(levels[1:], examples), minlength=len(levels))
-    middles, steps = (grid.reshape(-1, 1) for grid in np.meshgrid(levels[20:140], np.linspace(-2, 2, 7)))
-    slopes = P["a0"] * np.exp(P["asd"] * steps)
-    chances = expit(slopes * (levels - middles))
-    totals = chances @ counts + P["nmin"]
-    near = np.sum(rejected > np.percentile(examples, 10)) if len(examples) else 0
-    drawn = max(len(examples) - near, min(len(examples), P["keep"]))
-    usual = P["t0"] - P["tn"] / max(len(examples), 1) ** 0.5
-    belief = -(((middles[:, 0] - usual) / P["tsd"]) ** 2) / 2 - steps[:, 0] ** 2 / 2
-    share = drawn / max(len(examples), 1)
-    picked = np.log(
-        (1 - P["miss"]) * chances / totals[:, None] + P["miss"] / max(counts.sum(), 10 * totals.min())
-    )
-    judged = np.log(chances * (1 - 2 * P["miss"]) + P["miss"])
-    belief += (share * picked + (1 - share) * judged) @ right + np.log1p(-np.exp(judged)) @ wrong
+    picked = _share_picked(examples, evidence.rejected)
+    right, wrong = histogram(examples + picked * _LEFT_OUT_LOSS * span), histogram(evidence.rejected)
+    peaks = histogram(evidence.candidates, evidence.weights) + right
+
+    middles, steps = (grid.ravel() for grid in np.meshgrid(_LEVELS[20:140], np.linspace(-2, 2, 7)))
+    slopes = _SLOPE[0] * np.exp(_SLOPE[1] * steps)
+    chances = expit(slopes[:, None] * (_LEVELS - middles[:, None]))
+    objects = (chances @ peaks + _LEAST_OBJECTS)[:, None]
+    usual = _MIDDLE[0] - _MIDDLE[1] / math.sqrt(max(len(examples), 1))
+    as_pick = (1 - _MISTAKES) * chances / objects + _MISTAKES / max(peaks.sum(), 10 * objects.min())
+    as_answer = (1 - 2 * _MISTAKES) * chances + _MISTAKES
+    belief = -(((middles - usual) / _MIDDLE[2]) ** 2 + steps**2) / 2
+    belief += (picked * np.log(as_pick) + (1 - picked) * np.log(as_answer)) @ right + np.log1p(
+        -as_answer
+    ) @ wrong
     belief = np.exp(belief - belief.max())
-    hits = np.cumsum((chances * counts)[:, ::-1], axis=1)[:, ::-1]
-    f1 = belief @ (2 * hits / (np.cumsum(counts[::-1])[::-1] + totals[:, None]))
-    best = levels[f1 >= 0.995 * f1.max()]
+
+    f1 = belief @ (2 * _from_the_top(chances * peaks) / (_from_the_top(peaks) + objects))
+    best = np.median(_LEVELS[f1 >= 0.995 * f1.max()])
     return Calibration(
-        float(evidence.background + span * np.median(best)),
-        float(belief @ slopes[:, 0] / belief.sum() / span),
+        float(evidence.background + span * best), float(np.average(slopes, weights=belief) / span)
     )
+
+
+def _share_picked(examples: Floats, rejected: Floats) -> float:
+    """The share of the examples that were picked, as against accepted when they were suggested.
+
+    An accepted suggestion says nothing about how many objects there are. About one comes with each rejection.
+    """
+    if not len(examples):
+        return 1.0
+    answers = int(np.sum(rejected > np.percentile(examples, 10)))
+    return min(max(len(examples) - answers, _LEAST_OBJECTS) / len(examples), 1.0)
+
+
+def _from_the_top(counts: Floats) -> Floats:
+    return np.cumsum(counts[..., ::-1], axis=-1)[..., ::-1]

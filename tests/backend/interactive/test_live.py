@@ -118,6 +118,7 @@ def test_a_view_that_is_too_large_is_searched_in_its_middle(panel, monkeypatch):
     assert not panel.suggest(panel.on_map(0, 0, 50, 50).bounds)["is_partial"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("knows", ["the new decisions", "other objects"])
 def test_a_network_takes_over_only_if_it_does_better_on_decisions_that_it_has_not_seen(tmp_path, knows):
     scene = Scene.make(tmp_path, ("hut", "tent"))
@@ -147,10 +148,9 @@ def test_a_network_takes_over_only_if_it_does_better_on_decisions_that_it_has_no
 
 
 @pytest.mark.slow
-def test_a_network_is_trained_in_another_process(panel):
+def test_a_background_training_that_learns_nothing_or_fails_says_so(panel):
     panel.decide(panel.huts[:5])
-    assert live.train_network(SILENT, **panel.place, minutes=0.1) == {"examples": 5}
-    assert live._sessions[panel.path]._contender.card.classes == ("hut",)
+    assert live.train_network(SILENT, **panel.place, minutes=0.01) == {"examples": 5, "has_learned": False}
     assert panel.suggest()["learner"] == "instant"
     with pytest.raises(RSDetectorError, match="not a positive number"):
         live.train_network(SILENT, **panel.place, minutes=-1)

@@ -82,6 +82,7 @@ def test_points_on_one_image_find_the_objects_of_another_in_one_band(tmp_path):
     assert other.f1(other.detect(model)) >= 0.85
 
 
+@pytest.mark.slow
 def test_complete_labels_are_scored_on_a_validation_area(tmp_path):
     scene = Scene.make(tmp_path, objects=scatter(SIDE, 1, spacing=40, size=(20, 24)))
     labels = scene.examples(range(len(scene.objects)))
@@ -128,7 +129,9 @@ def test_it_replaces_neither_a_model_in_training_nor_a_page_from_elsewhere(tmp_p
 def test_the_command_needs_no_torch_and_a_network_can_start_from_its_model(tmp_path):
     scene = Scene.make(tmp_path)
     examples, model = scene.examples(range(len(scene.objects))), tmp_path / "instant.onnx"
-    script = "import runpy, sys; sys.modules['torch'] = None; runpy.run_module('backend.train', {}, '__main__')"
+    script = (
+        "import runpy, sys; sys.modules['torch'] = None; runpy.run_module('backend.train', {}, '__main__')"
+    )
     arguments = ["--image", scene.image, "--examples", examples, "--out", model, "--recipe", "instant"]
     subprocess.run([sys.executable, "-c", script, *arguments], check=True)
     options = replace(scene.options(examples), examples=(), labels=[examples], recipe="robust")
