@@ -11,10 +11,11 @@ from backend.geo.georef import Georef, reproject
 from backend.geometry.kinds import ORIENTED, Geometry
 from backend.geometry.matching import Pairs
 from backend.geometry.objects import Objects
-from backend.geometry.types import Floats, Shapes
+from backend.geometry.types import Bools, Floats, Shapes
 
 SAME_IOU = 0.5
 """Boxes that overlap this much are one object."""
+_ROUGH_IOU = 0.2
 _METRES_A_DEGREE = 111_320
 _DEFAULT_SPACING_M = 5.0
 
@@ -52,12 +53,23 @@ class MapFrame:
             self._fitted.fit(shapely.transform(shapes, lambda xy: (xy - self._origin) * self._scale))
         )
 
-    def pairs(self, a: Shapes, b: Shapes) -> Pairs:
-        """The pairs that can be one object. `detections` indexes `a`, and `labels` indexes `b`."""
+    def pairs(self, a: Shapes, b: Shapes, rough: Bools | None = None) -> Pairs:
+        """The pairs that can be one object. `detections` indexes `a`, and `labels` indexes `b`.
+
+        A shape of `b` that `rough` marks also pairs with a box that overlaps it less, if each holds the
+        other's centre. A model's box and a user's often differ that much.
+        """
         if not len(a) or not len(b):
             return Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
         pairs = self._fitted.pairs(self._objects(a), self._objects(b), self._distance)
-        return self._fitted.close_enough(pairs, SAME_IOU)
+        if rough is None or not self._kind.has_size:
+            return self._fitted.close_enough(pairs, SAME_IOU)
+        one, other = a[pairs.detections], b[pairs.labels]
+        are_centred = shapely.contains(one, shapely.centroid(other)) & shapely.contains(
+            other, shapely.centroid(one)
+        )
+        least = np.where(rough[pairs.labels] & are_centred, _ROUGH_IOU, SAME_IOU)
+        return pairs[pairs.closeness >= least - 1e-9]
 
     def reach(self, shapes: Shapes) -> Floats:
         """(N, 4): bounds that all the partners of each shape touch."""

@@ -89,7 +89,8 @@ def apply_review(file: ResultLayers) -> None:
     is_checked = shapely.intersects(checked, shapely.centroid(objects.shapes))
     is_confident = objects.numbers("score") >= file.record.threshold
 
-    pairs = frame.pairs(objects.shapes, decisions.shapes)
+    # A rejected box may be a bad outline of a real object, so it does not reject a better one.
+    pairs = frame.pairs(objects.shapes, decisions.shapes, rough=decisions.fields["decision"] != REJECTED)
     limits = _limits(decisions, objects, pairs, is_confident & ~is_checked)
     matched = _match(pairs[pairs.closeness > limits[pairs.labels]], objects, decisions)
     mine, theirs = matched.detections, matched.labels

@@ -184,6 +184,12 @@ def test_any_run_of_edits_and_slider_moves_leaves_what_a_fresh_run_gives(out, ru
     assert shown(out) == before
 
 
+def test_a_loosely_drawn_object_is_not_counted_twice_when_the_model_finds_it_too(out, run):
+    edit(out, "add", on_map(6, 57, 23, 74), "square")  # IoU 0.35 with the model's box under the threshold
+    edit(out, "add", on_map(106, 107, 123, 124), "square")  # the same, with a box that is on the map
+    assert len(run(min_score=0.5)) == len(SURE) + 2
+
+
 def test_a_rerun_with_no_candidates_keeps_the_rejected_objects_for_undo(out, run):
     undo = edit(out, "reject", at=SURE[0])
     assert len(run(candidates=False)) == 3
