@@ -7,12 +7,60 @@
       <translation> 分钟</translation>
     </message>
     <message>
+      <source>%1 to %2</source>
+      <translation>%1 至 %2</translation>
+    </message>
+    <message>
+      <source>%1 to %2 per hectare</source>
+      <translation>每公顷 %1 至 %2</translation>
+    </message>
+    <message>
       <source>, about {0:.0f} px across</source>
       <translation>，约 {0:.0f} 像素宽</translation>
     </message>
     <message>
+      <source>95% interval, from {0} random cells.</source>
+      <translation>95% 置信区间，基于 {0} 个随机网格。</translation>
+    </message>
+    <message>
+      <source>A folder of images</source>
+      <translation>影像文件夹</translation>
+    </message>
+    <message>
+      <source>A folder of images…</source>
+      <translation>影像文件夹…</translation>
+    </message>
+    <message>
+      <source>A labelled folder</source>
+      <translation>已标注的文件夹</translation>
+    </message>
+    <message>
+      <source>A labelled folder cannot be used as examples. Give images and labels.</source>
+      <translation>已标注的文件夹不能用作示例。请提供影像和标注。</translation>
+    </message>
+    <message>
+      <source>A labelled folder holds its own images and labels. Leave those two empty.</source>
+      <translation>已标注的文件夹自带影像和标注。请将这两项留空。</translation>
+    </message>
+    <message>
+      <source>A network is training in the background.</source>
+      <translation>正在后台训练网络。</translation>
+    </message>
+    <message>
       <source>A pretrained timm model, which is downloaded. Empty: the published network.</source>
       <translation>预训练的 timm 模型，需要下载。留空则使用论文中的原始网络。</translation>
+    </message>
+    <message>
+      <source>A review or a layer of labels</source>
+      <translation>一次审核或一个标注图层</translation>
+    </message>
+    <message>
+      <source>A selection, a filtered layer or one with unsaved edits is counted as it is, with no estimate.</source>
+      <translation>所选要素、已过滤的图层或有未保存编辑的图层将按现状计数，不提供估计值。</translation>
+    </message>
+    <message>
+      <source>About {0:,} more for ±{1:.0%}.</source>
+      <translation>再核查约 {0:,} 个可达到 ±{1:.0%}。</translation>
     </message>
     <message>
       <source>About {0} on {1}.</source>
@@ -31,6 +79,14 @@
       <translation>请先向工程添加一幅影像。</translation>
     </message>
     <message>
+      <source>Add an image to the project, or choose a folder of images.</source>
+      <translation>请向工程添加影像，或选择一个影像文件夹。</translation>
+    </message>
+    <message>
+      <source>Add result files…</source>
+      <translation>添加结果文件…</translation>
+    </message>
+    <message>
       <source>Add the missing file to the folder of wheels.</source>
       <translation>请把缺少的文件放入 wheel 文件夹。</translation>
     </message>
@@ -39,8 +95,16 @@
       <translation>高级</translation>
     </message>
     <message>
+      <source>All</source>
+      <translation>全部</translation>
+    </message>
+    <message>
       <source>All classes: {0:,}</source>
       <translation>全部类别：{0:,}</translation>
+    </message>
+    <message>
+      <source>An object that is found as several classes keeps the most confident.</source>
+      <translation>被识别为多个类别的目标只保留置信度最高的类别。</translation>
     </message>
     <message>
       <source>Apply the corrections of the review</source>
@@ -55,12 +119,28 @@
       <translation>区域</translation>
     </message>
     <message>
+      <source>Area in which every object is labelled</source>
+      <translation>所有目标均已标注的区域</translation>
+    </message>
+    <message>
       <source>Automatic</source>
       <translation>自动</translation>
     </message>
     <message>
+      <source>Back</source>
+      <translation>后退</translation>
+    </message>
+    <message>
+      <source>Back to marking objects</source>
+      <translation>返回标注目标</translation>
+    </message>
+    <message>
       <source>Backbone</source>
       <translation>骨干网络</translation>
+    </message>
+    <message>
+      <source>Backbone (a pretrained timm model)</source>
+      <translation>骨干网络（timm 预训练模型）</translation>
     </message>
     <message>
       <source>Bands</source>
@@ -87,12 +167,12 @@
       <translation>已取消。</translation>
     </message>
     <message>
-      <source>Cannot start {0}: {1}.</source>
-      <translation>无法启动 {0}：{1}。</translation>
+      <source>Cannot list the models.</source>
+      <translation>无法列出模型。</translation>
     </message>
     <message>
-      <source>Cannot use {0}: {1}. Check that it exists, is writable, and is not locked by another program.</source>
-      <translation>无法使用 {0}：{1}。请确认它存在、可写，且未被其他程序锁定。</translation>
+      <source>Cannot start {0}: {1}.</source>
+      <translation>无法启动 {0}：{1}。</translation>
     </message>
     <message>
       <source>Cannot write {0}: {1}.</source>
@@ -107,12 +187,36 @@
       <translation>网格大小</translation>
     </message>
     <message>
+      <source>Cells done: {0:,} ({1:.0%} of the area)</source>
+      <translation>已完成 {0:,} 格（占面积的 {1:.0%}）</translation>
+    </message>
+    <message>
       <source>Centre points</source>
       <translation>中心点</translation>
     </message>
     <message>
+      <source>Changes</source>
+      <translation>变化</translation>
+    </message>
+    <message>
+      <source>Changes by zone</source>
+      <translation>各分区的变化</translation>
+    </message>
+    <message>
+      <source>Check cell by cell</source>
+      <translation>逐格检查</translation>
+    </message>
+    <message>
+      <source>Check randomly drawn cells, to estimate the true count with a 95% interval.</source>
+      <translation>核查随机抽取的网格，以估计真实数量及其 95% 置信区间。</translation>
+    </message>
+    <message>
       <source>Check the connection. A proxy goes in Settings &gt; Options &gt; Network, and a private certificate authority in Settings &gt; Options &gt; Authentication. With no network, use a folder of wheels.</source>
       <translation>请检查网络连接。代理在“设置 &gt; 选项 &gt; 网络”中配置，私有证书颁发机构在“设置 &gt; 选项 &gt; 认证”中配置。没有网络时，请使用 wheel 文件夹。</translation>
+    </message>
+    <message>
+      <source>Check the count</source>
+      <translation>核查计数</translation>
     </message>
     <message>
       <source>Checked areas</source>
@@ -139,24 +243,52 @@
       <translation>请选择影像：一个 QGIS 能打开的栅格图层。</translation>
     </message>
     <message>
-      <source>Class (C)</source>
-      <translation>类别 (C)</translation>
+      <source>Choose layers or a folder of images, not both.</source>
+      <translation>请选择图层或影像文件夹，不要同时选择。</translation>
+    </message>
+    <message>
+      <source>Choose the detections to correct, and press Start.</source>
+      <translation>请选择要修正的检测结果，然后点击“开始”。</translation>
+    </message>
+    <message>
+      <source>Choosing the cells…</source>
+      <translation>正在选格…</translation>
+    </message>
+    <message>
+      <source>Class</source>
+      <translation>类别</translation>
     </message>
     <message>
       <source>Class field</source>
       <translation>类别字段</translation>
     </message>
     <message>
-      <source>Click an object to take it in hand. Cell done accepts the rest. Every edit is saved at once.</source>
-      <translation>单击目标即可选中。“本格完成”会接受其余目标。每次修改都会立即保存。</translation>
+      <source>Classes</source>
+      <translation>类别</translation>
     </message>
     <message>
-      <source>Click empty ground to add a missed object.</source>
-      <translation>单击空白处可添加漏检的目标。</translation>
+      <source>Classes to keep, as in car,bus</source>
+      <translation>要保留的类别，例如 car,bus</translation>
+    </message>
+    <message>
+      <source>Clear selection</source>
+      <translation>清除选择</translation>
+    </message>
+    <message>
+      <source>Click an empty place to add a missed object.</source>
+      <translation>点击空白处以添加漏检的目标。</translation>
+    </message>
+    <message>
+      <source>Click an object to accept, reject, move or resize it. Hold Shift to select several.</source>
+      <translation>点击目标即可接受、拒绝、移动或调整大小。按住 Shift 可多选。</translation>
     </message>
     <message>
       <source>Close</source>
       <translation>关闭</translation>
+    </message>
+    <message>
+      <source>Compare dates</source>
+      <translation>比较两期影像</translation>
     </message>
     <message>
       <source>Confidence</source>
@@ -171,6 +303,18 @@
       <translation>复制诊断信息</translation>
     </message>
     <message>
+      <source>Correct every object in the cell, add those that are missing, and press Cell done.</source>
+      <translation>请更正网格内的每个目标，补上遗漏的目标，然后按“本格完成”。</translation>
+    </message>
+    <message>
+      <source>Correct every object that touches the dashed cell. Then press D, which accepts the rest.</source>
+      <translation>请修正与虚线格相交的每个目标，然后按 D 接受其余目标。</translation>
+    </message>
+    <message>
+      <source>Count</source>
+      <translation>计数</translation>
+    </message>
+    <message>
       <source>Count objects in zones</source>
       <translation>按分区统计目标</translation>
     </message>
@@ -181,6 +325,14 @@
     <message>
       <source>Current view</source>
       <translation>当前视图</translation>
+    </message>
+    <message>
+      <source>Delete the model {0} and its report? This cannot be undone.</source>
+      <translation>删除模型 {0} 及其报告？此操作无法撤销。</translation>
+    </message>
+    <message>
+      <source>Delete…</source>
+      <translation>删除…</translation>
     </message>
     <message>
       <source>Detect objects</source>
@@ -199,6 +351,10 @@
       <translation>设备</translation>
     </message>
     <message>
+      <source>Different dates</source>
+      <translation>不同日期</translation>
+    </message>
+    <message>
       <source>Download: about {0:,} MB. On disk: about {1:,} MB.</source>
       <translation>下载量：约 {0:,} MB。占用磁盘：约 {1:,} MB。</translation>
     </message>
@@ -211,8 +367,24 @@
       <translation>拖动可添加漏检的目标。</translation>
     </message>
     <message>
+      <source>Earlier detections</source>
+      <translation>前期检测结果</translation>
+    </message>
+    <message>
+      <source>Estimated total in the searched area</source>
+      <translation>已搜索区域内的估计总数</translation>
+    </message>
+    <message>
       <source>Evaluate against labels</source>
       <translation>对照标注进行评估</translation>
+    </message>
+    <message>
+      <source>Every edit is saved at once in {0}.</source>
+      <translation>每次编辑都会立即保存到 {0}。</translation>
+    </message>
+    <message>
+      <source>Examples: {0:,}. Rejected: {1:,}.</source>
+      <translation>示例：{0:,}。已拒绝：{1:,}。</translation>
     </message>
     <message>
       <source>Export labels or a model</source>
@@ -231,40 +403,44 @@
       <translation>旧模型的 F1</translation>
     </message>
     <message>
-      <source>F1 {0:.2f} on held-out data</source>
-      <translation>留出数据上的 F1 为 {0:.2f}</translation>
+      <source>F1 {0:.2f} at IoU {1}</source>
+      <translation>F1 {0:.2f}（IoU {1}）</translation>
+    </message>
+    <message>
+      <source>F1 {0:.2f} within {1}</source>
+      <translation>F1 {0:.2f}（{1} 以内）</translation>
     </message>
     <message>
       <source>False</source>
       <translation>误检</translation>
     </message>
     <message>
-      <source>Finds objects in an image and writes them as the layer 'detections', with a class, a score and sizes in metres.
+      <source>Find all</source>
+      <translation>查找全部</translation>
+    </message>
+    <message>
+      <source>Find by example</source>
+      <translation>按示例查找</translation>
+    </message>
+    <message>
+      <source>Find by example takes a web layer on its own. Choose just that layer.</source>
+      <translation>按示例查找只能单独使用网络图层。请只选择该图层。</translation>
+    </message>
+    <message>
+      <source>Finds objects in an image, in several images or in a folder, and writes them as the layer 'detections', with a class, a score and sizes in metres.
 
-The model is an ONNX file, or the name of a bundled or trained model. Give polygons or an extent to search only part of the image; a web layer needs one of them.
+The model is an ONNX file, or the name of a bundled or trained model. Give polygons or an extent to search only part of the imagery; a web layer needs one of them.
 
-In a GeoPackage, less confident objects go to the layer 'candidates', and other layers are kept.</source>
-      <translation>在影像中查找目标，并写入图层“detections”，包含类别、得分和以米为单位的尺寸。
+In a GeoPackage, less confident objects go to the layer 'candidates', and a review is applied.</source>
+      <translation>在一幅影像、多幅影像或一个文件夹中查找目标，并写入图层 'detections'，包含类别、得分和以米为单位的尺寸。
 
-模型可以是 ONNX 文件，也可以是内置模型或已训练模型的名称。指定多边形或范围可只检测影像的一部分；网络图层必须指定其中之一。
+模型可以是 ONNX 文件，也可以是内置或已训练模型的名称。提供多边形或范围可只搜索部分影像；网络图层必须提供其中之一。
 
-在 GeoPackage 中，置信度较低的目标写入图层“candidates”，其他图层保持不变。</translation>
+在 GeoPackage 中，置信度较低的目标写入图层 'candidates'，并会应用审核结果。</translation>
     </message>
     <message>
       <source>Fine-tune</source>
       <translation>微调</translation>
-    </message>
-    <message>
-      <source>Fine-tunes a model on an image and a layer of boxes, polygons or points, and scores the old and the new model on held-out ground.
-
-Checked areas are the ground on which every object is labelled; only that ground teaches. Objects rejected in a review are left out.
-
-With no output file the model is kept in your profile, and appears in the model list. To start from a new network, choose an architecture and no starting model.</source>
-      <translation>用一幅影像和一个框、多边形或点图层微调模型，并在留出区域上对新旧模型评分。
-
-已核查区域是所有目标都已标注的区域；只有这些区域参与训练。审核中被拒绝的目标不会使用。
-
-未指定输出文件时，模型保存在用户配置中，并出现在模型列表里。要从新网络开始，请选择网络结构，且不指定起始模型。</translation>
     </message>
     <message>
       <source>Fine-tuning and the GPU need PyTorch. It goes into your QGIS profile, beside the backend.</source>
@@ -283,12 +459,20 @@ With no output file the model is kept in your profile, and appears in the model 
       <translation>wheel 文件夹</translation>
     </message>
     <message>
+      <source>For a count with an error range, check random cells in Review.</source>
+      <translation>如需带误差范围的计数，请在“审核”中检查随机单元格。</translation>
+    </message>
+    <message>
       <source>Format</source>
       <translation>格式</translation>
     </message>
     <message>
       <source>Found</source>
       <translation>检出</translation>
+    </message>
+    <message>
+      <source>From your random cells, the true count is about {0:,.0f} (95% interval {1:,.0f} to {2:,.0f}).</source>
+      <translation>根据您检查的随机单元格，真实数量约为 {0:,.0f}（95% 区间为 {1:,.0f} 至 {2:,.0f}）。</translation>
     </message>
     <message>
       <source>Getting the installer</source>
@@ -303,24 +487,48 @@ With no output file the model is kept in your profile, and appears in the model 
       <translation>请指定检测结果图层，或者指定模型和影像，二者取其一。</translation>
     </message>
     <message>
-      <source>Gives each zone its area, and the count (n_) and density per hectare (per_ha_) of each class and of all together. An object counts in the zone that holds its centre. The centres are a second output.
+      <source>Gives each zone the count (n_) and the density per searched hectare (per_ha_) of each class and of all together. An object counts in the zone that holds its centre.
 
-If the detections have been reviewed, rejected objects are left out and added ones are counted.</source>
-      <translation>为每个分区给出面积，以及各类别和全部目标的数量（n_）与每公顷密度（per_ha_）。目标计入其中心所在的分区。中心点是第二个输出。
+After Check the count in Review, it also gives the estimated true total (total_) and its 95% interval (low_, high_). Until then the figures are the model's raw count. The report is one page with a map, the table and the method.</source>
+      <translation>为每个分区给出各类别及全部目标的数量（n_）和每公顷已搜索面积的密度（per_ha_）。目标计入其中心所在的分区。
 
-如果检测结果经过审核，被拒绝的目标不计入，新添加的目标计入。</translation>
+在“审核”中完成“核查计数”后，还会给出真实总数的估计值（total_）及其 95% 置信区间（low_、high_）。在此之前，这些数字只是模型的原始计数。报告为单个网页，包含地图、表格和方法说明。</translation>
+    </message>
+    <message>
+      <source>Goes to the suggestion whose answer improves the others most.</source>
+      <translation>转到最有助于改进其他建议的那一个。</translation>
+    </message>
+    <message>
+      <source>Help</source>
+      <translation>帮助</translation>
     </message>
     <message>
       <source>Image</source>
       <translation>影像</translation>
     </message>
     <message>
+      <source>Images</source>
+      <translation>影像</translation>
+    </message>
+    <message>
+      <source>Images with no CRS all lie in one spot on the map. Review them one at a time.</source>
+      <translation>没有坐标系的影像都位于地图上的同一位置。请逐幅审核。</translation>
+    </message>
+    <message>
+      <source>Images with their labels, as a labelling tool exports them</source>
+      <translation>标注工具导出的影像及其标注</translation>
+    </message>
+    <message>
       <source>Import a model file</source>
       <translation>导入模型文件</translation>
     </message>
     <message>
-      <source>In hand: {0}</source>
-      <translation>当前目标：{0}</translation>
+      <source>Import a model file…</source>
+      <translation>导入模型文件…</translation>
+    </message>
+    <message>
+      <source>Import, rename, share or delete a model</source>
+      <translation>导入、重命名、分享或删除模型</translation>
     </message>
     <message>
       <source>Install</source>
@@ -335,40 +543,124 @@ If the detections have been reviewed, rejected objects are left out and added on
       <translation>正在安装检测所需的软件包</translation>
     </message>
     <message>
+      <source>Instant</source>
+      <translation>即时</translation>
+    </message>
+    <message>
+      <source>Instant: takes seconds, needs no PyTorch</source>
+      <translation>即时：只需几秒，无需 PyTorch</translation>
+    </message>
+    <message>
+      <source>Is the selection right? Press A to accept it, or R to reject it.</source>
+      <translation>所选目标正确吗？按 A 接受，按 R 拒绝。</translation>
+    </message>
+    <message>
+      <source>Keep the review</source>
+      <translation>保留审核</translation>
+    </message>
+    <message>
+      <source>Keep the review, even if it is of other imagery</source>
+      <translation>保留审核，即使它属于其他影像</translation>
+    </message>
+    <message>
       <source>Label check</source>
       <translation>标注检查</translation>
+    </message>
+    <message>
+      <source>Labelled folder</source>
+      <translation>已标注的文件夹</translation>
+    </message>
+    <message>
+      <source>Labelled folder (in place of images and labels)</source>
+      <translation>已标注的文件夹（代替影像和标注）</translation>
     </message>
     <message>
       <source>Labels</source>
       <translation>标注</translation>
     </message>
     <message>
-      <source>Least confidence (default: the model's own)</source>
-      <translation>最低置信度（默认：模型自带的值）</translation>
-    </message>
-    <message>
-      <source>Least overlap (IoU) of a match</source>
-      <translation>匹配所需的最小交并比（IoU）</translation>
+      <source>Later detections</source>
+      <translation>后期检测结果</translation>
     </message>
     <message>
       <source>Left out: {0:,}, {1}</source>
       <translation>未使用：{0:,} 个，{1}</translation>
     </message>
     <message>
-      <source>Listing models</source>
-      <translation>正在列出模型</translation>
-    </message>
-    <message>
       <source>Looking for a GPU</source>
       <translation>正在查找 GPU</translation>
+    </message>
+    <message>
+      <source>Looking…</source>
+      <translation>正在查找…</translation>
     </message>
     <message>
       <source>Loss</source>
       <translation>损失</translation>
     </message>
     <message>
+      <source>Lower end of the 95% interval</source>
+      <translation>95% 置信区间下限</translation>
+    </message>
+    <message>
+      <source>Mark a few more objects that look different. Dashed outlines are suggestions: click one, and press A to accept it or R to reject it.</source>
+      <translation>请再标出几个外观不同的目标。虚线框是建议：点击一个，按 A 接受或按 R 拒绝。</translation>
+    </message>
+    <message>
+      <source>Mark any objects that are missed. Press S to see a doubtful one, and answer with A or R. When the dashed suggestions look right, press Find all.</source>
+      <translation>请标出漏掉的目标。按 S 查看一个存疑的建议，再按 A 或 R 作答。虚线建议看起来正确后，点击“查找全部”。</translation>
+    </message>
+    <message>
+      <source>Marks each object as new, lost, unchanged or uncertain between two results of the same place, and counts those in each zone. Only the area that was searched on both dates is compared.
+
+A small shift between the images is allowed for, and a score that only crosses the threshold is not a change. Use the same model for both dates.</source>
+      <translation>比较同一地点的两期结果，将每个目标标记为新增、消失、未变或不确定，并按分区统计。只比较两期都搜索过的区域。
+
+影像之间的小幅偏移会被校正；仅仅是得分越过阈值不算变化。两期请使用同一个模型。</translation>
+    </message>
+    <message>
+      <source>Match distance</source>
+      <translation>匹配距离</translation>
+    </message>
+    <message>
       <source>Match distance for points, in metres</source>
       <translation>点的匹配距离（米）</translation>
+    </message>
+    <message>
+      <source>Maximum size</source>
+      <translation>最大尺寸</translation>
+    </message>
+    <message>
+      <source>Maximum size in metres</source>
+      <translation>最大尺寸（米）</translation>
+    </message>
+    <message>
+      <source>Method</source>
+      <translation>方法</translation>
+    </message>
+    <message>
+      <source>Minimum confidence</source>
+      <translation>最低置信度</translation>
+    </message>
+    <message>
+      <source>Minimum confidence (default: the model's own)</source>
+      <translation>最低置信度（默认：模型自带的值）</translation>
+    </message>
+    <message>
+      <source>Minimum overlap</source>
+      <translation>最小重叠度</translation>
+    </message>
+    <message>
+      <source>Minimum overlap (IoU) of a match</source>
+      <translation>最小重叠度（IoU），用于匹配</translation>
+    </message>
+    <message>
+      <source>Minimum size</source>
+      <translation>最小尺寸</translation>
+    </message>
+    <message>
+      <source>Minimum size in metres</source>
+      <translation>最小尺寸（米）</translation>
     </message>
     <message>
       <source>Missed</source>
@@ -387,6 +679,10 @@ If the detections have been reviewed, rejected objects are left out and added on
       <translation>名称</translation>
     </message>
     <message>
+      <source>Network: takes minutes</source>
+      <translation>网络：需要几分钟</translation>
+    </message>
+    <message>
       <source>New C2PSA-SASAM</source>
       <translation>新建 C2PSA-SASAM</translation>
     </message>
@@ -395,36 +691,56 @@ If the detections have been reviewed, rejected objects are left out and added on
       <translation>新建 MA-YOLOv5 ({0})</translation>
     </message>
     <message>
+      <source>New class</source>
+      <translation>新建类别</translation>
+    </message>
+    <message>
+      <source>New class…</source>
+      <translation>新建类别…</translation>
+    </message>
+    <message>
       <source>New model</source>
       <translation>新模型</translation>
     </message>
     <message>
-      <source>New objects</source>
-      <translation>新目标类别</translation>
+      <source>New objects get the highlighted class. Its number key reclasses the selection.</source>
+      <translation>新目标归入高亮的类别。按其数字键可更改所选目标的类别。</translation>
     </message>
     <message>
-      <source>No cells are left. Press Finish, and then Fine-tune in the toolbar.</source>
-      <translation>没有剩余的网格了。请按“结束”，然后按工具栏中的“微调”。</translation>
+      <source>New search</source>
+      <translation>新建查找</translation>
+    </message>
+    <message>
+      <source>No cell of these reviews is marked as done. Finish some, or use them as examples.</source>
+      <translation>这些审核中没有标记为完成的单元格。请完成一些单元格，或将其用作示例。</translation>
+    </message>
+    <message>
+      <source>No cells are left. Press Finish.</source>
+      <translation>没有剩余的格了。请点击“结束”。</translation>
+    </message>
+    <message>
+      <source>No limit</source>
+      <translation>不限</translation>
     </message>
     <message>
       <source>No objects at this confidence.</source>
       <translation>此置信度下没有目标。</translation>
     </message>
     <message>
+      <source>None</source>
+      <translation>无</translation>
+    </message>
+    <message>
       <source>None: label from nothing</source>
       <translation>无：从头标注</translation>
     </message>
     <message>
-      <source>None: the ground around the labels</source>
-      <translation>无：使用标注周围的区域</translation>
-    </message>
-    <message>
-      <source>Nothing in hand.</source>
-      <translation>未选中目标。</translation>
-    </message>
-    <message>
       <source>Nothing is selected in {0}. Select some polygons.</source>
       <translation>{0} 中没有选中的要素。请选择一些多边形。</translation>
+    </message>
+    <message>
+      <source>Nothing is selected.</source>
+      <translation>未选择任何目标。</translation>
     </message>
     <message>
       <source>Number of objects</source>
@@ -439,12 +755,32 @@ If the detections have been reviewed, rejected objects are left out and added on
       <translation>检出目标：{0:,} 个。</translation>
     </message>
     <message>
-      <source>Objects: {0}. Undecided: {1}.</source>
-      <translation>目标：{0} 个。未判定：{1} 个。</translation>
+      <source>Objects found: {0:,}. The model is saved as {1}.</source>
+      <translation>找到目标：{0:,}。模型已保存为 {1}。</translation>
+    </message>
+    <message>
+      <source>Objects in the training area, since there is no validation area: {0:,}</source>
+      <translation>没有验证区，训练区中的目标数：{0:,}</translation>
+    </message>
+    <message>
+      <source>Objects in the validation area, which was not used for training: {0:,}</source>
+      <translation>验证区（未用于训练）中的目标数：{0:,}</translation>
+    </message>
+    <message>
+      <source>Objects in this cell: {0}. Undecided: {1}.</source>
+      <translation>本格目标：{0}。未决定：{1}。</translation>
     </message>
     <message>
       <source>Old model</source>
       <translation>旧模型</translation>
+    </message>
+    <message>
+      <source>One class for each object</source>
+      <translation>每个目标只保留一个类别</translation>
+    </message>
+    <message>
+      <source>One survey</source>
+      <translation>同一次测量</translation>
     </message>
     <message>
       <source>Only check the labels</source>
@@ -453,6 +789,10 @@ If the detections have been reviewed, rejected objects are left out and added on
     <message>
       <source>Only estimate the time</source>
       <translation>仅估算时间</translation>
+    </message>
+    <message>
+      <source>Only for photos with no CRS</source>
+      <translation>仅用于没有 CRS 的照片</translation>
     </message>
     <message>
       <source>Only print the shell command, and save its inputs in this folder</source>
@@ -471,16 +811,40 @@ If the detections have been reviewed, rejected objects are left out and added on
       <translation>旋转框</translation>
     </message>
     <message>
+      <source>Other classes: {0:,}</source>
+      <translation>其他类别：{0:,}</translation>
+    </message>
+    <message>
       <source>Output</source>
       <translation>输出</translation>
+    </message>
+    <message>
+      <source>Output CRS</source>
+      <translation>输出 CRS</translation>
     </message>
     <message>
       <source>Output folder</source>
       <translation>输出文件夹</translation>
     </message>
     <message>
+      <source>Overlapping images</source>
+      <translation>重叠影像</translation>
+    </message>
+    <message>
+      <source>Overlapping images (merge: one survey; separate: different dates)</source>
+      <translation>重叠影像（merge：同一次测量；separate：不同日期）</translation>
+    </message>
+    <message>
       <source>Package index</source>
       <translation>软件包索引</translation>
+    </message>
+    <message>
+      <source>Pixel size</source>
+      <translation>像元大小</translation>
+    </message>
+    <message>
+      <source>Pixel size in metres, for a photo with no CRS</source>
+      <translation>像元大小（米），用于没有 CRS 的照片</translation>
     </message>
     <message>
       <source>Points</source>
@@ -489,10 +853,6 @@ If the detections have been reviewed, rejected objects are left out and added on
     <message>
       <source>Polygons</source>
       <translation>多边形</translation>
-    </message>
-    <message>
-      <source>Pretrained backbone (a timm name)</source>
-      <translation>预训练骨干网络（timm 名称）</translation>
     </message>
     <message>
       <source>Preview</source>
@@ -515,12 +875,20 @@ If the detections have been reviewed, rejected objects are left out and added on
       <translation>QGIS 无法读取 {0}。请确认该图层能够显示。</translation>
     </message>
     <message>
+      <source>RS Detector help</source>
+      <translation>RS Detector 帮助</translation>
+    </message>
+    <message>
       <source>RS Detector runs its models in a backend of its own. It goes into your QGIS profile, and changes nothing else on this computer. Your imagery is never uploaded.</source>
       <translation>RS Detector 在独立的后端中运行模型。后端安装在 QGIS 用户配置中，不会改动这台计算机上的其他内容。您的影像绝不会被上传。</translation>
     </message>
     <message>
       <source>RS Detector uses your own Python, {0}.</source>
       <translation>RS Detector 使用您自己的 Python：{0}。</translation>
+    </message>
+    <message>
+      <source>Random cells to check for an estimate: {0}.</source>
+      <translation>得到估计值还需核查的随机网格数：{0}。</translation>
     </message>
     <message>
       <source>Random seed</source>
@@ -547,12 +915,40 @@ If the detections have been reviewed, rejected objects are left out and added on
       <translation>拒绝 (R)</translation>
     </message>
     <message>
+      <source>Rejected objects, used as background: {0:,}</source>
+      <translation>已拒绝并用作背景的目标：{0:,}</translation>
+    </message>
+    <message>
+      <source>Rename the class</source>
+      <translation>重命名类别</translation>
+    </message>
+    <message>
+      <source>Rename the model</source>
+      <translation>重命名模型</translation>
+    </message>
+    <message>
+      <source>Rename…</source>
+      <translation>重命名…</translation>
+    </message>
+    <message>
+      <source>Reopen (O)</source>
+      <translation>重新打开 (O)</translation>
+    </message>
+    <message>
+      <source>Reopens the finished cell that you clicked in, or else the last one.</source>
+      <translation>重新打开您点击过的已完成格，否则打开最后完成的一格。</translation>
+    </message>
+    <message>
       <source>Repair</source>
       <translation>修复</translation>
     </message>
     <message>
       <source>Replace the detections in {0}? Your review and its other layers are kept.</source>
       <translation>要替换 {0} 中的检测结果吗？您的审核记录和其他图层会保留。</translation>
+    </message>
+    <message>
+      <source>Replace the output</source>
+      <translation>替换输出</translation>
     </message>
     <message>
       <source>Replace the output if it exists</source>
@@ -579,12 +975,28 @@ If the detections have been reviewed, rejected objects are left out and added on
       <translation>结果</translation>
     </message>
     <message>
+      <source>Return to skipped cells</source>
+      <translation>返回跳过的网格</translation>
+    </message>
+    <message>
       <source>Review</source>
       <translation>审核</translation>
     </message>
     <message>
       <source>Review some cells, or add labels.</source>
       <translation>请先审核一些网格，或添加标注。</translation>
+    </message>
+    <message>
+      <source>Reviews</source>
+      <translation>审核</translation>
+    </message>
+    <message>
+      <source>Reviews (in place of images and labels)</source>
+      <translation>审核（代替影像和标注）</translation>
+    </message>
+    <message>
+      <source>Reviews name their own images, labels and areas. Leave the other inputs empty.</source>
+      <translation>审核自带影像、标注和区域。请将其他输入留空。</translation>
     </message>
     <message>
       <source>Run</source>
@@ -595,12 +1007,32 @@ If the detections have been reviewed, rejected objects are left out and added on
       <translation>正在进行首次检测</translation>
     </message>
     <message>
+      <source>Save a copy to share</source>
+      <translation>保存副本以分享</translation>
+    </message>
+    <message>
+      <source>Save a copy to share…</source>
+      <translation>保存副本以分享…</translation>
+    </message>
+    <message>
+      <source>Saved {0}. Others add it with Import a model file.</source>
+      <translation>已保存 {0}。他人可通过“导入模型文件”添加它。</translation>
+    </message>
+    <message>
+      <source>Saves the model, and runs it on this area. Your own edits stay as they are.</source>
+      <translation>保存模型并在此区域运行。您的编辑保持不变。</translation>
+    </message>
+    <message>
       <source>Scores a layer of detections, or a model on an image, against true labels: precision, recall, F1 and, for boxes, mAP.
 
-Give checked areas where only part of the ground is labelled, or objects elsewhere count as false. The report shows the worst misses and false alarms.</source>
-      <translation>对照真实标注，为检测结果图层或模型在影像上的表现评分：精确率、召回率、F1，以及框的 mAP。
+Give checked areas where only part of the image is labelled, or objects elsewhere count as false. The report shows the worst misses and false positives.</source>
+      <translation>对照真实标注评估检测图层，或评估模型在影像上的表现：精确率、召回率、F1，以及框的 mAP。
 
-如果只标注了部分区域，请指定已核查区域，否则其他位置的目标会被算作误检。报告会列出最严重的漏检和误检。</translation>
+如果只标注了部分影像，请提供已检查区域，否则其他位置的目标会算作误检。报告会显示最严重的漏检和误检。</translation>
+    </message>
+    <message>
+      <source>Searching the whole area. You can go on working meanwhile.</source>
+      <translation>正在搜索整个区域。您可以同时继续工作。</translation>
     </message>
     <message>
       <source>Seconds</source>
@@ -615,8 +1047,20 @@ Give checked areas where only part of the ground is labelled, or objects elsewhe
       <translation>请查看日志。如果问题反复出现，请在“栅格 &gt; RS Detector &gt; 安装设置”中修复后端。</translation>
     </message>
     <message>
+      <source>Select all</source>
+      <translation>全选</translation>
+    </message>
+    <message>
       <source>Selected polygons</source>
       <translation>选中的多边形</translation>
+    </message>
+    <message>
+      <source>Selected: {0:,} objects</source>
+      <translation>已选：{0:,} 个目标</translation>
+    </message>
+    <message>
+      <source>Selected: {0}</source>
+      <translation>已选：{0}</translation>
     </message>
     <message>
       <source>Set up</source>
@@ -627,6 +1071,22 @@ Give checked areas where only part of the ground is labelled, or objects elsewhe
       <translation>RS Detector 安装设置</translation>
     </message>
     <message>
+      <source>Several images</source>
+      <translation>多幅影像</translation>
+    </message>
+    <message>
+      <source>Several layers</source>
+      <translation>多个图层</translation>
+    </message>
+    <message>
+      <source>Several layers…</source>
+      <translation>多个图层…</translation>
+    </message>
+    <message>
+      <source>Several reviews</source>
+      <translation>多次审核</translation>
+    </message>
+    <message>
       <source>Shape</source>
       <translation>形状</translation>
     </message>
@@ -635,12 +1095,28 @@ Give checked areas where only part of the ground is labelled, or objects elsewhe
       <translation>shell 命令</translation>
     </message>
     <message>
+      <source>Show a doubtful one (S)</source>
+      <translation>显示一个存疑的建议 (S)</translation>
+    </message>
+    <message>
       <source>Show log</source>
       <translation>显示日志</translation>
     </message>
     <message>
-      <source>Skip cell (N)</source>
-      <translation>跳过本格 (N)</translation>
+      <source>Skip (N)</source>
+      <translation>跳过 (N)</translation>
+    </message>
+    <message>
+      <source>Skipped cells widen the interval until they are checked: {0}.</source>
+      <translation>跳过的网格在核查之前会使区间变宽：{0} 个。</translation>
+    </message>
+    <message>
+      <source>Some images cover the same place, but differ. Are they one survey, in which each object counts once, or different dates, each with its own objects?</source>
+      <translation>有些影像覆盖同一位置但内容不同。它们是同一次测量（每个目标只计一次），还是不同日期（各有各的目标）？</translation>
+    </message>
+    <message>
+      <source>Some images overlap and differ. Run will ask whether they are one survey.</source>
+      <translation>有些影像重叠且内容不同。运行时将询问它们是否属于同一次测量。</translation>
     </message>
     <message>
       <source>Start</source>
@@ -671,20 +1147,36 @@ Give checked areas where only part of the ground is labelled, or objects elsewhe
       <translation>停止并保留最佳模型</translation>
     </message>
     <message>
+      <source>Stop checking</source>
+      <translation>停止核查</translation>
+    </message>
+    <message>
       <source>Stopped early. The best model so far is kept.</source>
       <translation>已提前停止。保留了目前最好的模型。</translation>
+    </message>
+    <message>
+      <source>Suggestions in view: {0:,}.</source>
+      <translation>视图中的建议：{0:,}。</translation>
     </message>
     <message>
       <source>Sum of the zones' counts</source>
       <translation>各分区数量之和</translation>
     </message>
     <message>
+      <source>Table</source>
+      <translation>表格</translation>
+    </message>
+    <message>
       <source>Test</source>
       <translation>测试</translation>
     </message>
     <message>
-      <source>That of the starting model</source>
-      <translation>与起始模型相同</translation>
+      <source>That of the base model</source>
+      <translation>与基础模型相同</translation>
+    </message>
+    <message>
+      <source>The area in which every object is labelled</source>
+      <translation>所有目标均已标注的区域</translation>
     </message>
     <message>
       <source>The area is too large to read from {0}: the limit is {1:.0f} km² at this resolution. Zoom in and choose the current view, or choose polygons.</source>
@@ -707,12 +1199,12 @@ Give checked areas where only part of the ground is labelled, or objects elsewhe
       <translation>后端意外停止，状态码为 {0}。</translation>
     </message>
     <message>
-      <source>The class of the objects that you add. Type a name to make a new class.</source>
-      <translation>您添加的目标所属的类别。输入名称即可新建类别。</translation>
-    </message>
-    <message>
       <source>The command is on the clipboard.</source>
       <translation>命令已复制到剪贴板。</translation>
+    </message>
+    <message>
+      <source>The detection that you started in another project is saved as {0}.</source>
+      <translation>您在另一个工程中启动的检测已保存为 {0}。</translation>
     </message>
     <message>
       <source>The diagnostics are on the clipboard.</source>
@@ -725,10 +1217,6 @@ Give checked areas where only part of the ground is labelled, or objects elsewhe
     <message>
       <source>The download takes more.</source>
       <translation>下载需要额外的时间。</translation>
-    </message>
-    <message>
-      <source>The field {0} has more than {1} values. Choose the field that holds the class.</source>
-      <translation>字段 {0} 的取值超过 {1} 种。请选择存放类别的字段。</translation>
     </message>
     <message>
       <source>The finest tiles of {0} have {1:.2f} m pixels, and the model needs {2:.2f} m.</source>
@@ -747,12 +1235,36 @@ The format deepness copies a model into the output folder, in the form that Deep
 deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 GeoDeep 可读。</translation>
     </message>
     <message>
+      <source>The imagery of {0} cannot be found. Add it to the project, or leave this review out.</source>
+      <translation>找不到 {0} 的影像。请将影像添加到工程，或不使用这次审核。</translation>
+    </message>
+    <message>
       <source>The last set-up did not finish, or the Python that it used has gone.</source>
       <translation>上次安装没有完成，或者它所用的 Python 已不存在。</translation>
     </message>
     <message>
       <source>The layer {0} is being edited. Save or discard the edits, and turn editing off.</source>
       <translation>图层 {0} 正在编辑。请保存或放弃修改，并关闭编辑。</translation>
+    </message>
+    <message>
+      <source>The layer {0} now holds the objects. Correct any of them here, and press Finish. To improve the model, tick Find by example again.</source>
+      <translation>目标已在图层 {0} 中。可在此修正，然后点击“结束”。如需改进模型，请再次勾选“按示例查找”。</translation>
+    </message>
+    <message>
+      <source>The length of an object's longer side</source>
+      <translation>目标较长一边的长度</translation>
+    </message>
+    <message>
+      <source>The model is saved as {0}.</source>
+      <translation>模型已保存为 {0}。</translation>
+    </message>
+    <message>
+      <source>The model is saved as {0}. It has no scores, because too little is completely labelled. To judge it, open the report, or detect with it and review some cells.</source>
+      <translation>模型已保存为 {0}。完整标注的内容太少，因此没有评分。要判断其效果，请打开报告，或用它检测并审核一些单元格。</translation>
+    </message>
+    <message>
+      <source>The network could not be trained: {0}</source>
+      <translation>无法训练网络：{0}</translation>
     </message>
     <message>
       <source>The package index {0} lacks {1}. Choose another index.</source>
@@ -767,28 +1279,44 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
       <translation>插件已升级，后端也需要升级。</translation>
     </message>
     <message>
-      <source>The review is not applied to a selection or a filtered layer.</source>
-      <translation>审核结果不会应用于选中的要素或已过滤的图层。</translation>
+      <source>The trained network now makes the suggestions.</source>
+      <translation>现在由训练好的网络给出建议。</translation>
     </message>
     <message>
-      <source>The review replaces {0} objects with {1}.</source>
-      <translation>审核将 {0} 个目标替换为 {1} 个。</translation>
+      <source>Then click one of them.</source>
+      <translation>然后点击其中一个。</translation>
+    </message>
+    <message>
+      <source>Then drag a box around one of them.</source>
+      <translation>然后拖出一个框，框住其中一个。</translation>
+    </message>
+    <message>
+      <source>Then drag along the length of one of them, and click at its side.</source>
+      <translation>然后沿其中一个目标的长轴拖动，再点击它的侧边。</translation>
     </message>
     <message>
       <source>There is no one-click set-up for {0} on {1}. Install rs-detector into a Python of your own, and choose it under "Use this Python".</source>
       <translation>{1} 上的 {0} 不支持一键安装。请把 rs-detector 安装到您自己的 Python 中，并在“使用此 Python”中选择它。</translation>
     </message>
     <message>
-      <source>These counts are on checked ground that the new model did not learn from.</source>
-      <translation>这些数量来自新模型未曾学习过的已核查区域。</translation>
-    </message>
-    <message>
-      <source>This cell</source>
-      <translation>当前网格</translation>
+      <source>These are too many file names for Windows. Choose their folder, or fewer layers.</source>
+      <translation>文件名太多，超出 Windows 的限制。请选择它们所在的文件夹，或减少图层。</translation>
     </message>
     <message>
       <source>This computer has no working Python from 3.11 to 3.14, and one could not be downloaded. Install Python, and set up again.</source>
       <translation>这台计算机上没有可用的 Python 3.11 至 3.14，也无法下载。请安装 Python 后重试。</translation>
+    </message>
+    <message>
+      <source>This image has no CRS. How many metres does one of its pixels cover?</source>
+      <translation>此影像没有 CRS。它的一个像元对应多少米？</translation>
+    </message>
+    <message>
+      <source>This is the model's raw count, with your corrections.</source>
+      <translation>这是模型的原始计数，已包含您的修正。</translation>
+    </message>
+    <message>
+      <source>This is the model's raw count.</source>
+      <translation>这是模型的原始计数。</translation>
     </message>
     <message>
       <source>This layer is temporary, and a review of it would be lost. Detect into a file.</source>
@@ -799,8 +1327,20 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
       <translation>大约需要 {0} MB，而 {1} 所在的磁盘只有 {2} MB 可用。请释放一些空间。</translation>
     </message>
     <message>
+      <source>Tile overlap</source>
+      <translation>瓦片重叠</translation>
+    </message>
+    <message>
       <source>Tile overlap in pixels</source>
       <translation>瓦片重叠（像素）</translation>
+    </message>
+    <message>
+      <source>Tile size</source>
+      <translation>瓦片大小</translation>
+    </message>
+    <message>
+      <source>Tile size in pixels</source>
+      <translation>瓦片大小（像素）</translation>
     </message>
     <message>
       <source>Time budget</source>
@@ -827,36 +1367,96 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
       <translation>训练模型</translation>
     </message>
     <message>
+      <source>Train on</source>
+      <translation>训练数据</translation>
+    </message>
+    <message>
       <source>Training</source>
       <translation>训练过程</translation>
+    </message>
+    <message>
+      <source>Trains a model on images and a layer of boxes, polygons or points, on several reviews, or on a labelled folder. It scores the old and the new model on a validation area.
+
+Checked areas are those in which every object is labelled, and only they are used for training. If only some of the objects are labelled, use the labels as examples. The method 'instant' takes seconds, and needs no PyTorch.
+
+With no output file the model is kept in your profile, and appears in the model list. To train a new network, choose an architecture and no model to start from.</source>
+      <translation>使用影像和框、多边形或点图层，或多次审核，或已标注的文件夹来训练模型，并在验证区上评估新旧模型。
+
+已检查区域是所有目标均已标注的区域，只有这些区域用于训练。如果只标注了部分目标，请将标注用作示例。方法 'instant' 只需几秒，且无需 PyTorch。
+
+不指定输出文件时，模型保存在您的用户配置中，并出现在模型列表里。要训练新网络，请选择一种架构，并且不选择起始模型。</translation>
     </message>
     <message>
       <source>Undo (Z)</source>
       <translation>撤销 (Z)</translation>
     </message>
     <message>
+      <source>Unknown</source>
+      <translation>未知</translation>
+    </message>
+    <message>
       <source>Upgrade</source>
       <translation>升级</translation>
+    </message>
+    <message>
+      <source>Upper end of the 95% interval</source>
+      <translation>95% 置信区间上限</translation>
+    </message>
+    <message>
+      <source>Use a confidence of {0:.2f}</source>
+      <translation>使用置信度 {0:.2f}</translation>
+    </message>
+    <message>
+      <source>Use as examples</source>
+      <translation>用作示例</translation>
+    </message>
+    <message>
+      <source>Use as examples: only some objects are labelled</source>
+      <translation>用作示例：只标注了部分目标</translation>
+    </message>
+    <message>
+      <source>Use as examples: only some of the objects are labelled</source>
+      <translation>用作示例：只标注了部分目标</translation>
     </message>
     <message>
       <source>Use this Python</source>
       <translation>使用此 Python</translation>
     </message>
     <message>
+      <source>User guide</source>
+      <translation>用户指南</translation>
+    </message>
+    <message>
       <source>Waiting for another set-up to finish</source>
       <translation>正在等待另一个安装过程结束</translation>
+    </message>
+    <message>
+      <source>What images are that cover the same place, but differ</source>
+      <translation>覆盖同一位置但内容不同的影像应如何处理</translation>
     </message>
     <message>
       <source>Whole image</source>
       <translation>整幅影像</translation>
     </message>
     <message>
-      <source>With no checked areas, only the ground around the labels teaches.</source>
-      <translation>没有已核查区域，因此只有标注周围的区域参与训练。</translation>
+      <source>With no checked areas, only the area around the labels is used for training.</source>
+      <translation>没有已检查区域时，只有标注周围的区域用于训练。</translation>
+    </message>
+    <message>
+      <source>You counted {counted:,} objects in the finished cells. The model finds {found_now:,} there, and would find {found:,} at a confidence of {threshold:.2f}.</source>
+      <translation>您在已完成的格中确认了 {counted:,} 个目标。模型在其中找到 {found_now:,} 个；置信度为 {threshold:.2f} 时将找到 {found:,} 个。</translation>
     </message>
     <message>
       <source>Zones</source>
       <translation>分区</translation>
+    </message>
+    <message>
+      <source>Zoom in until you can see your objects clearly.</source>
+      <translation>请放大地图，直到能看清目标。</translation>
+    </message>
+    <message>
+      <source>Zoom in: only the middle of so large a view is searched.</source>
+      <translation>请放大：视图过大时只搜索其中央部分。</translation>
     </message>
     <message>
       <source>accepted</source>
@@ -871,32 +1471,64 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
       <translation>已添加</translation>
     </message>
     <message>
-      <source>boxes</source>
-      <translation>水平框</translation>
+      <source>lost</source>
+      <translation>消失</translation>
+    </message>
+    <message>
+      <source>new</source>
+      <translation>新增</translation>
     </message>
     <message>
       <source>no set resolution</source>
       <translation>未设定分辨率</translation>
     </message>
     <message>
-      <source>oriented boxes</source>
-      <translation>旋转框</translation>
-    </message>
-    <message>
       <source>other</source>
       <translation>其他</translation>
     </message>
     <message>
-      <source>points</source>
-      <translation>点</translation>
+      <source>raw count</source>
+      <translation>原始计数</translation>
     </message>
     <message>
       <source>rejected</source>
       <translation>已拒绝</translation>
     </message>
     <message>
+      <source>such as building</source>
+      <translation>例如：建筑物</translation>
+    </message>
+    <message>
       <source>the folder is not writable</source>
       <translation>文件夹不可写</translation>
+    </message>
+    <message>
+      <source>the images</source>
+      <translation>这些影像</translation>
+    </message>
+    <message>
+      <source>uncertain</source>
+      <translation>不确定</translation>
+    </message>
+    <message>
+      <source>unchanged</source>
+      <translation>未变</translation>
+    </message>
+    <message>
+      <source>{0:,} images are too many to add to the map: the limit is {1:,}. Join them with Raster &gt; Miscellaneous &gt; Build Virtual Raster, and work on that layer.</source>
+      <translation>{0:,} 幅影像太多，无法添加到地图：上限为 {1:,}。请用“栅格 &gt; 杂项 &gt; 构建虚拟栅格”合并它们，再使用该图层。</translation>
+    </message>
+    <message>
+      <source>{0:,} objects ({1:,} to {2:,})</source>
+      <translation>{0:,} 个目标（{1:,} 至 {2:,}）</translation>
+    </message>
+    <message>
+      <source>{0:,} objects: fully checked</source>
+      <translation>{0:,} 个目标：已全部核查</translation>
+    </message>
+    <message>
+      <source>{0:,} objects: the model's raw count</source>
+      <translation>{0:,} 个目标：模型的原始计数</translation>
     </message>
     <message>
       <source>{0:.0f} min</source>
@@ -915,8 +1547,24 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
       <translation>每像素 {0:.2g} 米</translation>
     </message>
     <message>
+      <source>{0} ({1:,} decisions)</source>
+      <translation>{0}（{1:,} 项决定）</translation>
+    </message>
+    <message>
       <source>{0} already holds a result. Choose another output, or tick "Replace the output".</source>
       <translation>{0} 中已有结果。请选择其他输出，或勾选“输出已存在时替换”。</translation>
+    </message>
+    <message>
+      <source>{0} and {1:,} more</source>
+      <translation>{0} 及另外 {1:,} 个</translation>
+    </message>
+    <message>
+      <source>{0} and {1} are in different CRSs, and one of them has its CRS only in QGIS. Store that CRS in the file with Raster &gt; Projections &gt; Assign Projection, or work on them separately.</source>
+      <translation>{0} 和 {1} 的 CRS 不同，且其中一个的 CRS 只在 QGIS 中指定。请用“栅格 &gt; 投影 &gt; 指定投影”将该 CRS 写入文件，或分别处理它们。</translation>
+    </message>
+    <message>
+      <source>{0} and {1} show different bands. Show the same bands in both, or fill in "Bands".</source>
+      <translation>{0} 和 {1} 显示的波段不同。请让两者显示相同的波段，或填写“波段”。</translation>
     </message>
     <message>
       <source>{0} did not answer in {1} seconds.</source>
@@ -943,24 +1591,44 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
       <translation>{0} 和模型都没有自带分辨率。请在“高级”中设置分辨率。</translation>
     </message>
     <message>
-      <source>{0} holds both points and boxes. Detect into another file, and review that.</source>
-      <translation>{0} 同时包含点和框。请检测到另一个文件，再审核该文件。</translation>
+      <source>{0} holds no review.</source>
+      <translation>{0} 中没有审核。</translation>
+    </message>
+    <message>
+      <source>{0} is an input, and would be replaced. Choose another output.</source>
+      <translation>{0} 是输入文件，会被覆盖。请选择其他输出。</translation>
+    </message>
+    <message>
+      <source>{0} is compared as it is saved, with no filter.</source>
+      <translation>{0} 将按已保存的内容比较，不应用过滤器。</translation>
     </message>
     <message>
       <source>{0} is damaged: its checksum is wrong. Download it again.</source>
       <translation>{0} 已损坏：校验和不正确。请重新下载。</translation>
     </message>
     <message>
-      <source>{0} is in another CRS than {1}. Choose the image that it was made from.</source>
-      <translation>{0} 与 {1} 的坐标参照系不同。请选择生成它的那幅影像。</translation>
+      <source>{0} is left out, because none of its cells is marked as done.</source>
+      <translation>{0} 没有标记为完成的单元格，因此未被使用。</translation>
     </message>
     <message>
       <source>{0} is not a Python program. In Raster &gt; RS Detector &gt; Set up, choose the python or python.exe of an environment that has rs-detector installed, or clear the setting.</source>
       <translation>{0} 不是 Python 程序。请在“栅格 &gt; RS Detector &gt; 安装设置”中选择已安装 rs-detector 的环境里的 python 或 python.exe，或清除该设置。</translation>
     </message>
     <message>
+      <source>{0} is not a layer of a reviewed result.</source>
+      <translation>{0} 不是已审核结果的图层。</translation>
+    </message>
+    <message>
+      <source>{0} is not a result of RS Detector. Choose detections that are in a GeoPackage.</source>
+      <translation>{0} 不是 RS Detector 的结果。请选择保存在 GeoPackage 中的检测结果。</translation>
+    </message>
+    <message>
       <source>{0} is not in view. Zoom to the place to preview.</source>
       <translation>{0} 不在视图内。请缩放到要预览的位置。</translation>
+    </message>
+    <message>
+      <source>{0} suits this image's {1:.2g} m pixels better.</source>
+      <translation>{0} 更适合此影像 {1:.2g} 米的像元。</translation>
     </message>
     <message>
       <source>{0}: checked</source>
@@ -969,14 +1637,6 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
     <message>
       <source>{0}: review</source>
       <translation>{0}：审核</translation>
-    </message>
-    <message>
-      <source>⚠ The new model is worse. Review more cells, or train for longer.</source>
-      <translation>⚠ 新模型更差。请审核更多网格，或延长训练时间。</translation>
-    </message>
-    <message>
-      <source>⚠ Too little is checked to hold any out, so these counts flatter the new model.</source>
-      <translation>⚠ 已核查的区域太少，无法留出验证区域，因此这些数量高估了新模型。</translation>
     </message>
   </context>
 </TS>
