@@ -90,3 +90,4 @@ def keep_style(layer: QgsVectorLayer) -> None:
     elif layer.listStylesInDatabase()[0] <= 0:
         save = getattr(layer, "saveStyleToDatabaseV2", layer.saveStyleToDatabase)  # New in QGIS 3.44.
         save("RS Detector", "", True, "")
+        layer.reload()  # Saving changes the journal mode, and the open layer could then read no feature.
