@@ -51,7 +51,7 @@ def test_help_and_the_label_check_work_without_torch_and_training_says_what_it_n
     assert [entry["name"] for entry in events_of(checked, "labels")[0]["classes"]] == ["hut", "pool"]
     refused = without_torch(*scene.arguments(), "--out", tmp_path / "model.onnx")
     assert refused.returncode == 2
-    assert refused.stderr.startswith("Error: Training needs torch")
+    assert refused.stderr.startswith("Error: Training a network needs torch")
     assert len(refused.stderr.splitlines()) == 1
 
 

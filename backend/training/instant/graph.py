@@ -68,7 +68,8 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
-        options.enable_mem_pattern = False  # It would keep a buffer for each size of input.
+        # These would keep a few hundred megabytes between calls.
+        options.enable_mem_pattern = options.enable_cpu_mem_arena = False
         return onnxruntime.InferenceSession(
             self.model().SerializeToString(), options, providers=["CPUExecutionProvider"]
         )

@@ -25,7 +25,7 @@ from backend.training.instant.scale import Scale
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_CACHED_TILES = 140
+_CACHED_TILES = 120
 """A tile takes about 2 MB."""
 _MAX_THREADS = 4
 """Each needs about 40 MB while it works."""

@@ -56,7 +56,9 @@ class Learner:
         self.imagery = Imagery([view_for(s.surface, self._card, bands) for s in labelset.scenes], scale)
         for view in self.imagery.views:
             _ = view.stretch  # Fitted once, before the view is copied and shared among threads.
-        self._samples: LRUCache[tuple[int, tuple[float, ...], int], Samples] = LRUCache(2 * _MAX_MARKS)
+        self._samples: LRUCache[tuple[int, tuple[float, ...], int], Samples] = LRUCache(
+            _MAX_MARKS + _FEW_EXAMPLES
+        )
         self._probes: LRUCache[tuple[int, tuple[float, ...]], Descriptors] = LRUCache(2 * _MAX_MARKS)
 
     def fit(self, labelset: LabelSet, tile_budget: int, seed: int = 0, reporter: Reporter = SILENT) -> Fit:
@@ -104,15 +106,16 @@ class Learner:
             [(mark.scene, mark.xywha, sheet) for sheet in range(2 if few and mark.label != REJECTED else 1)]
             for mark in marks
         ]
-        have = {key: self._samples.get(key) for group in keys for key in group}
-        missing = [key for key, value in have.items() if value is None]
+        have = {key: self._samples[key] for group in keys for key in group if key in self._samples}
+        missing = [key for key in dict.fromkeys(key for group in keys for key in group) if key not in have]
 
         def sample(key: tuple[int, tuple[float, ...], int]) -> Samples:
             view = self.imagery.views[key[0]]
             return sample_example(view, np.array(key[1]), self._card.kind, self.scale.object_px, key[2])
 
-        self._samples.update(zip(missing, in_parallel(sample, missing), strict=True))
-        return [Samples.join([self._samples[key] for key in group]) for group in keys]
+        have |= zip(missing, in_parallel(sample, missing), strict=True)
+        self._samples.update(have)
+        return [Samples.join([have[key] for key in group]) for group in keys]
 
     def _probe(self, mark: Mark) -> Descriptors | None:
         """The cells at which a mark could be detected, nearest first. None if its tile was never read."""

@@ -26,6 +26,9 @@ _MAX_SPREAD = 25
 _ODD_SPREAD = 6
 """An example that differs from its class's median size by this factor is probably a mistake."""
 _BLOB_SIZES_PX = 8 * 2 ** np.arange(0, 5, 0.5)
+_BLOB_SHARPNESS = 6
+_BLOB_MARGIN = 1.3
+"""An object's box is larger than its most distinct blob."""
 _MAX_BLOBS = 30
 
 
@@ -135,15 +138,15 @@ def _check_spread(sizes: Floats) -> None:
     if large > _MAX_SPREAD * small:
         raise RSDetectorError(
             f"The examples differ too much in size for one model: some are {small:,.0f} px across, and "
-            f"others {large:,.0f} px. Remove those that were drawn by mistake, or train one model for the small "
-            "objects and another for the large ones."
+            f"others {large:,.0f} px. Remove those that were drawn by mistake, or train one model for the "
+            "small objects and another for the large ones."
         )
 
 
 def _blob_size(scenes: Sequence[Scene], views: Sequence[View]) -> float:
     """The size of the objects at some points, by the scale selection of Lindeberg (1998).
 
-    It is the size at which the scale-normalised Laplacian of Gaussian, summed over the points, is strongest.
+    It is the mean of the sizes at which the scale-normalised Laplacian of Gaussian is strongest there.
     """
     points = [
         (view, xy)
@@ -164,4 +167,5 @@ def _blob_size(scenes: Sequence[Scene], views: Sequence[View]) -> float:
             if valid.any():
                 centred = pixels[valid] - pixels[valid].mean(axis=0)
                 strengths[n] += np.linalg.norm(kernel[valid] @ centred)
-    return float(_BLOB_SIZES_PX[strengths.argmax()])
+    weights = (strengths + 1e-6) ** _BLOB_SHARPNESS
+    return _BLOB_MARGIN * float(np.exp(np.average(np.log(_BLOB_SIZES_PX), weights=weights)))

@@ -19,10 +19,10 @@ from backend.geometry.types import Floats
 THRESHOLD = 0.5
 """The score that every class's threshold is moved to."""
 _LEVELS = np.linspace(0, 1.6, 161)
-_MIDDLE = (0.75, 0.22, 0.12)
+_MIDDLE = (0.8, 0.27, 0.1)
 """The prior of the level at which the chance is a half: its mean with many examples, how much lower that is
 with one, and its deviation."""
-_SLOPE = (13.0, 0.5)
+_SLOPE = (10.0, 0.35)
 """The prior of the function's slope: its median, and the deviation of its logarithm."""
 _MISTAKES = 0.02
 """The share of the user's marks that no function needs to explain."""
