@@ -51,5 +51,5 @@ def test_bad_input_exits_2_with_one_message_and_writes_nothing(tmp_path, plot):
     figures = tmp_path / "s.json"
     process = run_command("evaluate", "--detections", "none.gpkg", "--data", plot.parent, "--json", figures)
     assert process.returncode == 2
-    assert process.stderr == "Error: The vector file none.gpkg does not exist. Check the path.\n"
+    assert process.stderr == "Error: none.gpkg does not exist. Check the path.\n"
     assert not figures.exists()
