@@ -74,9 +74,12 @@ MODES: dict[str, Trial] = {
 def run_mode(mode: str, scenes: Sequence[Scene], options: argparse.Namespace) -> bool:
     """Print one table, and return whether its targets are met."""
     rows: list[dict[str, float]] = []
-    for scene in scenes[:1] if mode == "memory" else scenes:
+    draws = options.draws
+    if mode == "memory":  # The smallest objects give the most features.
+        scenes, draws = [min(scenes, key=lambda s: np.median(s.objects.areas) / s.pixel**2)], draws[:1]
+    for scene in scenes:
         trials = []
-        for draw in options.draws[:1] if mode == "memory" else options.draws:
+        for draw in draws:
             folder = WORK / "examples" / f"{mode}-{scene.name}-{draw}"
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
