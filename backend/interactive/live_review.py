@@ -63,7 +63,9 @@ class ReviewReader:
         self.sources = [image.source for image in images if image.source]
         if not images or len(self.sources) < len(images):
             raise RSDetectorError("Find by example needs imagery in a file. Export the layer as a GeoTIFF.")
-        self.crs = next(iter(crss)) or None if len(crss := {image.crs for image in images}) == 1 else None
+        stated = {image.crs for image in images}
+        self.crs = (stated.pop() if len(stated) == 1 else "") or None
+        """The CRS that the user gave all the layers in place of their own, if there is one."""
         self.surfaces = open_surfaces(self.sources, self.crs)
         imagery = describe_imagery([raster for surface in self.surfaces for raster in surface.rasters], path)
         with open_result(path) as file:
