@@ -275,7 +275,7 @@ def test_bad_input_is_refused_before_training_and_changes_nothing(scene, tmp_pat
 
 def test_a_missing_torch_is_named_with_its_remedy(scene, monkeypatch):
     monkeypatch.setattr(job, "find_spec", lambda name: None)
-    with pytest.raises(RSDetectorError, match=r"Training needs torch.*pip install"):
+    with pytest.raises(RSDetectorError, match=r"Training a network needs torch.*pip install"):
         train(scene.options())
 
 
