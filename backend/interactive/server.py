@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 import traceback
 from contextlib import suppress
 from typing import IO, Any
@@ -76,10 +77,9 @@ class Server:
 
     def finish(self) -> None:
         """Give the requests in progress a moment to end."""
-        threads = [request.thread for request in list(self.running.values())]
-        waiter = threading.Thread(target=lambda: [thread.join() for thread in threads], daemon=True)
-        waiter.start()
-        waiter.join(_LAST_WORK_S)
+        deadline = time.monotonic() + _LAST_WORK_S
+        for request in list(self.running.values()):
+            request.thread.join(max(deadline - time.monotonic(), 0))
 
 
 def serve() -> None:

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pyproj import CRS
@@ -58,7 +59,13 @@ def open_result(path: str | os.PathLike[str], write: bool = False) -> Iterator[R
 
 def create_result(path: Path, record: Record, crs: CRS | None) -> None:
     """Make a result with no objects, for labelling from nothing. A GeoPackage keeps its other layers."""
-    layer = (DETECTIONS, np.empty(0, object), {}, GEOMETRIES[record.geometry].vector_type, crs)
+    layer: tuple[Any, ...] = (
+        DETECTIONS,
+        np.empty(0, object),
+        {},
+        GEOMETRIES[record.geometry].vector_type,
+        crs,
+    )
 
     def fill(target: Path, is_new: bool) -> None:
         with open_geopackage(target, write=True, name=path) as package:

@@ -87,7 +87,7 @@ def apply_review(file: ResultLayers) -> None:
     reach = reach[~shapely.contains(checked, shapely.box(*reach.T))]
     objects = _model_objects(file, np.vstack([reach, shapely.bounds(shapely.get_parts(checked))]))
     is_checked = shapely.intersects(checked, shapely.centroid(objects.shapes))
-    is_confident = objects.numbers("score") >= file.record.threshold
+    is_confident = ~(objects.numbers("score") < file.record.threshold)
 
     # A rejected box may be a bad outline of a real object, so it does not reject a better one.
     pairs = frame.pairs(objects.shapes, decisions.shapes, rough=decisions.fields["decision"] != REJECTED)
@@ -219,19 +219,27 @@ def _write_users_rows(file: ResultLayers, frame: MapFrame, kept: Rows, partners:
 
 
 def _carry_back_direct_edits(file: ResultLayers, decisions: Rows) -> bool:
-    """Turn what the user drew, moved, renamed or deleted in `detections` itself into decisions.
+    """Turn what the user drew, changed or deleted in `detections` itself into decisions.
 
     Returns whether there was any such edit.
     """
     detections, review = file.table(DETECTIONS), file.table(REVIEW)
-    rows = detections.read(["class", "score", "model", "review_id"], JUDGED)
+    rows = detections.read(["class", "score", "model", "status", "review_id"], JUDGED)
     links = rows.fields["review_id"]
     is_copy = _positions(links, links) != np.arange(len(rows))
-    has_link = np.not_equal(links, None)
-    drawn = np.flatnonzero(np.where(has_link, is_copy, np.equal(rows.fields["model"], None)))
-    for n in drawn:
-        new_id = review.insert(rows.shapes[n], {"class": rows.fields["class"][n], "decision": ADDED})
-        detections.update(rows.ids[n], {"review_id": new_id, "model": None, "status": ADDED})
+    is_new = False
+    for n, (name, score, model, status, link) in enumerate(zip(*rows.fields.values(), strict=True)):
+        word = str(status).strip().lower()
+        if is_copy[n] if link is not None else model is None:
+            new_id = review.insert(rows.shapes[n], {"class": name, "decision": ADDED})
+            detections.update(rows.ids[n], {"review_id": new_id, "model": None, "status": ADDED})
+            is_new = True
+        elif word == REJECTED and link is not None:
+            review.update(link, {"decision": REJECTED})
+            is_new = True
+        elif word in (ACCEPTED, REJECTED) and link is None:
+            review.insert(rows.shapes[n], {"class": name, "decision": word, "score": score})
+            is_new = True
 
     is_unchanged = np.array(_checksums(decisions), object) == decisions.fields["applied"]
     kept = decisions[is_unchanged & (decisions.fields["decision"] != REJECTED)]
@@ -242,7 +250,7 @@ def _carry_back_direct_edits(file: ResultLayers, decisions: Rows) -> bool:
     edited = np.flatnonzero(_differs(rows, shown))
     for n in edited:
         review.update(shown.ids[n], {"class": rows.fields["class"][n]}, rows.shapes[n])
-    return bool(len(drawn) or len(edited) or len(shown) < len(kept))
+    return bool(is_new or len(edited) or len(shown) < len(kept))
 
 
 def matches(file: ResultLayers, one: Shapes, other: Shapes) -> Bools:

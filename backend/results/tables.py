@@ -168,7 +168,7 @@ class Table:
         """
         query = f"SELECT {self._geom}, ifnull({quote(field)}, 'nan') FROM {self._sql} WHERE ({where})"  # nosec B608
         found = ((*_envelope(blob), value) for blob, value in self.db.execute(query) if not _is_empty(blob))
-        rows = np.fromiter(found, np.dtype((np.float64, 5)))
+        rows: NDArray[Any] = np.fromiter(found, np.dtype((np.float64, 5)))
         return rows[:, :4].reshape(-1, 2, 2).mean(axis=2), rows[:, 4]
 
     def _blob(self, shape: shapely.Geometry) -> bytes:

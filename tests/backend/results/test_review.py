@@ -220,8 +220,9 @@ def test_edits_made_in_the_layer_itself_become_decisions(out, run):
         "UPDATE detections SET class = 'oak' WHERE review_id = 1; DELETE FROM detections WHERE review_id = 2",
     )
     append(out, "detections", [on_map(130, 60, 140, 70)], **{"class": ["elm"]})
+    sql(out, "UPDATE detections SET status = 'Rejected' WHERE ST_MinX(geom) = 500035")
     run()
-    assert shown(out, "class") == [(10, "oak"), (70, "square"), (110, "square"), (130, "elm")]
+    assert shown(out, "class") == [(10, "oak"), (110, "square"), (130, "elm")]
 
 
 def test_the_users_own_fields_keep_their_values(out, run, tmp_path):
