@@ -11,7 +11,7 @@ from backend.scoring.scores import Scores
 from backend.scoring.verdict import Verdict, compare_models
 from backend.training.base_model import InitialWeights
 
-_ENOUGH_STEPS = 50
+ENOUGH_STEPS = 50
 """In fewer steps, the weights hardly leave their initial values."""
 _ENOUGH_OBJECTS = 30
 """On fewer objects, chance alone moves F1 by more than 0.1."""
@@ -47,7 +47,7 @@ class TrainResult:
     @property
     def barely_trained(self) -> bool:
         """Whether the run was too short to change the network much."""
-        return 0 < self.steps < _ENOUGH_STEPS
+        return 0 < self.steps < ENOUGH_STEPS
 
     def warnings(self) -> list[str]:
         """Return what a person should know before trusting the figures, apart from the verdict."""

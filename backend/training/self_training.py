@@ -24,14 +24,16 @@ from backend.training.instant.report import write_examples_report
 from backend.training.options import TrainOptions
 from backend.training.plan import Plan, make_plan
 from backend.training.pseudo_labels import pseudo_label
-from backend.training.result import TrainResult
+from backend.training.result import ENOUGH_STEPS, TrainResult
 from backend.training.run import Run
 from backend.training.validation import Validator, choose_threshold
 
 _AGREEMENT_IOU = 0.25
 """The instant learner's boxes fit loosely, so two models agree on an object at a small overlap."""
-_LEAST_AGREEMENT = 0.6
+_LEAST_AGREEMENT = 0.7
 """A network whose F1 against the instant learner's objects is lower has not learned them."""
+_LEAST_EARLY_AGREEMENT = 0.9
+"""Where a barely trained network disagrees with the instant learner, it is probably the one that is wrong."""
 _SCORED_AREA_FACTOR = 3
 """The network is scored only once, so it can be scored on more than the usual area."""
 
@@ -122,7 +124,7 @@ class _UnvalidatedRun(_ExampleRun):
         options, history = self._plan.options, self._loop.history
         agreement = replace(self._best_scores(validator), iou=_AGREEMENT_IOU)
         agreement = agreement.at(choose_threshold(agreement.curve))
-        if agreement.f1 < _LEAST_AGREEMENT:
+        if agreement.f1 < (_LEAST_AGREEMENT if history.step >= ENOUGH_STEPS else _LEAST_EARLY_AGREEMENT):
             return self._keep_instant_model("has not learned to find the objects")
         card = self._write_model(threshold=agreement.threshold)
         result = TrainResult(

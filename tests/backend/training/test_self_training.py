@@ -80,3 +80,15 @@ def test_a_network_that_has_not_learned_gives_way_to_the_instant_model(tmp_path,
     initial = choose_initial_weights(result.model, ["hut"])
     assert initial.name == DEFAULT_BACKBONE
     assert "instant learner" in initial.describe()
+
+
+@pytest.mark.slow
+def test_cancelling_a_timed_run_keeps_a_model_that_finds_the_objects(tmp_path):
+    files, options = with_examples(tmp_path, steps=None, minutes=10)
+    with pytest.raises(KeyboardInterrupt):
+        train(options, recorder := Recorder(cancel_at=2))
+    assert len(recorder.of("result")) == 1
+    assert scored(options.out, files).f1 > 0.7
+    with pytest.raises(KeyboardInterrupt):
+        train(replace(options, resume=True), recorder := Recorder(cancel_at=2))
+    assert any(text.startswith("Resuming from step") for text in recorder.texts)
