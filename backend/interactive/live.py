@@ -9,6 +9,7 @@ from typing import Any
 from backend.errors import RSDetectorError
 from backend.files import output_lock
 from backend.geo.datasets import close_all
+from backend.interactive.live_memory import release_freed_memory, use_one_heap
 from backend.interactive.live_network import train_in_background
 from backend.interactive.live_session import Session
 from backend.interactive.protocol import Bounds, request
@@ -21,6 +22,7 @@ Bands = tuple[int, ...] | None
 _sessions: dict[Path, Session] = {}
 """At most one, which bounds the memory."""
 _turn = threading.Lock()
+use_one_heap()
 
 
 @contextmanager
@@ -35,6 +37,7 @@ def _session(reporter: Reporter, path: Path, images: list[Image], bands: Bands) 
         session.use(images, bands)
         session.update(reporter)
         yield session
+        release_freed_memory()
 
 
 @request
@@ -92,3 +95,4 @@ def close(reporter: Reporter, path: Path) -> None:
     with _turn:
         _sessions.pop(path, None)
         close_all()
+        release_freed_memory()

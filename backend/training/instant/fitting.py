@@ -24,7 +24,7 @@ from backend.training.instant.threshold import THRESHOLD, Evidence, calibrate
 _FLOOR = 0.3
 """Peaks are kept from this share of the way from the background's logit to the examples'."""
 _MAX_PEAKS = 200
-_NEARLY, _SURELY = 0.2, 0.9
+_NEARLY, _DOUBTFUL, _SURELY = 0.2, 0.35, 0.9
 _SIZE_SPREAD = 0.5
 
 
@@ -63,7 +63,9 @@ def _guess(found: Objects, known: Known, limit: int) -> tuple[Objects, Objects]:
     undecided = found[known.leaves_open(found)]
     likely = undecided[undecided.scores >= THRESHOLD]
     count = len(likely) + len(known.examples)
-    unlikely = undecided[round(1.2 * count) : 4 * count + 50]
+    # Objects that the first fit narrowly missed must not be trained away.
+    unlikely = undecided[round(1.2 * count) + 10 : 4 * count + 50]
+    unlikely = unlikely[unlikely.scores < _DOUBTFUL]
     false = _false_peaks(found[found.scores > _NEARLY], known)[:limit]
     peaks = [
         likely[likely.scores > _SURELY][:limit],

@@ -13,6 +13,7 @@ from backend.geo.view import View
 from backend.geometry.types import Bools, Floats, Ints
 from backend.threads import map_ahead, usable_cores
 from backend.training.instant.features import (
+    CELL_PX,
     DESCRIPTOR_SIZE,
     Descriptors,
     Maps,
@@ -60,8 +61,10 @@ class Tile:
     _drawn: Descriptors = field(default_factory=lambda: np.zeros((0, DESCRIPTOR_SIZE), np.float32))
 
     def holds(self, view_px: Floats) -> Bools:
-        """Which of some points lie in the tile's core."""
-        return np.asarray(((view_px >= self.core[:2]) & (view_px < self.core[2:])).all(axis=1))
+        """Which of some points lie in the tile's core, or so near that its neighbour may place them in it."""
+        return np.asarray(
+            ((view_px >= self.core[:2] - CELL_PX) & (view_px < self.core[2:] + CELL_PX)).all(axis=1)
+        )
 
     def describe(self, cells: Ints) -> Descriptors:
         """The descriptors of some cells."""

@@ -10,12 +10,13 @@ import shapely
 
 from backend.errors import RSDetectorError
 from backend.files import output_lock
+from backend.geometry.objects import Objects
 from backend.geometry.overlap import paired_iou
 from backend.modelfile.deepness import export_deepness
 from backend.modelfile.load import load_model
 from backend.training.instant.job import fit_instant
 from backend.training.job import read_labels, train
-from tests.backend.rasters import NORTH_UP
+from tests.backend.rasters import NORTH_UP, paint, write_raster
 from tests.backend.training.instant.scenes import SIDE, Scene
 from tests.backend.training.scenes import Recorder, scatter, write_layer
 
@@ -47,6 +48,16 @@ def test_one_example_is_enough_and_the_file_finds_what_the_fit_found(tmp_path):
     np.testing.assert_allclose(
         np.sort(found.scores), np.sort(findings.scores[findings.scores >= 0.5]), atol=0.02
     )
+
+
+def test_objects_on_the_line_between_two_tiles_are_found_once(tmp_path):
+    centres = [(100, 100), (800, 300), *((477 + n, 40 + 70 * n) for n in range(7))]
+    objects, pixels = Objects.of([(*xy, 36, 36, 0) for xy in centres]), np.full((512, 960, 3), 90, np.uint8)
+    paint(pixels, objects.bounds())
+    scene = Scene(write_raster(tmp_path / "scene.tif", pixels), objects, ("hut",))
+    options = scene.options(scene.examples([0, 1]))
+    (found,) = fit_instant(options, read_labels(options), Recorder()).fit.found
+    assert sorted(scene.rows_at(found[found.scores >= 0.5])) == list(range(len(centres)))
 
 
 @pytest.mark.parametrize("told_by", ["counter-examples", "area"])
