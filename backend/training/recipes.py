@@ -33,7 +33,7 @@ class Emphasis:
 
     class_gain: float = 0.5
     quality_power: float = 1.0
-    """A cell's target score is its quality to this power. Under 1, a class is learned before its boxes fit."""
+    """A cell's target score is its quality to this power. Under 1, classes are learned before boxes fit."""
     rarity: float = 0.0
     """An object counts by its class's rarity in the crops, to this power."""
 
