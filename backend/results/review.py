@@ -247,7 +247,7 @@ def _carry_back_direct_edits(file: ResultLayers, decisions: Rows) -> bool:
     for row_id in kept.ids[places == UNMATCHED]:
         review.update(row_id, {"decision": REJECTED})
     rows, shown = rows[places[places != UNMATCHED]], kept[places != UNMATCHED]
-    edited = np.flatnonzero(_differs(rows, shown))
+    edited = np.flatnonzero(_differs(rows, shown)).tolist()
     for n in edited:
         review.update(shown.ids[n], {"class": rows.fields["class"][n]}, rows.shapes[n])
     return bool(is_new or len(edited) or len(shown) < len(kept))
