@@ -31,7 +31,6 @@ from backend.training.validation import Validator
 
 _FINISHING_SHARE_OF_SET_UP = 0.8
 """Writing the model and the report and closing down take about this share of the time that starting took."""
-_FINISHING_S = (4.0, 15.0)
 _CURVE_POINTS = 200
 
 
@@ -57,6 +56,8 @@ class Run:
 
     _validates_early = True
     """Whether the network is also validated during the run, so that earlier weights can be kept."""
+    _finishing_s = (4.0, 15.0)
+    """The least and the most of a time budget that is kept for writing the files."""
 
     def __init__(self, plan: Plan, labelset: LabelSet, reporter: Reporter) -> None:
         self._plan, self._labelset, self._reporter = plan, labelset, reporter
@@ -124,7 +125,9 @@ class Run:
             reporter.info(f"Resuming from step {loop.history.step:,}.")
         self._graph = trace_graph(self._network, self._plan.card.tile_px)
         show_inferred_area(self._labelset, options.model_path, reporter, options.bands)
-        finishing_s = float(np.clip(_FINISHING_SHARE_OF_SET_UP * (time.monotonic() - began), *_FINISHING_S))
+        finishing_s = float(
+            np.clip(_FINISHING_SHARE_OF_SET_UP * (time.monotonic() - began), *self._finishing_s)
+        )
         old = self._score_old_model(validator)
 
         length = Length(self._steps, validation_steps=validator.estimate_steps())

@@ -110,6 +110,7 @@ class _UnvalidatedRun(_ExampleRun):
     """Agreeing more with the instant learner does not make weights better, so the last ones are kept."""
 
     _validates_early = False
+    _finishing_s = (2.0, 3.0)  # This report has no charts, which are slow to draw.
 
     def _make_validator(self) -> Validator:
         return Validator(self._plan, self._group.device, SILENT, _SCORED_AREA_FACTOR)
