@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from qgis.core import QgsGeometry, QgsProject, QgsVectorLayer
+from qgis.gui import QgsMessageBar
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QApplication, QLabel
@@ -191,5 +192,8 @@ def test_a_review_with_no_finished_cell_trains_at_once_as_examples_with_no_pytor
     assert dialog.subject() == (Imagery.of_layers([image]), path)
     cards = {models.title(card): card for card in models.catalogue(JobFeedback())}
     assert Path(cards["huts-tuned"]["report"]).is_file()
-    assert [window for window in QApplication.topLevelWidgets() if window.isVisible()] == [dialog]
+    windows = [window for window in QApplication.topLevelWidgets() if window.isVisible()]
+    assert [w for w in windows if not isinstance(w, QgsMessageBar)] == [
+        dialog
+    ]  # The tests' bars have no parent.
     sip.delete(dialog)
