@@ -14,6 +14,7 @@ import numpy as np
 
 from backend.inference.job import detect
 from backend.inference.plan import DetectOptions
+from backend.modelfile.catalogue import card_json
 from backend.reporting import SILENT
 from backend.training.job import train
 from backend.training.options import INSTANT_RECIPE, TrainOptions
@@ -53,7 +54,8 @@ def network(scene: Scene, draw: int, folder: Path, options: argparse.Namespace) 
     examples, model = scene.write_examples(draw, options.examples, folder), folder / "model.onnx"
     arguments = ("--image", scene.image, "--examples", examples, "--geometry", "box", "--out", model)
     seconds = measure(backend("train", *arguments, "--minutes", options.minutes)).seconds
-    return _score(scene, model) | {"seconds": seconds}
+    is_network = card_json(model)["training"]["recipe"] != INSTANT_RECIPE  # Or else it fell back.
+    return _score(scene, model) | {"seconds": seconds, "kept the network": float(is_network)}
 
 
 def _score(scene: Scene, model: Path) -> dict[str, float]:

@@ -7,7 +7,7 @@ import shapely
 from backend.geo.georef import apply_affine
 from backend.inference.job import DetectOptions, detect
 from backend.reporting import Reporter
-from tests.backend.rasters import NORTH_UP, ground, paint
+from tests.backend.rasters import NORTH_UP, backdrop, paint
 
 SIZE = (300, 200)
 # Inland, on a seam, on a corner of four tiles, larger than a tile, and on the image's own corner.
@@ -17,7 +17,7 @@ BOXES = np.array(
 
 
 def scene():
-    return paint(ground(*SIZE), BOXES)
+    return paint(backdrop(*SIZE), BOXES)
 
 
 class Recorder(Reporter):

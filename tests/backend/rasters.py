@@ -31,7 +31,7 @@ def write_raster(path, pixels, crs=UTM, transform=NORTH_UP, colours=None, mask=N
     return path
 
 
-def ground(width, height, seed=0):
+def backdrop(width, height, seed=0):
     """Dark, noisy RGB pixels."""
     return np.random.default_rng(seed).integers(10, 60, (height, width, 3), dtype=np.uint8)
 

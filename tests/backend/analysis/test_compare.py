@@ -11,7 +11,7 @@ from backend.errors import RSDetectorError
 from tests.backend.analysis.surveys import ORIGIN, UTM, area, check, trees, write_result, write_shapes
 from tests.backend.commands import events_of, run_command
 from tests.backend.detections import Layer, Recorder, detect_layer
-from tests.backend.rasters import ground, paint, write_raster
+from tests.backend.rasters import backdrop, paint, write_raster
 
 TREES = trees(300)
 INNER = TREES[(np.abs(TREES - (300, 200)) < (290, 190)).all(axis=1)]
@@ -103,7 +103,8 @@ def test_a_doubtful_object_changes_only_if_the_imagery_does(tmp_path, squares_mo
     squares = np.array([(x, 20, x + 20, 40) for x in range(20, 300, 50)])
     moved = squares + np.outer(np.arange(6) == 0, [0, 10, 0, 10])
     rasters = [
-        write_raster(tmp_path / f"{n}.tif", paint(ground(320, 80), b)) for n, b in enumerate((squares, moved))
+        write_raster(tmp_path / f"{n}.tif", paint(backdrop(320, 80), b))
+        for n, b in enumerate((squares, moved))
     ]
     for raster in rasters:
         detect_layer(raster, squares_model, tmp_path, out=f"{raster.stem}.gpkg", candidates=True)

@@ -36,7 +36,7 @@ from tests.backend.analysis.surveys import (
 )
 from tests.backend.commands import events_of, run_command
 from tests.backend.detections import Layer, Recorder, detect_layer, snapshot
-from tests.backend.rasters import ground, paint, write_raster
+from tests.backend.rasters import backdrop, paint, write_raster
 from tests.backend.toy_models import write_model
 
 TRUTH = trees()
@@ -270,7 +270,7 @@ def test_users_text_stays_text_in_every_output(tmp_path):
 
 def test_the_report_shows_the_imagery_and_loads_nothing(tmp_path, squares_model):
     squares = [(x, y, x + 8, y + 8) for x in range(10, 300, 30) for y in range(10, 200, 30)]
-    raster = write_raster(tmp_path / "ortho.tif", paint(ground(320, 220), np.array(squares)))
+    raster = write_raster(tmp_path / "ortho.tif", paint(backdrop(320, 220), np.array(squares)))
     detect_layer(raster, squares_model, tmp_path)
     result, report, recorder = tmp_path / "out.gpkg", tmp_path / "report.html", Recorder()
     count(result, sample=20, seed=0)
@@ -287,7 +287,7 @@ def test_the_report_shows_the_imagery_and_loads_nothing(tmp_path, squares_model)
     ]
     assert len(pictures) == 9 and np.median(pictures[1]) < 150 and "image/svg+xml" in page
 
-    write_raster(raster, ground(320, 220, 5))
+    write_raster(raster, backdrop(320, 220, 5))
     count(result, recorder, report=report, overwrite=True)
     assert "no pictures" in recorder.warnings[0] and "Sample pictures" not in report.read_text(
         encoding="utf-8"
@@ -372,7 +372,7 @@ def test_every_geometry_is_sampled_and_compared_with_no_crs_or_on_the_antimeridi
     geometry, georeferencing, tmp_path
 ):
     squares = np.array([(x, y, x + 8, y + 8) for x in range(10, 200, 30) for y in range(10, 150, 30)])
-    raster = write_raster(tmp_path / "ortho.tif", paint(ground(220, 160), squares), **georeferencing)
+    raster = write_raster(tmp_path / "ortho.tif", paint(backdrop(220, 160), squares), **georeferencing)
     found = detect_layer(raster, write_model(tmp_path / "toy.onnx", geometry=geometry), tmp_path)
     result = tmp_path / "out.gpkg"
     count(result, sample=25, seed=0)

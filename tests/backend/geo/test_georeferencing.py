@@ -12,7 +12,7 @@ from rasterio.rpc import RPC
 from backend.errors import RSDetectorError
 from backend.geo.surface import open_surface
 from tests.backend.detections import BOXES, Recorder, assert_boxes, detect_layer, scene, write_vector
-from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
+from tests.backend.rasters import NORTH_UP, UTM, backdrop, paint, write_raster
 from tests.backend.toy_models import write_model
 
 GEOD = Geod(ellps="WGS84")
@@ -150,7 +150,7 @@ def test_coordinates_that_do_not_fit_the_crs_are_refused(tmp_path):
 
 def test_a_coarse_raster_is_reported_before_any_tile_runs(tmp_path):
     recorder = Recorder()
-    raster = write_raster(tmp_path / "a.tif", ground(40, 40))
+    raster = write_raster(tmp_path / "a.tif", backdrop(40, 40))
     detect_layer(raster, write_model(tmp_path / "m.onnx", resolution_m=0.1), tmp_path, recorder)
     kind, text = recorder.log[0]
     assert kind == "warning"
@@ -188,7 +188,7 @@ def test_an_area_may_cover_the_globe_but_must_touch_the_raster(tmp_path, squares
 
 def test_points_and_oriented_boxes_reach_the_map(tmp_path):
     boxes = np.array([(10, 20, 22, 24), (100, 100, 104, 110)])
-    raster = write_raster(tmp_path / "a.tif", paint(ground(200, 150), boxes))
+    raster = write_raster(tmp_path / "a.tif", paint(backdrop(200, 150), boxes))
     layer = detect_layer(raster, write_model(tmp_path / "p.onnx", geometry="point"), tmp_path)
     assert (shapely.get_type_id(layer.shapes) == shapely.GeometryType.POINT).all()
     assert_boxes(layer.bounds_px()[:, :2], (boxes[:, :2] + boxes[:, 2:]) / 2)

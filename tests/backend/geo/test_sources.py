@@ -1,6 +1,7 @@
 import _thread
 import os
 import re
+import signal
 import sys
 import threading
 import time
@@ -19,7 +20,7 @@ from backend.geo.view import View
 from backend.reporting import Reporter
 from tests.backend.commands import run_command
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene
-from tests.backend.rasters import NORTH_UP, ground, paint, write_raster, write_vrt
+from tests.backend.rasters import NORTH_UP, backdrop, paint, write_raster, write_vrt
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,7 @@ def test_tiles_of_one_mosaic_are_one_surface(tmp_path, squares_model, extra):
 
 
 def test_a_mosaic_has_one_stretch(tmp_path):
-    pixels = ground(300, 200).astype(np.uint16) * np.arange(10, 310, dtype=np.uint16)[:, None]
+    pixels = backdrop(300, 200).astype(np.uint16) * np.arange(10, 310, dtype=np.uint16)[:, None]
     cut_into_tiles(tmp_path / "tiles", pixels)
     joined, single = (
         View(open_surface(path), (1, 2, 3)).read(0, 0, 300, 200).pixels
@@ -72,7 +73,7 @@ def test_a_mosaic_has_one_stretch(tmp_path):
 
 def test_two_dates_of_one_mosaic_are_detected_each_on_its_own(tmp_path, squares_model):
     cut_into_tiles(tmp_path / "2020", scene())
-    cut_into_tiles(tmp_path / "2024", paint(ground(300, 200), BOXES[3]))
+    cut_into_tiles(tmp_path / "2024", paint(backdrop(300, 200), BOXES[3]))
     layer = detect_layer([tmp_path / "2020", tmp_path / "2024"], squares_model, tmp_path)
     later = np.array(["2024" in source for source in layer["source"]])
     assert_boxes(layer.bounds_px()[~later], BOXES)
@@ -205,6 +206,7 @@ def test_a_failing_server_fails_the_run_which_resumes_only_on_the_same_pixels(
     assert len(Layer(tmp_path / "out.gpkg")) == 12 * len(BOXES)
 
 
+@pytest.mark.slow
 def test_a_server_that_stalls_ends_the_run(tmp_path, squares_model, server, monkeypatch):
     released = threading.Event()
     server.fault = lambda start: start and released.wait(60) and None
@@ -216,7 +218,9 @@ def test_a_server_that_stalls_ends_the_run(tmp_path, squares_model, server, monk
     assert "Check the connection" in process.stderr
 
 
-def test_ctrl_c_ends_the_wait_for_a_server_that_stalls(server):
+def test_ctrl_c_ends_the_wait_for_a_server_that_stalls(server, request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     surface, released, gave_up = open_surface(server.url), threading.Event(), threading.Event()
 
     def stall_once(start):
@@ -244,7 +248,7 @@ class Meddler(Reporter):
 @pytest.mark.parametrize("change", ["rewritten", "cut short", "source of a VRT", "on a server"])
 def test_an_input_that_changes_during_a_run_fails_it(tmp_path, squares_model, server, change):
     path = source = write_raster(tmp_path / "a.tif", scene())
-    other = write_raster(tmp_path / "other.tif", ground(300, 200)).read_bytes()
+    other = write_raster(tmp_path / "other.tif", backdrop(300, 200)).read_bytes()
     if change == "source of a VRT":
         source = write_vrt(tmp_path / "a.vrt", [path])
 
@@ -298,7 +302,7 @@ def test_crops_of_large_jpegs_do_not_decode_them_again_and_again(tmp_path, as_vr
     sheets = [
         write_raster(
             tmp_path / f"{x}.jpg",
-            ground(3000, 2400, x),
+            backdrop(3000, 2400, x),
             transform=NORTH_UP @ Affine.translation(x, 0),
             driver="JPEG",
             quality=100,

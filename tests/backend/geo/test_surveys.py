@@ -14,10 +14,10 @@ from backend.geo.surface import open_surfaces
 from backend.geo.view import View
 from backend.inference.plan import DetectOptions, make_plan
 from tests.backend.detections import BOXES, Recorder, assert_boxes, detect_layer, scene, write_vector
-from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster, write_vrt
+from tests.backend.rasters import NORTH_UP, UTM, backdrop, paint, write_raster, write_vrt
 from tests.backend.toy_models import write_model
 
-LATER = paint(ground(300, 200, seed=1), BOXES[:3])
+LATER = paint(backdrop(300, 200, seed=1), BOXES[:3])
 
 
 def at(x, y=0):

@@ -14,7 +14,7 @@ from backend.reporting import Reporter
 from tests.backend.commands import command_line, run_command
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene, write_vector
 from tests.backend.geometry.perfect import packed
-from tests.backend.rasters import UTM, ground, paint, write_raster
+from tests.backend.rasters import UTM, backdrop, paint, write_raster
 from tests.backend.toy_models import write_model
 
 
@@ -122,7 +122,7 @@ def test_a_full_disk_leaves_the_earlier_result_whole(tmp_path, suffix, room):
     if room == 1_400_000:
         write_vector(out, [shapely.Point(0, 0).buffer(1, quad_segs=12_000)], UTM, "bulk")
     boxes = packed((301, 301), (4, 4)).bounds() - [0, 0, 1, 1]
-    raster = write_raster(tmp_path / "a.tif", paint(ground(301, 301), boxes))
+    raster = write_raster(tmp_path / "a.tif", paint(backdrop(301, 301), boxes))
     arguments = (raster, "--model", model, "--out", out, "--overwrite")
     process = run_command(
         "detect", *arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

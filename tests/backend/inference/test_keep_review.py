@@ -6,7 +6,7 @@ import pytest
 
 from backend.errors import RSDetectorError
 from tests.backend.detections import BOXES, detect_layer, scene
-from tests.backend.rasters import ground, paint, write_raster
+from tests.backend.rasters import backdrop, paint, write_raster
 
 
 def test_keep_review_applies_the_decisions_to_other_imagery(tmp_path, squares_model):
@@ -22,7 +22,7 @@ def test_keep_review_applies_the_decisions_to_other_imagery(tmp_path, squares_mo
         crs=first.crs,
         append=True,
     )
-    later = write_raster(tmp_path / "b.tif", paint(ground(300, 200, seed=1), BOXES))
+    later = write_raster(tmp_path / "b.tif", paint(backdrop(300, 200, seed=1), BOXES))
     with pytest.raises(RSDetectorError, match="other imagery"):
         detect_layer(later, squares_model, tmp_path)
     assert len(detect_layer(later, squares_model, tmp_path, keep_review=True)) == len(BOXES) - 1

@@ -23,7 +23,7 @@ from backend.inference.pipeline import TiledView, detect_view, detect_views, gri
 from backend.modelfile.load import load_model
 from tests.backend.detections import BOXES, assert_boxes, detect_layer, scene, write_vector
 from tests.backend.geometry.perfect import packed
-from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
+from tests.backend.rasters import NORTH_UP, UTM, backdrop, paint, write_raster
 from tests.backend.toy_models import write_model
 from tests.backend.training.scenes import STORED_MODEL, write_scene
 
@@ -56,7 +56,7 @@ def test_boxes_on_nodata_are_dropped_and_a_stray_nodata_pixel_loses_nothing(tmp_
         def __call__(self, tiles, min_score):
             return np.array([[[11, 50], [11, 50], [10, 10], [10, 10], [0.9, 0.9]]], np.float32)
 
-    pixels = ground(64, 64)
+    pixels = backdrop(64, 64)
     pixels[11, 11] = pixels[40:, 40:] = 1
     card = load_model(squares_model).card
     view = view_for(open_surface(write_raster(tmp_path / "a.tif", pixels, nodata=1)), card)
@@ -72,7 +72,9 @@ def test_images_of_one_tile_share_the_lanes_and_keep_their_own_boxes(tmp_path, s
             return super().__call__(tiles)
 
     model, boxes = load_model(squares_model), [[[4 + 5 * n, 8, 20 + 5 * n, 30]] for n in range(4)]
-    rasters = [write_raster(tmp_path / f"{n}.tif", paint(ground(60, 50), box)) for n, box in enumerate(boxes)]
+    rasters = [
+        write_raster(tmp_path / f"{n}.tif", paint(backdrop(60, 50), box)) for n, box in enumerate(boxes)
+    ]
     views = [view_for(open_surface(raster), model.card) for raster in rasters]
     sweeps = [TiledView(view, grid_for(view, model.card), model.card) for view in views]
     found = detect_views(sweeps, Detector(model.card, Pairing(model), lanes=2), 0.5)
@@ -128,7 +130,7 @@ def test_the_gpu_pipeline_finds_what_the_cpu_pipeline_does(tmp_path):
 
 def test_a_crowd_comes_out_exactly_with_no_cap_on_a_tile(tmp_path):
     boxes = packed((401, 301), (4, 4)).bounds() - [0, 0, 1, 1]
-    raster = write_raster(tmp_path / "a.tif", paint(ground(401, 301), boxes))
+    raster = write_raster(tmp_path / "a.tif", paint(backdrop(401, 301), boxes))
     model = write_model(tmp_path / "m.onnx", rows=2000, tile_px=(128, 128))
     found = detect_layer(raster, model, tmp_path).bounds_px().round(3)
     assert len(boxes) == 7500
@@ -143,7 +145,7 @@ def test_the_result_does_not_depend_on_the_overlap(tmp_path, squares_model, over
 
 @pytest.mark.parametrize("zoom", [1, 0.6])
 def test_wide_strips_are_read_once_and_give_the_same_tiles(tmp_path, monkeypatch, zoom):
-    pixels = ground(900, 300)
+    pixels = backdrop(900, 300)
     pixels[:, 200:600] = 0
     view = View(open_surface(write_raster(tmp_path / "a.tif", pixels, nodata=0)), (1, 2, 3), zoom=zoom)
     grid = TileGrid.cover((view.width, view.height), (64, 64), 16)

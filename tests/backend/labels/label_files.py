@@ -9,7 +9,7 @@ import shapely
 
 from backend.geo.surface import open_surface
 from backend.labels.scene import Scene, shape_array
-from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
+from tests.backend.rasters import NORTH_UP, UTM, backdrop, paint, write_raster
 
 WIDTH, HEIGHT = 200, 100
 BOXES = [(10, 20, 30, 50), (100.5, 40, 140, 60.25)]
@@ -19,7 +19,7 @@ YOLO = "0 0.1 0.35 0.1 0.3\n1 0.60125 0.50125 0.1975 0.2025\n"
 
 def write_image(path, boxes=(), size=(WIDTH, HEIGHT), **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    return write_raster(path, paint(ground(*size), boxes), **options)
+    return write_raster(path, paint(backdrop(*size), boxes), **options)
 
 
 def write_photo(path, boxes=(), size=(WIDTH, HEIGHT)):

@@ -3,11 +3,11 @@ from affine import Affine
 
 from backend.labels.load import load_pairs
 from tests.backend.detections import write_vector
-from tests.backend.rasters import NORTH_UP, UTM, ground, write_raster
+from tests.backend.rasters import NORTH_UP, UTM, backdrop, write_raster
 
 
 def test_labels_on_nodata_or_in_a_hole_of_a_mosaic_are_reported(tmp_path):
-    pixels = ground(100, 100)
+    pixels = backdrop(100, 100)
     pixels[:, :30] = pixels[55, 55] = 0
     (tmp_path / "tiles").mkdir()
     for x, y in ((0, 0), (100, 0), (0, 100)):

@@ -8,7 +8,7 @@ from backend.errors import RSDetectorError
 from backend.modelfile.layouts import Layout
 from backend.modelfile.load import load_model
 from tests.backend.detections import BOXES, Recorder, assert_boxes, detect_layer, scene
-from tests.backend.rasters import ground, paint, write_raster
+from tests.backend.rasters import backdrop, paint, write_raster
 from tests.backend.toy_models import Graph, write_foreign
 
 LAYOUTS = [layout.value for layout in Layout if layout is not Layout.LISTED]
@@ -47,7 +47,7 @@ def test_an_unbounded_angle_turns_clockwise(tmp_path, layout):
     path = write_foreign(
         tmp_path / "m.onnx", layout, metadata=ultralytics(layout, 1), angle=np.pi / 6 - 3 * np.pi
     )
-    raster = write_raster(tmp_path / "a.tif", paint(ground(64, 64), (20, 28, 44, 36)))
+    raster = write_raster(tmp_path / "a.tif", paint(backdrop(64, 64), (20, 28, 44, 36)))
     assert detect_layer(raster, path, tmp_path)["azimuth"] == pytest.approx([120], abs=0.02)
 
 
@@ -82,7 +82,7 @@ def test_deepness_standardisation_is_applied(tmp_path):
 def test_reaching_an_end_to_end_cap_is_reported(tmp_path):
     path = write_foreign(tmp_path / "m.onnx", "end to end", metadata=ultralytics("end to end", 1))
     for step, expected in ((4, 256), (3, 300)):
-        pixels, recorder = ground(64, 64), Recorder()
+        pixels, recorder = backdrop(64, 64), Recorder()
         pixels[::step, ::step] = 240
         assert (
             len(detect_layer(write_raster(tmp_path / "a.tif", pixels), path, tmp_path, recorder)) == expected

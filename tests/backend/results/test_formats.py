@@ -14,7 +14,7 @@ from pyproj import CRS, Transformer
 from backend.errors import RSDetectorError
 from backend.results.spreadsheet import as_text
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene, snapshot, write_vector
-from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
+from tests.backend.rasters import NORTH_UP, UTM, backdrop, paint, write_raster
 from tests.backend.toy_models import write_model
 
 FORMATS = ["gpkg", "geojson", "fgb", "shp", "csv"]
@@ -45,7 +45,7 @@ def test_every_format_holds_the_same_features(tmp_path, raster, suffix):
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_no_objects_gives_a_valid_empty_layer_in_place_of_the_old(tmp_path, squares_model, raster, suffix):
     detect_layer(raster, squares_model, tmp_path, out=f"out.{suffix}")
-    empty = write_raster(tmp_path / "empty.tif", ground(100, 100))
+    empty = write_raster(tmp_path / "empty.tif", backdrop(100, 100))
     layer = detect_layer(empty, squares_model, tmp_path, out=f"out.{suffix}")
     assert len(layer) == 0
     assert suffix == "geojson" or list(layer.fields)[:6] == FIELDS
@@ -124,7 +124,7 @@ def test_no_crs_and_a_crs_that_needs_wkt2_survive_a_rerun(tmp_path, squares_mode
 
 
 def test_a_program_that_holds_the_geopackage_open_sees_the_new_layer(tmp_path, squares_model, raster):
-    detect_layer(write_raster(tmp_path / "empty.tif", ground(70, 70)), squares_model, tmp_path)
+    detect_layer(write_raster(tmp_path / "empty.tif", backdrop(70, 70)), squares_model, tmp_path)
     with closing(sqlite3.connect(tmp_path / "out.gpkg", isolation_level=None)) as db:
         db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE notes (n); INSERT INTO notes VALUES (1)")
         detect_layer(raster, squares_model, tmp_path)

@@ -17,7 +17,7 @@ from backend.results.edits import Edit, items_in
 from backend.results.reading import result_layer
 from backend.results.result_file import counts, open_result, set_threshold
 from tests.backend.detections import Layer, Recorder, detect_layer, snapshot, write_vector
-from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
+from tests.backend.rasters import NORTH_UP, UTM, backdrop, paint, write_raster
 from tests.backend.toy_models import write_model
 
 STORED = Path(__file__).parents[2] / "stored_results" / "format-1"
@@ -32,7 +32,7 @@ def on_map(x1, y1, x2, y2, transform=NORTH_UP):
 
 def orchard(path, shift=0, seed=0, **options):
     path.parent.mkdir(exist_ok=True)
-    pixels = paint(ground(160, 160, seed), np.add(SURE, shift))
+    pixels = paint(backdrop(160, 160, seed), np.add(SURE, shift))
     return write_raster(path, paint(pixels, np.add(FAINT, shift), (170, 170, 170)), **options)
 
 

@@ -26,7 +26,7 @@ from tests.backend.labels.label_files import (
     write_text,
 )
 from tests.backend.labels.recorder import Recorder
-from tests.backend.rasters import NORTH_UP, UTM, ground, paint, write_raster
+from tests.backend.rasters import NORTH_UP, UTM, backdrop, paint, write_raster
 from tests.backend.toy_models import write_model
 
 SEEN = [(10, 10, 22, 22), (56, 40, 72, 56), (120, 70, 132, 82)]
@@ -219,7 +219,7 @@ def test_untagged_bands_get_the_warning_that_detection_gives(tmp_path, labels):
 
 
 def test_the_advice_on_the_threshold_takes_in_a_results_candidates(tmp_path, squares_model):
-    pixels = paint(paint(ground(200, 100), SEEN[:1]), SEEN[1:], (170, 170, 170))
+    pixels = paint(paint(backdrop(200, 100), SEEN[:1]), SEEN[1:], (170, 170, 170))
     image, labels = write_raster(tmp_path / "a.tif", pixels), write_layer(tmp_path / "a.gpkg", boxes(SEEN))
     detect_layer(image, squares_model, tmp_path, min_score=0.8, candidates=True)
     for images in ([], [str(image)]):

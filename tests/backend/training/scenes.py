@@ -12,7 +12,7 @@ from backend.geometry.objects import Objects
 from backend.labels.load import load_pairs
 from backend.reporting import Reporter
 from backend.training.options import TrainOptions
-from tests.backend.rasters import NORTH_UP, UTM, ground, write_raster
+from tests.backend.rasters import NORTH_UP, UTM, backdrop, write_raster
 
 STORED_MODEL = Path(__file__).parents[1] / "stored_models" / "format-1.onnx"
 """sasam-tiny, which knows the horizontal `COLOURS` at 0.5 m a pixel."""
@@ -68,7 +68,7 @@ def scatter(side, classes=2, seed=0, turned=False, size=(18, 30), spacing=48):
 
 
 def draw(side, objects, names=tuple(COLOURS), seed=0):
-    image = Image.fromarray(ground(side, side, seed)).resize((4 * side, 4 * side), Image.Resampling.NEAREST)
+    image = Image.fromarray(backdrop(side, side, seed)).resize((4 * side, 4 * side), Image.Resampling.NEAREST)
     for corners, index in zip(objects.corners() * 4 - 0.5, objects.classes, strict=True):
         ImageDraw.Draw(image).polygon(corners.ravel().tolist(), COLOURS[names[index]])
     return np.array(image.reduce(4))

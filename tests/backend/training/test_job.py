@@ -91,6 +91,7 @@ def test_several_reviews_are_pooled_without_what_they_rejected(tmp_path):
     assert load_model(result.model).card.training["labels"] + result.new.counts.labels == expected
 
 
+@pytest.mark.slow
 def test_one_seed_and_a_number_of_epochs_give_the_same_model(scene, tmp_path):
     def weights(name, seed):
         return read_weights(train(scene.options(out=tmp_path / name, steps=None, epochs=2, seed=seed)).model)
@@ -116,6 +117,7 @@ def test_a_few_lucky_faint_hits_do_not_buy_a_threshold_that_counts_too_many():
     assert curve.at(choose_threshold(curve)).count_error == 0
 
 
+@pytest.mark.slow
 def test_a_model_that_got_worse_is_called_worse(scene, monkeypatch):
     monkeypatch.setitem(
         recipes.RECIPES, "reckless", replace(recipes.FINE_TUNE, name="reckless", rate=0.3, matrix_rate=3)
@@ -128,6 +130,7 @@ def test_a_model_that_got_worse_is_called_worse(scene, monkeypatch):
     assert "worse than the one it started from" in result.report.read_text()
 
 
+@pytest.mark.slow
 def test_a_better_threshold_alone_does_not_make_the_new_model_better(scene, tmp_path):
     timid, model = tmp_path / "timid.onnx", onnx.load(STORED_MODEL)
     card = load_model(STORED_MODEL).card.model_copy(update={"threshold": 0.99})
@@ -156,6 +159,7 @@ def test_with_no_area_to_spare_the_figures_are_marked_and_kept_off_the_card(tmp_
     assert any("flatter" in text for text in recorder.warnings)
 
 
+@pytest.mark.slow
 def test_near_infrared_and_a_new_class_join_a_model_of_16_bit_imagery(tmp_path):
     names = ("hut", "pool", "tent")
     objects = scatter(384, 3)
@@ -189,6 +193,7 @@ def test_oriented_boxes_are_learned_from_a_model_of_horizontal_ones(tmp_path):
     assert scored(result.model, turned(2), geometry="oriented").map50 > 0.85
 
 
+@pytest.mark.slow
 def test_a_quarter_of_a_raster_is_inferred_shown_and_checked(tmp_path):
     files, recorder = write_scene(tmp_path, 576, area=(0, 0, 288, 288)), Recorder()
     result = train(files.options(areas=[], steps=8), recorder)

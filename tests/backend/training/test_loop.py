@@ -167,6 +167,7 @@ def test_the_state_of_another_run_or_a_damaged_one_is_refused(tmp_path):
         Checkpoint(tmp_path / "earlier.npz", {}).load()
 
 
+@pytest.mark.slow
 def test_the_schedule_is_fitted_to_the_time_and_validation_takes_a_small_share(monkeypatch):
     """On a clock that only steps (1 s) and validations (2.5 s) move."""
     now = [0.0]

@@ -65,6 +65,7 @@ def test_the_neighbours_of_examples_are_not_learned_as_background(tmp_path, poin
 
 
 @pytest.mark.parametrize("validated", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_network_that_has_not_learned_gives_way_to_the_instant_model(tmp_path, validated):
     files, options = with_examples(tmp_path, start=None, arch="sasam-tiny", steps=1)
     if validated:
