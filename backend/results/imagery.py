@@ -18,7 +18,7 @@ from backend.results.record import ImageRecord
 
 WEB_LAYER_KEY = "RS_DETECTOR_IMAGERY"
 """A VRT of pieces that the plugin copied from a layer holds that layer's digest under this metadata key."""
-_MAX_DIGESTS = 32
+_MAX_DIGESTS = 16
 _CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 _WINDOW_PX, _ACROSS = 256, 3
 _DECODED_FROM_THE_TOP = (".jpg", ".jpeg", ".png")
