@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from abc import abstractmethod
 from typing import Any
 
 from qgis.core import QgsProcessingContext, QgsProcessingFeedback, QgsProcessingOutputString
@@ -24,17 +25,17 @@ _MAX_WINDOWS_LINE = 32_000
 class BackendAlgorithm(Algorithm):
     """A subclass declares its parameters, and turns them into arguments and the events into outputs."""
 
+    @abstractmethod
     def inputs(self) -> list[shared.Parameter]:
         """Its parameters."""
-        raise NotImplementedError
 
+    @abstractmethod
     def arguments(self, request: Request) -> list[str]:
         """The command's arguments. This may export layers, which takes time."""
-        raise NotImplementedError
 
+    @abstractmethod
     def outputs(self, request: Request, events: dict[str, Event]) -> dict[str, Any]:
         """Its outputs, from the command's last event of each kind."""
-        raise NotImplementedError
 
     def needs_torch(self, request: Request) -> bool:
         """Whether PyTorch must be installed for this run."""
