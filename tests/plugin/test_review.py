@@ -3,17 +3,12 @@
 import os
 import shutil
 import signal
-import sqlite3
-from contextlib import closing
 
 import pytest
-from osgeo import gdal
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
-    QgsGeometry,
     QgsProject,
-    QgsRasterLayer,
     QgsVector,
     QgsVectorLayer,
 )
@@ -24,12 +19,18 @@ from qgis.PyQt.QtWidgets import QLabel, QShortcut
 
 from rs_detector_plugin.gui.confidence import ConfidenceBox
 from rs_detector_plugin.gui.hand_edits import HandEdits
-from rs_detector_plugin.gui.review_panel import ReviewPanel
 from rs_detector_plugin.layers import results, style
-from rs_detector_plugin.layers.imagery import Imagery
-from rs_detector_plugin.review.handles import Frame
 from rs_detector_plugin.runtime import process
-from tests.plugin import hands
+from tests.plugin import hands, reviewing
+from tests.plugin.reviewing import (
+    NORTH_EAST,
+    NORTH_WEST,
+    corner,
+    keys,
+    on_disk,
+    settle,
+    start,
+)
 from tests.plugin.scenes import (
     CRS,
     add,
@@ -48,50 +49,7 @@ from tests.plugin.scenes import (
 )
 from tests.plugin.waiting import wait_until
 
-SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
-NORTH_EAST, NORTH_WEST = box(100, 0, 100, 100), box(0, 0, 100, 100)
-
-
-@pytest.fixture
-def panel(image, canvas, bar):
-    canvas.setDestinationCrs(image.crs())
-    canvas.setExtent(NORTH_WEST)
-    panel = ReviewPanel(canvas, bar)
-    panel.form.cell_size.setValue(50)
-    yield panel
-    panel.finish()
-    sip.delete(panel)
-
-
-@pytest.fixture
-def detections(image, model, tmp_path):
-    return add(
-        QgsVectorLayer(run("detect", IMAGE=image, MODEL=model, OUTPUT=str(tmp_path / "out.gpkg"))["OUTPUT"])
-    )
-
-
-def start(panel, layer=None):
-    panel.review(layer)
-    panel.start_button.click()
-    wait_until(lambda: panel.job_bar.job is None)
-    return settle(panel)
-
-
-def settle(panel):
-    wait_until(lambda: not (panel.editor and panel.editor.cells.is_planning))
-    return panel.editor and panel.editor.session.reviewer
-
-
-def keys(canvas, letters):
-    for letter in letters:
-        hands.press(canvas, letter)
-
-
-def on_disk(reviewer):
-    """Read by a connection of its own, which sees only what a crash would leave."""
-    with closing(sqlite3.connect(reviewer.path)) as db:
-        (cells,) = db.execute("SELECT COUNT(*) FROM checked").fetchone()
-        return sorted(db.execute("SELECT class, decision FROM review")), cells
+panel, detections = reviewing.panel, reviewing.detections
 
 
 def test_keys_accept_reject_change_class_and_undo(panel, canvas, detections):
@@ -261,95 +219,6 @@ def test_a_result_from_the_terminal_says_how_to_draw(panel, image, toys, tmp_pat
     assert any("along its length" in label.text() for label in panel.findChildren(QLabel))
 
 
-def corner(column, row):
-    return box(column, row, 0, 0).center()
-
-
-def in_pixels(item):
-    """The column, row, width and height of a feature."""
-    bounds, origin = item.geometry().boundingBox(), corner(0, 0)
-    sides = bounds.xMinimum() - origin.x(), origin.y() - bounds.yMaximum(), bounds.width(), bounds.height()
-    return [2 * side for side in sides]
-
-
-def test_handles_move_and_resize_an_object_once_it_is_clicked(panel, canvas, detections):
-    reviewer = start(panel, detections)
-    hands.drag(canvas, corner(140, 50), corner(150, 60))  # From the corner of the object that is selected.
-    assert on_disk(reviewer) == ([("red", "added")], 0)
-    keys(canvas, "Z")
-
-    hands.click_map(canvas, corner(135, 45))
-    hands.drag(canvas, corner(140, 50), corner(142, 52))
-    hands.drag(canvas, corner(130, 46), corner(129, 60))  # The middle of a side moves only that side.
-    (item,) = rows(reviewer.path, "review")
-    assert (in_pixels(item), item["decision"]) == (pytest.approx([129, 40, 13, 12], abs=0.5), "accepted")
-
-    hands.drag(canvas, corner(135, 46), corner(165, 26))
-    assert on_disk(reviewer) == ([("blue", "added"), ("blue", "rejected")], 0)
-    (moved,) = (row for row in rows(reviewer.path, "detections") if row["status"] == "added")
-    assert in_pixels(moved) == pytest.approx([159, 20, 13, 12], abs=0.5)
-    keys(canvas, "ZZZ")
-    assert (130, 40, "blue") in found(detections) and on_disk(reviewer) == ([], 0)
-
-
-def test_a_handle_rotates_an_oriented_box(panel, canvas):
-    panel.form.shape.setCurrentIndex(panel.form.shape.findData("oriented"))
-    reviewer = start(panel)
-    hands.drag(canvas, corner(30, 50), corner(70, 50))
-    hands.click_map(canvas, corner(50, 45))
-    hands.click_map(canvas, corner(50, 50))
-    turning = max(panel.editor.session.tool.handles().values(), key=lambda point: point.y())
-    hands.drag(canvas, turning, corner(70, 50))
-
-    (item,) = rows(reviewer.path, "review")
-    assert in_pixels(item) == pytest.approx([45, 30, 10, 40], abs=1)
-
-
-def test_handles_keep_a_small_box_in_degrees_square_on_the_earth():
-    shape = QgsGeometry.fromWkt("POLYGON ((10 60, 10.00004 60, 10.00004 60.00001, 10 60.00001, 10 60))")
-    frame = Frame(shape)
-    turned = frame.rotated(frame.place((1, 0.5)), frame.place((0.5, 1)), 0.5).boundingBox()
-    assert (turned.width(), turned.height()) == pytest.approx((2e-5, 2e-5), rel=1e-4)
-    wider = frame.dragged((1, 0.5), QgsVector(1e-5, 1e-5)).boundingBox()
-    assert (wider.xMinimum() - 10, wider.width(), wider.height()) == pytest.approx((0, 5e-5, 1e-5), abs=1e-9)
-
-
-def test_a_selection_of_several_is_one_edit(panel, canvas, detections):
-    reviewer = start(panel, detections)
-    canvas.setExtent(box(0, 0, 200, 200))
-    hands.press(canvas, "Escape")
-    hands.drag_box(canvas, box(10, 10, 70, 170), SHIFT)
-    hands.click_map(canvas, corner(25, 25), SHIFT)
-    hands.click_map(canvas, corner(135, 45), SHIFT)
-    assert panel.editor.selected.text() == "Selected: 3 objects"
-    keys(canvas, "1")
-    assert on_disk(reviewer) == ([("red", "accepted")] * 3, 0)
-    keys(canvas, "R")
-    assert found(detections) == [(20, 20, "red")]
-    keys(canvas, "ZZA")
-    assert on_disk(reviewer) == ([("blue", "accepted")] * 2 + [("red", "accepted")], 0)
-
-    panel.editor.cells.setChecked(False)
-    canvas.setExtent(box(0, 0, 200, 200))
-    hands.press(canvas, "A", CONTROL)
-    assert [item.geometry.boundingBox() for item in reviewer.selection] == [box(20, 20)]
-
-
-def test_a_finished_cell_can_be_reopened_on_another_day(panel, canvas, detections):
-    start(panel, detections)
-    keys(canvas, "DD")
-    panel.finish()
-    reviewer = start(panel, detections)
-    interrupted = reviewer.cell.boundingBox()
-    canvas.setExtent(box(0, 0, 200, 200))
-    hands.click_map(canvas, corner(190, 10))
-    keys(canvas, "O")
-    assert (reviewer.cell.boundingBox(), on_disk(reviewer)[1]) == (NORTH_EAST, 1)
-    assert [item.decision for item in reviewer.items] == ["accepted"]
-    keys(canvas, "D")
-    assert (reviewer.cell.boundingBox(), on_disk(reviewer)[1]) == (interrupted, 2)
-
-
 def test_classes_have_their_own_colours_labels_and_keys(panel, canvas, detections):
     reviewer = start(panel, detections)
     session, listed = panel.editor.session, panel.editor.classes.list
@@ -389,56 +258,6 @@ def test_the_review_is_drawn_above_the_detections_whichever_came_first(panel, de
     QgsProject.instance().removeMapLayer(detections)
     style.show(path, "detections", "again")
     assert order() == ["review", "detections", "checked"]
-
-
-def test_cells_and_the_view_grow_to_fit_large_objects(panel, canvas, tmp_path):
-    large = write_scene(tmp_path / "large.tif", scene_pixels().repeat(12, 1).repeat(12, 2))
-    panel.form.image.setLayer(large)
-    panel.form.cell_size.setValue(0)
-    reviewer = start(panel)
-    assert reviewer.cell.boundingBox().width() == pytest.approx(128, rel=0.1)
-    hands.drag_box(canvas, box(10, 10, 200, 200))
-    assert canvas.extent().contains(reviewer.cell.boundingBox().buffered(60))
-    keys(canvas, "D")
-    cell = settle(panel).cell.boundingBox()
-    assert cell.width() == pytest.approx(400)
-    assert canvas.extent().contains(cell.buffered(99)), "an object on the edge is seen whole"
-
-
-def test_a_folder_is_reviewed_as_one_result_with_cells_on_its_images(panel, canvas, image, tmp_path):
-    folder = tmp_path / "sheets"
-    folder.mkdir()
-    gdal.Translate(str(folder / "a.tif"), image.source())
-    gdal.Translate("/vsimem/b.tif", image.source(), outputBounds=[509_030, 4_000_000, 509_130, 3_999_900])
-    gdal.Warp(str(folder / "b.tif"), "/vsimem/b.tif", dstSRS="EPSG:4326")
-    panel.form.image.choose(Imagery.of_folder(folder))
-    reviewer = start(panel)
-    cells = []
-    while settle(panel).cell is not None:
-        cells.append(reviewer.cell.boundingBox())
-        hands.drag_box(canvas, cells[-1].scaled(0.2))
-        keys(canvas, "D")
-
-    assert [round(cell.center().x() - 500_000, -1) // 1000 for cell in cells] == [0] * 4 + [9] * 4
-    assert on_disk(reviewer) == ([("object", "added")] * 8, 8)
-    assert [
-        layer.name() for layer in QgsProject.instance().layerTreeRoot().findGroup("sheets").findLayers()
-    ] == ["a", "b"]
-
-
-@pytest.mark.parametrize("mask", ["nodata", "alpha"])
-def test_cells_with_no_imagery_are_left_out(panel, canvas, tmp_path, mask):
-    pixels = scene_pixels()
-    pixels[:, :, :110] = 0
-    layer = write_scene(tmp_path / "half.tif", pixels, nodata=0)
-    if mask == "alpha":
-        gdal.Warp(str(tmp_path / "alpha.tif"), layer.source(), dstAlpha=True, dstNodata="None")
-        layer = add(QgsRasterLayer(str(tmp_path / "alpha.tif"), "alpha"))
-    panel.form.image.setLayer(layer)
-    reviewer = start(panel)
-    assert reviewer.cell.boundingBox() == NORTH_EAST
-    keys(canvas, "NN")
-    assert settle(panel).cell is None
 
 
 def test_the_panel_offers_the_confidence_that_makes_the_count_right(panel, model, tmp_path):
