@@ -9,9 +9,10 @@ from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
+import shapely
 
 from backend.geometry.objects import Objects
-from backend.geometry.overlap import overlapping_pairs, paired_iou
+from backend.geometry.overlap import iou_from, overlapping_pairs, paired_iou, polygons_of, shared_areas
 from backend.geometry.types import Bools, Floats, Ints
 
 UNMATCHED = -1
@@ -38,6 +39,15 @@ def overlaps(detections: Objects, labels: Objects, regions: Bools) -> Pairs:
     own, other = detections.areas[rows], labels.areas[columns]
     inside = iou * (own + other) / (1 + iou) / np.maximum(own, 1e-12)
     return Pairs(rows, columns, np.where(regions[columns], inside, iou))
+
+
+def outline_overlaps(detections: Objects, labels: Objects, regions: Bools) -> Pairs:
+    """As `overlaps`, by the true shapes."""
+    rows, columns = overlapping_pairs(detections, labels)
+    a, b = polygons_of(detections)[rows], polygons_of(labels)[columns]
+    shared, own = shared_areas(a, b), shapely.area(a)
+    inside, iou = shared / np.maximum(own, 1e-12), iou_from(shared, own, shapely.area(b))
+    return Pairs(rows, columns, np.where(regions[columns], inside, iou))[shared > 0]
 
 
 def neighbours(detections: Objects, labels: Objects, distance: float) -> Pairs:

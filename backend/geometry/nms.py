@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from backend.geometry.objects import Objects
-from backend.geometry.overlap import overlapping_pairs, paired_iou
+from backend.geometry.overlap import overlapping_pairs, paired_iou, polygons_of, shape_iou
 from backend.geometry.types import Bools, Ints
 
 _CHUNK = 256
@@ -21,6 +21,11 @@ def suppress_boxes(objects: Objects, iou: float) -> Objects:
     if 0 < len(objects) <= _MAX_WITHOUT_INDEX and not objects.xywha[:, 4].any():
         return _suppress_horizontal(objects, iou)
     return _suppress(objects, lambda a, b: paired_iou(a, b) > iou, 0.0)
+
+
+def suppress_outlines(objects: Objects, iou: float) -> Objects:
+    """Drop each outline that overlaps a better one by more than `iou`. The rest come best first."""
+    return _suppress(objects, lambda a, b: shape_iou(polygons_of(a), polygons_of(b)) > iou, 0.0)
 
 
 def suppress_points(objects: Objects, spacing: float) -> Objects:

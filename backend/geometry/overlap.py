@@ -16,6 +16,24 @@ def polygons(objects: Objects) -> Shapes:
     return shapely.polygons(objects.corners())
 
 
+def polygons_of(objects: Objects) -> Shapes:
+    """Each object's outline or, where there are none, its box."""
+    return polygons(objects) if objects.outlines is None else objects.outlines
+
+
+def shared_areas(a: Shapes, b: Shapes) -> Floats:
+    """Row by row, the area that two valid polygons share."""
+    shared = np.zeros(len(a))
+    meet = shapely.intersects(a, b)
+    shared[meet] = shapely.area(shapely.intersection(a[meet], b[meet]))
+    return shared
+
+
+def shape_iou(a: Shapes, b: Shapes) -> Floats:
+    """Row by row, the intersection over union of two valid polygons."""
+    return iou_from(shared_areas(a, b), shapely.area(a), shapely.area(b))
+
+
 def intersect_bounds(a: Floats, b: Floats) -> Floats:
     """Row by row, the part that two horizontal boxes (N, 4) share. Where there is none, it is inside out."""
     return np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])])

@@ -109,5 +109,8 @@ def _resolve(seen: Sightings, groups: Ints, geometry: Geometry, tolerance: float
         counts = ends - starts
         pieces = seen[np.repeat(pieced, counts)]
         firsts = np.cumsum(counts[pieced]) - counts[pieced]
-        merged.xywha[pieced] = geometry.join(pieces.objects, pieces.windows, firsts)
+        joined = geometry.join(pieces.objects, pieces.windows, firsts)
+        merged.xywha[pieced] = joined.xywha
+        if merged.outlines is not None and joined.outlines is not None:
+            merged.outlines[pieced] = joined.outlines
     return merged[kept]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-GeometryName = Literal["box", "oriented", "point"]
+GeometryName = Literal["box", "oriented", "point", "outline"]
 """As options, model cards and result files spell them. `kinds.GEOMETRIES` has the class for each."""
 
 Floats = NDArray[np.float64]

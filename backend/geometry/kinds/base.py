@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 from backend.geometry import matching
 from backend.geometry.matching import Pairs
@@ -32,6 +33,8 @@ class Geometry(ABC):
     has_size: ClassVar[bool]
     """Objects with a size are matched by overlap, and those without by distance."""
     has_angle: ClassVar[bool]
+    has_outline: ClassVar[bool] = False
+    """Whether `Objects.outlines` holds the objects, and `xywha` only their horizontal bounding boxes."""
     keeps_size_when_turned: ClassVar[bool]
     """Whether an object can be turned by any angle and fitted again without growing."""
 
@@ -83,12 +86,20 @@ class Geometry(ABC):
         """Row by row, from 0 to 1, how well two tiles agree within the box `common` that both saw."""
 
     @abstractmethod
-    def join(self, pieces: Objects, windows: Floats, starts: Ints) -> Floats:
-        """One `xywha` row for each run of cut pieces. Runs begin at `starts`, each with its best piece."""
+    def join(self, pieces: Objects, windows: Floats, starts: Ints) -> Objects:
+        """One object for each run of cut pieces. Runs begin at `starts`, each with its best piece."""
 
     @abstractmethod
     def fit_parts(self, objects: Objects, parts: Shapes, is_cut: Bools) -> Floats:
         """The `xywha` rows of the visible `parts` of objects, as a network is trained to report them."""
+
+    def from_shapes(self, shapes: Shapes, classes: ArrayLike = 0, scores: ArrayLike = 1.0) -> Objects:
+        """One object of this geometry for each shapely shape. One class or score serves every row."""
+        return Objects.of(self.fit(shapes), classes, scores)
+
+    def areas(self, objects: Objects) -> Floats:
+        """The area that each object covers."""
+        return objects.areas
 
     def clip_to_frame(self, objects: Objects, size: Ints) -> Objects:
         """What shows in an image of this width and height."""
@@ -100,20 +111,10 @@ class Geometry(ABC):
         return shapes
 
 
-class Rectangle(Geometry):
-    """What horizontal and oriented boxes share."""
+class Region(Geometry):
+    """What boxes and outlines share: they cover an area, and are compared by overlap."""
 
-    vector_type = "Polygon"
     has_size = True
-
-    def shapes(self, objects: Objects) -> Shapes:
-        return polygons(objects)
-
-    def suppress(self, objects: Objects, iou: float, spacing: float) -> Objects:
-        return suppress_boxes(objects, iou)
-
-    def pairs(self, a: Objects, b: Objects, distance: float, regions: Bools | None = None) -> Pairs:
-        return matching.overlaps(a, b, np.zeros(len(b), bool) if regions is None else regions)
 
     def close_enough(self, pairs: Pairs, iou: float) -> Pairs:
         return pairs[pairs.closeness >= iou - 1e-9]
@@ -123,6 +124,21 @@ class Rectangle(Geometry):
 
     def seam_tolerance(self, overlap_px: int) -> float:
         return min(overlap_px / 4, _MAX_SEAM_TOLERANCE_PX)
+
+
+class Rectangle(Region):
+    """What horizontal and oriented boxes share."""
+
+    vector_type = "Polygon"
+
+    def shapes(self, objects: Objects) -> Shapes:
+        return polygons(objects)
+
+    def suppress(self, objects: Objects, iou: float, spacing: float) -> Objects:
+        return suppress_boxes(objects, iou)
+
+    def pairs(self, a: Objects, b: Objects, distance: float, regions: Bools | None = None) -> Pairs:
+        return matching.overlaps(a, b, np.zeros(len(b), bool) if regions is None else regions)
 
     def sizes(self, objects: Objects, measure: Measure) -> dict[str, Floats]:
         """Measured along the two lines that halve each box."""

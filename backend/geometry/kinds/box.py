@@ -33,10 +33,10 @@ class Box(Rectangle):
         shared = bounds_area(intersect_bounds(clip_a, clip_b))
         return iou_from(shared, bounds_area(clip_a), bounds_area(clip_b))
 
-    def join(self, pieces: Objects, windows: Floats, starts: Ints) -> Floats:
+    def join(self, pieces: Objects, windows: Floats, starts: Ints) -> Objects:
         bounds = pieces.bounds()
         low, high = np.minimum.reduceat(bounds[:, :2], starts), np.maximum.reduceat(bounds[:, 2:], starts)
-        return Objects.from_bounds(np.hstack([low, high])).xywha
+        return Objects.from_bounds(np.hstack([low, high]))
 
     def fit_parts(self, objects: Objects, parts: Shapes, is_cut: Bools) -> Floats:
         return self.fit(parts)

@@ -49,9 +49,9 @@ class OrientedBox(Rectangle):
         iou[meet] = iou_from(shapely.area(both), shapely.area(part_a), shapely.area(part_b))
         return iou
 
-    def join(self, pieces: Objects, windows: Floats, starts: Ints) -> Floats:
+    def join(self, pieces: Objects, windows: Floats, starts: Ints) -> Objects:
         runs = [slice(*run) for run in pairwise([*starts, len(pieces)])]
-        return self.fit(np.array([_agreed_union(pieces[run], windows[run]) for run in runs], object))
+        return self.from_shapes(np.array([_agreed_union(pieces[run], windows[run]) for run in runs], object))
 
     def fit_parts(self, objects: Objects, parts: Shapes, is_cut: Bools) -> Floats:
         """A cut piece keeps its object's angle, as seam merging expects."""

@@ -60,8 +60,8 @@ class Point(Geometry):
         """Points that are `spacing` apart agree just too little to be linked."""
         return 1 - (1 - LEAST_AGREEMENT) * np.hypot(*(a.centres - b.centres).T) / spacing
 
-    def join(self, pieces: Objects, windows: Floats, starts: Ints) -> Floats:
-        return pieces.xywha[starts]
+    def join(self, pieces: Objects, windows: Floats, starts: Ints) -> Objects:
+        return pieces[starts]
 
     def fit_parts(self, objects: Objects, parts: Shapes, is_cut: Bools) -> Floats:
         return objects.xywha.copy()

@@ -1,0 +1,47 @@
+"""Keeping arrays of polygons valid and clean."""
+
+import numpy as np
+import shapely
+
+from backend.geometry.types import Ints, Shapes
+
+EMPTY = shapely.Polygon()
+_POLYGON, _MULTIPOLYGON = shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON
+
+
+def valid_polygons(shapes: Shapes) -> Shapes:
+    """Each shape as a valid Polygon or MultiPolygon. One that has no area becomes an empty Polygon."""
+    shapes = np.array(shapes, object)
+    broken = ~shapely.is_valid(shapes)
+    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    return only_polygons(shapes)
+
+
+def only_polygons(shapes: Shapes) -> Shapes:
+    """Valid shapes without the lines and points that an overlay leaves where two polygons touch."""
+    shapes = shapes.copy()
+    types = shapely.get_type_id(shapes)
+    for row in np.flatnonzero((types != _POLYGON) & (types != _MULTIPOLYGON)):
+        parts = shapely.get_parts(shapely.get_parts(shapes[row]))
+        parts = parts[shapely.area(parts) > 0]
+        shapes[row] = shapely.union_all(parts) if len(parts) else EMPTY
+    return shapes
+
+
+def from_parts(parts: Shapes, owners: Ints, count: int) -> Shapes:
+    """`count` shapes from their polygons, given in order of owner. A shape with none is an empty Polygon."""
+    shapes = np.full(count, EMPTY, object)
+    alone = np.bincount(owners, minlength=count)[owners] == 1
+    shapes[owners[alone]] = parts[alone]
+    if not alone.all():
+        shapely.multipolygons(parts[~alone], indices=owners[~alone], out=shapes)
+    return shapes
+
+
+def as_multipolygons(shapes: Shapes) -> Shapes:
+    """Each Polygon as a MultiPolygon of one part, as a layer of outlines stores it."""
+    shapes = shapes.copy()
+    single = np.flatnonzero(shapely.get_type_id(shapes) == _POLYGON)
+    if len(single):
+        shapely.multipolygons(shapes[single], indices=single, out=shapes)
+    return shapes
