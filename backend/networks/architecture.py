@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from backend.errors import RSDetectorError
 from backend.geometry.types import GeometryName
@@ -20,10 +20,12 @@ DOTA_ANCHORS: Anchors = (
 )
 """Width and height in pixels, three to a level, as published with MA-YOLOv5."""
 
+_ARFCA_DILATIONS = (1, 2, 3)
+
 
 @dataclass(frozen=True)
 class SasamVariant:
-    """A member of the C2PSA-SASAM family. The defaults are the published network."""
+    """A network with C2PSA-SASAM's anchor-free head. The defaults are the published network."""
 
     attention: Literal["sasam", "bypass", "c2psa", "none"] = "sasam"
     shares_mlp: bool = True
@@ -33,6 +35,14 @@ class SasamVariant:
     box_width: int = 64
     is_quick: bool = False
     """A base network with little to learn: a cut backbone, a top-down neck, and one head for all levels."""
+    dilations: tuple[int, ...] = ()
+    """One for each branch of MA-YOLOv5's ARFCA, which follows `attention`. With none it is left out."""
+    swin: bool = False
+    """Whether MA-YOLOv5's Swin blocks come before the head."""
+
+    def supports(self, geometry: GeometryName) -> bool:
+        """Whether the network can be trained for this geometry. The anchor-free head has them all."""
+        return True
 
 
 @dataclass(frozen=True)
@@ -41,8 +51,13 @@ class YoloVariant:
 
     depth: float
     width: float
-    dilations: tuple[int, ...] = (1, 2, 3)
+    dilations: tuple[int, ...] = _ARFCA_DILATIONS
     swin: bool = True
+    is_quick: ClassVar[bool] = False
+
+    def supports(self, geometry: GeometryName) -> bool:
+        """Whether the network can be trained for this geometry. Anchors are horizontal boxes."""
+        return geometry == "box"
 
     @property
     def widths(self) -> tuple[int, int, int]:
@@ -81,6 +96,9 @@ VARIANTS: dict[str, SasamVariant | YoloVariant] = {
     "sasam-lite-host": replace(_LITE, attention="none"),
     "sasam-quick": _QUICK,
     "sasam-quick-host": replace(_QUICK, attention="none"),
+    "sasam-quick-arfca": replace(_QUICK, dilations=_ARFCA_DILATIONS),
+    "arfca-quick": replace(_QUICK, attention="none", dilations=_ARFCA_DILATIONS),
+    "arfca-quick-swin": replace(_QUICK, attention="none", dilations=_ARFCA_DILATIONS, swin=True),
     "sasam-tiny": SasamVariant(widths=(24, 24, 32), shared_width=16, box_width=16),
     **_yolo_variants("n", YoloVariant(depth=0.33, width=0.25)),
     **_yolo_variants("s", YoloVariant(depth=0.33, width=0.5)),
@@ -109,10 +127,10 @@ class Architecture:
     """For MA-YOLOv5. None stands for the published ones."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.variant, YoloVariant) and self.geometry != "box":
+        if not self.variant.supports(self.geometry):
             raise RSDetectorError(
                 f"{self.name} finds horizontal boxes only, and the geometry is {self.geometry}. "
-                "Use --geometry box, or an architecture of the sasam family."
+                "Use --geometry box, or arfca-quick, which has the same attention for every geometry."
             )
 
     @property

@@ -21,17 +21,17 @@ from backend.networks.swin import SwinStage
 def _attention(variant: SasamVariant | YoloVariant) -> nn.Sequential:
     """Each stage has a name of its own, so that variants which share it can share its weights."""
     stages: OrderedDict[str, nn.Module] = OrderedDict()
-    if isinstance(variant, YoloVariant):
-        if variant.dilations:
-            stages["arfca"] = PerLevel(Arfca(width, variant.dilations) for width in variant.widths)
-        if variant.swin:
-            stages["swin"] = PerLevel(SwinStage(width) for width in variant.widths)
-    elif variant.attention == "sasam":
-        stages["c2psa_sasam"] = C2psaSasam(variant)
-    elif variant.attention != "none":
-        stages["c2psa"] = baseline_stage(variant.widths)
-        if variant.attention == "bypass":
-            stages["bypass"] = SasamBypass(variant)
+    if isinstance(variant, SasamVariant):
+        if variant.attention == "sasam":
+            stages["c2psa_sasam"] = C2psaSasam(variant)
+        elif variant.attention != "none":
+            stages["c2psa"] = baseline_stage(variant.widths)
+            if variant.attention == "bypass":
+                stages["bypass"] = SasamBypass(variant)
+    if variant.dilations:
+        stages["arfca"] = PerLevel(Arfca(width, variant.dilations) for width in variant.widths)
+    if variant.swin:
+        stages["swin"] = PerLevel(SwinStage(width) for width in variant.widths)
     return nn.Sequential(stages)
 
 
@@ -46,21 +46,20 @@ class Network(nn.Module):
         self.neck: nn.Module
         self.head: DenseHead | AnchorHead
 
-        is_quick = isinstance(variant, SasamVariant) and variant.is_quick
         if architecture.backbone:
-            kind = CutBackbone if is_quick else TimmBackbone
+            kind = CutBackbone if variant.is_quick else TimmBackbone
             self.backbone = kind(architecture.backbone, bands, variant.widths, pretrained)
         elif isinstance(variant, SasamVariant):
             self.backbone = c2f_backbone(len(bands), variant)
         else:
             self.backbone = csp_backbone(len(bands), variant)
         if isinstance(variant, SasamVariant):
-            self.neck = TopDownNeck(variant.widths[0]) if is_quick else C2fNeck(variant)
+            self.neck = TopDownNeck(variant.widths[0]) if variant.is_quick else C2fNeck(variant)
         else:
             self.neck = CspNeck(variant)
         self.attention = _attention(variant)
         if isinstance(variant, SasamVariant):
-            head = SharedHead if is_quick else BranchedHead
+            head = SharedHead if variant.is_quick else BranchedHead
             self.head = head(variant, classes, architecture.geometry == "oriented")
         else:
             self.head = AnchorHead(variant.widths, classes, architecture.anchors or DOTA_ANCHORS)

@@ -59,7 +59,14 @@ def test_a_change_of_geometry_keeps_the_centres_and_the_scores():
     assert_same(output(target, images)[:, [0, 1, 4]], output(source, images)[:, [0, 1, 4]])
 
 
-@pytest.mark.parametrize(("plain", "full"), [("sasam-lite-host", "sasam-lite"), ("yolov5-n", "ma-yolov5-n")])
+@pytest.mark.parametrize(
+    ("plain", "full"),
+    [
+        ("sasam-lite-host", "sasam-lite"),
+        ("sasam-quick-host", "arfca-quick-swin"),
+        ("yolov5-n", "ma-yolov5-n"),
+    ],
+)
 def test_attention_added_to_a_trained_network_changes_nothing_at_first(plain, full):
     source, target, _ = pair(Architecture(plain, 2), Architecture(full, 2), {0: 0, 1: 1})
     images = torch.rand(1, 3, 64, 64)
