@@ -23,9 +23,10 @@ from backend.geo.surface import Surface, open_surfaces
 from backend.geo.vectors import area_px, read_area
 from backend.geo.warp import OUTLINE
 from backend.geometry.types import Pixels
-from backend.inference.detector import Detector
+from backend.inference.detector import Detector, open_detector
 from backend.inference.pipeline import FLOOR_SCORE, TiledView, tile_surface
 from backend.inference.selection import Selection
+from backend.inference.thorough import PASSES, ThoroughDetector
 from backend.modelfile.load import Model, load_model
 
 _JOURNAL_VERSION = 3
@@ -59,6 +60,7 @@ class DetectOptions:
     max_size: float | None = None
     best_class: bool = False
     keep_review: bool = False
+    thorough: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,17 @@ class Plan:
     min_score: float
     warnings: list[str]
     crs: CRS | None
+    thorough: bool = False
 
     @property
     def floor_score(self) -> float:
         return min(self.min_score, FLOOR_SCORE)
+
+    def open_detector(self, device: str) -> Detector:
+        """Start the detector for this run, in this process."""
+        if self.thorough:
+            return ThoroughDetector(open_detector(self.model, device, self.tiles * len(PASSES)))
+        return open_detector(self.model, device, self.tiles)
 
     def fingerprint(self) -> dict[str, Any]:
         """All that the journal's contents depend on, and the options that shape the result."""
@@ -96,6 +105,7 @@ class Plan:
             "--resolution": _digest([image.view.scale for image in self.images]),
             "--overlap": self.images[0].grid.overlap_px,
             "--min-score": self.min_score,
+            "--thorough": self.thorough or None,
         }
 
     def estimate_seconds(self, detector: Detector) -> float:
@@ -155,7 +165,8 @@ def make_plan(options: DetectOptions) -> Plan:
     searched = [image.view.surface for image in images]
     warnings += imagery_warnings(searched, options.bands, options.resolution, card.resolution_m)
     min_score = card.threshold if options.min_score is None else options.min_score
-    return Plan(model, surfaces, images, tiles, min_score, warnings, _output_crs(surfaces, searched, options))
+    crs = _output_crs(surfaces, searched, options)
+    return Plan(model, surfaces, images, tiles, min_score, warnings, crs, options.thorough)
 
 
 def _check_metres(surfaces: list[Surface], options: DetectOptions, selection: Selection) -> None:
