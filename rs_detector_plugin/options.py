@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from rs_detector_plugin.translation import tr
 
 GPU_DEVICES = ("cuda", "mps")
-ARCHITECTURES = ("sasam", "sasam-lite", "ma-yolov5-n", "ma-yolov5-s", "ma-yolov5-l", "sasam-quick")
+QUICK_DETECTORS = {"sasam-quick": "C2PSA-SASAM", "arfca-quick": "ARFCA"}
+"""The two detectors on the quick base network, whose backbone is bundled."""
+ARCHITECTURES = (
+    *("sasam", "sasam-lite", "ma-yolov5-n", "ma-yolov5-s", "ma-yolov5-l"),
+    *QUICK_DETECTORS,
+    "arfca-quick-swin",
+)
 INSTANT = "instant"
 """The recipe that needs no PyTorch."""
 
@@ -30,6 +36,7 @@ class Geometry:
     how_to_draw: str
     has_size: bool = True
     has_angle: bool = False
+    has_outline: bool = False
 
 
 def geometries() -> dict[str, Geometry]:
@@ -42,4 +49,9 @@ def geometries() -> dict[str, Geometry]:
             has_angle=True,
         ),
         "point": Geometry(tr("Points"), tr("Click an empty place to add a missed object."), has_size=False),
+        "outline": Geometry(
+            tr("Outlines"),
+            tr("To add a missed object, drag a box around it, or press P and click its corners."),
+            has_outline=True,
+        ),
     }

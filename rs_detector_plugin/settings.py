@@ -33,6 +33,10 @@ PYTHON = Setting("python", ("RS_DETECTOR_PYTHON",))
 WHEELS = Setting("wheels", ("RS_DETECTOR_WHEELS",))
 INDEX = Setting("index", ("UV_DEFAULT_INDEX", "PIP_INDEX_URL"), "https://pypi.org/simple")
 TORCH_INDEX = Setting("torch_index", ("RS_DETECTOR_TORCH_INDEX",), "https://download.pytorch.org/whl")
+SAM_FOLDER = Setting("sam_folder")
+"""The user's own copy of the outlining model, in place of a download."""
+OUTLINES_BOXES = Setting("outlines_boxes", default="yes")
+"""Whether a review of outlines turns each new box into an outline: "yes" or "no"."""
 LAST_MODEL = Setting("last_model")
 """The model that the user last chose and ran. One that was merely preselected is not kept."""
 
