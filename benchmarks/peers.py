@@ -130,7 +130,14 @@ def compare_detection(rounds: int) -> None:
 def compare_training(rounds: int) -> None:
     """Each rate comes from a short and a long run, so that starting and finishing cancel out."""
     buildings, tiles, model = data_folder() / "buildings", WORK / "tiles", WORK / "trained.onnx"
-    labels = ("--image", buildings / "tiles", "--labels", buildings / "buildings.geojson")
+    labels = (
+        "--image",
+        buildings / "tiles",
+        "--labels",
+        buildings / "buildings.geojson",
+        "--geometry",
+        "box",
+    )
     measure(backend("export", *labels, "--to", "yolo", "--tile", 256, "--out", tiles, "--overwrite"))
     data, images = tiles / "data.yaml", len(list((tiles / "images" / "train").iterdir()))
     extra_images = (_EPOCHS[1] - _EPOCHS[0]) * images

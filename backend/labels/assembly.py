@@ -15,6 +15,7 @@ from backend.geometry.kinds import GEOMETRIES
 from backend.geometry.types import GeometryName, Shapes
 from backend.labels import cleaning
 from backend.labels.cleaning import Cleaned
+from backend.labels.drawn_as import infer_geometry
 from backend.labels.names import UNNAMED, class_key, spellings
 from backend.labels.raw import RawLabels
 from backend.labels.scene import Dropped, LabelSet, Scene, is_point
@@ -32,10 +33,25 @@ class Entry:
     is_validation: bool = False
 
 
-def assemble(entries: Sequence[Entry], geometry: GeometryName | None, notes: Sequence[str] = ()) -> LabelSet:
+def assemble(
+    entries: Sequence[Entry],
+    geometry: GeometryName | None,
+    notes: Sequence[str] = (),
+    may_choose_outlines: bool = True,
+) -> LabelSet:
     """Check each raster's labels, and join them. A raster whose area is empty is left out."""
     cleaned = [_cleaned(entry) for entry in entries]
-    states, classes, geometry, found_notes = harmonise([state for state, _ in cleaned], geometry)
+    geometry = geometry or infer_geometry(
+        [state.shapes for state, _ in cleaned],
+        [entry.labels.declared for entry in entries],
+        [entry.surface.georef.size for entry in entries],
+        may_choose_outlines,
+    )
+    as_outlines = GEOMETRIES[geometry].has_outline
+    if as_outlines:
+        pairs = zip(entries, cleaned, strict=True)
+        cleaned = [_cleaned(entry, as_outlines) if own[0].multipart else own for entry, own in pairs]
+    states, classes, found_notes = harmonise([state for state, _ in cleaned], geometry)
     scenes = [
         Scene(
             e.surface.name,
@@ -48,6 +64,9 @@ def assemble(entries: Sequence[Entry], geometry: GeometryName | None, notes: Seq
         )
         for e, s, (_, rejected) in zip(entries, states, cleaned, strict=True)
     ]
+    if as_outlines:
+        scenes, box_notes = _with_boxes_settled(scenes)
+        found_notes += box_notes
     used = [(s, e.is_validation) for s, e in zip(scenes, entries, strict=True) if s.labelled_area.area > 0]
     return LabelSet(
         scenes=tuple(scene for scene, is_validation in used if not is_validation),
@@ -59,20 +78,35 @@ def assemble(entries: Sequence[Entry], geometry: GeometryName | None, notes: Seq
     )
 
 
-def _cleaned(entry: Entry) -> tuple[Cleaned, Shapes]:
-    state = cleaning.clean_shapes(entry.labels)
+def _with_boxes_settled(scenes: list[Scene]) -> tuple[list[Scene], list[str]]:
+    """Decide what the plain boxes mean in labels that are read as outlines, and say so."""
+    boxes = sum(int(scene.is_plain_box().sum()) for scene in scenes)
+    if not boxes:
+        return scenes, []
+    if boxes < sum(len(scene.shapes) for scene in scenes):
+        return scenes, [f"Plain boxes among the outlines, whose shape is not used for training: {boxes:,}."]
+    note = (
+        "Every label is a box, so the outlines are rectangles. For the objects' true shapes, outline the "
+        "boxes first."
+    )
+    return [replace(scene, boxes_are_outlines=True) for scene in scenes], [note]
+
+
+def _cleaned(entry: Entry, as_outlines: bool = False) -> tuple[Cleaned, Shapes]:
+    state = cleaning.clean_shapes(entry.labels, as_outlines)
     state = cleaning.clip_to_raster(state, entry.surface.width, entry.surface.height)
     state, rejected = cleaning.split_rejected(state)
     return cleaning.keep_on_imagery(cleaning.keep_in_area(state, entry.area), entry.surface), rejected
 
 
 def harmonise(
-    states: Sequence[Cleaned], geometry: GeometryName | None
-) -> tuple[list[Cleaned], tuple[str, ...], GeometryName, list[str]]:
-    """Settle the geometry and the class names. Returns the labels, the classes, the geometry and notes."""
-    geometry = geometry or cleaning.infer_geometry([state.labels for state in states])
-    if GEOMETRIES[geometry].has_size:
-        states = [s.drop(is_point(s.shapes), "a point, where boxes are wanted") for s in states]
+    states: Sequence[Cleaned], geometry: GeometryName
+) -> tuple[list[Cleaned], tuple[str, ...], list[str]]:
+    """Drop what cannot have this geometry, and settle the class names. Returns labels, classes and notes."""
+    kind = GEOMETRIES[geometry]
+    if kind.has_size:
+        reason = f"a point, where {'outlines' if kind.has_outline else 'boxes'} are wanted"
+        states = [s.drop(is_point(s.shapes), reason) for s in states]
 
     counts = Counter(name for state in states for name in state.labels.names)
     spelling = spellings(counts.elements())
@@ -104,7 +138,7 @@ def harmonise(
         state = replace(state, labels=replace(state.labels, names=names))
         state = state.drop(np.array([not name for name in names], bool), "no class name")
         named.append(cleaning.drop_repeats(state))
-    return named, tuple(classes), geometry, notes + _typo_notes(classes, named) + _repair_notes(named)
+    return named, tuple(classes), notes + _typo_notes(classes, named) + _repair_notes(named)
 
 
 def _typo_notes(classes: Sequence[str], states: Sequence[Cleaned]) -> list[str]:

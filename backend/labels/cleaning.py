@@ -1,6 +1,5 @@
 """Turns raw labels into usable ones, and accounts for each that is repaired or dropped."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +7,7 @@ import shapely
 
 from backend.geo.coverage import has_imagery
 from backend.geo.surface import Surface
-from backend.geometry.kinds import ORIENTED
-from backend.geometry.types import Bools, GeometryName, Shapes
+from backend.geometry.types import Bools, Shapes
 from backend.labels.raw import RawLabels
 from backend.labels.scene import Dropped, is_point
 
@@ -17,8 +15,8 @@ OFF_RASTER = "outside the raster"
 OFF_AREA = "outside the labelled area"
 _WHOLE_SHARE = 0.7
 """A shape with this much of itself on the raster stays whole: cutting a corner off would turn its box."""
-_MAX_LEAN_DEGREES = 6
-"""Horizontal boxes drawn in a neighbouring CRS lean a little, and are still horizontal boxes."""
+_MAX_SPREAD = 3.0
+"""Parts that span more than this many times their largest are separate objects, as in a dissolved layer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +46,26 @@ class Cleaned:
         return self.labels.dropped
 
 
-def clean_shapes(labels: RawLabels) -> Cleaned:
-    """Leave one point or valid polygon per object. Each part of a multi-part feature is an object."""
+def clean_shapes(labels: RawLabels, as_outlines: bool = False) -> Cleaned:
+    """Leave one point or valid polygon per object.
+
+    Each part of a multi-part feature is an object, unless the format says otherwise, or the parts lie close
+    together and are read `as_outlines`.
+    """
     missing = shapely.is_missing(labels.shapes) | shapely.is_empty(labels.shapes)
     state = Cleaned(labels).drop(missing, "no geometry, or coordinates that are not numbers")
     xy, owners = shapely.get_coordinates(state.shapes, return_index=True)
     unplaced = np.bincount(owners[~np.isfinite(xy).all(axis=1)], minlength=len(state.shapes)) > 0
     state = state.drop(unplaced, OFF_RASTER)
 
-    multipart = int((shapely.get_num_geometries(state.shapes) > 1).sum())
-    parts, owners = shapely.get_parts(state.shapes, return_index=True)
+    has_parts = shapely.get_num_geometries(state.shapes) > 1
+    is_one = has_parts & (shapely.get_type_id(state.shapes) == shapely.GeometryType.MULTIPOLYGON)
+    if not labels.rows_are_objects:
+        is_one[is_one] = _are_compact(state.shapes[is_one]) if as_outlines else False
+    multipart = int((has_parts & ~is_one).sum())
+    wrapped = state.shapes.copy()  # Taking a collection apart gives back the shape in it, whole.
+    wrapped[is_one] = shapely.geometrycollections(wrapped[is_one, None])
+    parts, owners = shapely.get_parts(wrapped, return_index=True)
     state = replace(state, labels=state.labels.take(owners).with_shapes(parts))
     state = state.drop(shapely.get_dimensions(parts) == 1, "a line, not a point or a polygon")
 
@@ -66,6 +74,13 @@ def clean_shapes(labels: RawLabels) -> Cleaned:
     flat = shapely.is_empty(shapes)
     state = replace(state.with_shapes(shapes), repaired=int((invalid & ~flat).sum()), multipart=multipart)
     return state.drop(flat, "no width or no height")
+
+
+def _are_compact(shapes: Shapes) -> Bools:
+    parts, owners = shapely.get_parts(shapes, return_index=True)
+    largest = np.zeros(len(shapes))
+    np.maximum.at(largest, owners, shapely.minimum_bounding_radius(parts))
+    return shapely.minimum_bounding_radius(shapes) <= _MAX_SPREAD * largest
 
 
 def clip_to_raster(state: Cleaned, width: int, height: int) -> Cleaned:
@@ -116,23 +131,3 @@ def drop_repeats(state: Cleaned) -> Cleaned:
     first_rows: dict[tuple[bytes, str], int] = {}
     repeats = [first_rows.setdefault(key, row) != row for row, key in enumerate(keys)]
     return state.drop(np.array(repeats, bool), "an exact copy of another label")
-
-
-def infer_geometry(labels: Sequence[RawLabels]) -> GeometryName:
-    """Points if most are; oriented boxes if the format says so or they were drawn so; else boxes."""
-    shapes = np.concatenate([part.shapes for part in labels])
-    points = is_point(shapes)
-    if points.sum() * 2 > len(shapes):
-        return "point"
-    if sum(len(part.shapes) for part in labels if part.oriented) * 2 > len(shapes):
-        return "oriented"
-    return "oriented" if are_oriented(shapes[~points]) else "box"
-
-
-def are_oriented(outlines: Shapes) -> bool:
-    """Whether nearly all have four corners, and a fair share of them are turned."""
-    if not len(outlines) or np.mean(shapely.get_num_coordinates(outlines) == 5) < 0.95:
-        return False
-    angles = ORIENTED.fit(outlines[:: 1 + len(outlines) // 2000])[:, 4]
-    lean = np.abs((np.degrees(angles) + 45) % 90 - 45)
-    return bool(np.mean(lean > _MAX_LEAN_DEGREES) > 0.25)

@@ -278,7 +278,7 @@ def _read_lines(path: Path, text: str, reading: Reading) -> LabelFile:
             "format."
         )
     return (
-        LabelFile(RawLabels.of(path, in_pixels, oriented=are_corners))
+        LabelFile(RawLabels.of(path, in_pixels, declared="oriented" if are_corners else None))
         if in_pixels
         else yolo.read(path, in_fractions, reading)
     )

@@ -67,7 +67,10 @@ def load_data(
 
 
 def _reading(options: LabelOptions) -> Reading:
-    return Reading(options.class_field, GEOMETRIES[options.geometry].has_angle if options.geometry else None)
+    if options.geometry is None:
+        return Reading(options.class_field, outlines=None if options.may_choose_outlines else False)
+    kind = GEOMETRIES[options.geometry]
+    return Reading(options.class_field, kind.has_angle, outlines=kind.has_outline)
 
 
 def _load_pairs(options: LabelOptions) -> LabelSet:
@@ -100,7 +103,7 @@ def _load_pairs(options: LabelOptions) -> LabelSet:
             f"None of the {len(entry.labels.shapes):,} labels in {source} lies on {entry.surface.name}. "
             "Check that they belong together and have the right CRS; give a table's as FILE|crs=EPSG:32617."
         )
-    labelset = assemble(entries, options.geometry)
+    labelset = assemble(entries, options.geometry, (), options.may_choose_outlines)
     _refuse_empty(labelset, ", ".join(list(served)[:3]))
     return labelset
 
@@ -131,7 +134,8 @@ def _load_data_set(path: Path, options: LabelOptions) -> LabelSet:
     misplaced = _misplaced(entries)
     entries = [_cut(e, shapely.Polygon()) if e.labels.source in misplaced else e for e in entries]
     notes = [f"{e.surface.name} is left out: none of its labels lies on it." for e in misplaced.values()]
-    labelset = assemble(entries, options.geometry, reader.notes + reader.faults + notes)
+    notes = reader.notes + reader.faults + notes
+    labelset = assemble(entries, options.geometry, notes, options.may_choose_outlines)
     _refuse_empty(labelset, str(path))
     return labelset
 

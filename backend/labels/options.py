@@ -26,6 +26,8 @@ class LabelOptions:
     """Takes the place of the geometry that the labels suggest."""
     pixel_size: float | None = None
     """In metres, for rasters that have no CRS."""
+    may_choose_outlines: bool = True
+    """False where outlines are of no use, so that polygons suggest boxes or oriented boxes."""
 
     @classmethod
     def of(cls, options: Any) -> Self:

@@ -13,7 +13,7 @@ import pyproj
 import shapely
 from shapely import affinity
 
-from backend.geometry.types import Bools, Floats, Ints, Shapes
+from backend.geometry.types import Bools, Floats, GeometryName, Ints, Shapes
 from backend.labels.parsing import as_text, is_yes, numbers
 from backend.labels.scene import Dropped, shape_array
 
@@ -33,6 +33,8 @@ class Reading:
     """The names of YOLO's class numbers."""
     keypoints: bool = False
     """The data set says that its YOLO rows end with keypoints."""
+    outlines: bool | None = None
+    """Whether outlines are wanted; None if the labels are to decide."""
 
 
 class Label(NamedTuple):
@@ -78,8 +80,10 @@ class RawLabels:
     """Rows that a person rejected. They are counter-examples, never objects."""
     scores: Floats
     """1 for a row with no score, and NaN for a score that is not a number."""
-    oriented: bool = False
-    """The file itself says that these are oriented boxes."""
+    declared: GeometryName | None = None
+    """What the file itself says that these are."""
+    rows_are_objects: bool = False
+    """The format says that the parts of a multi-part polygon belong to one object."""
     classes: Sequence[str] = ()
     """The classes in the order that the data declares, if it does."""
     notes: Sequence[str] = ()
@@ -88,7 +92,7 @@ class RawLabels:
 
     @classmethod
     def of(cls, source: Path | str, labels: Sequence[Label], **details: Any) -> Self:
-        """Gather rows. `details` are the fields from `oriented` on."""
+        """Gather rows. `details` are the fields from `declared` on."""
         return cls(
             str(source),
             shape_array(label.shape for label in labels),

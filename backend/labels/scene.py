@@ -11,6 +11,7 @@ from backend.geo.surface import Surface
 from backend.geometry.kinds import GEOMETRIES, Geometry
 from backend.geometry.objects import Objects
 from backend.geometry.types import Bools, Floats, GeometryName, Shapes
+from backend.labels.drawn_as import is_plain_box
 from backend.labels.names import class_indexes
 
 
@@ -53,6 +54,8 @@ class Scene:
     area_is_inferred: bool = False
     counter_examples: Shapes = field(default_factory=lambda: shape_array([]))
     """Shapes that a person rejected. They are known not to be objects, and may lie outside `area`."""
+    boxes_are_outlines: bool = False
+    """Outlines were asked of labels that are all boxes, so those are taken as the objects' true shapes."""
 
     @property
     def frame(self) -> shapely.Polygon:
@@ -76,6 +79,10 @@ class Scene:
             return np.ones(len(self.shapes), bool)
         shapely.prepare(self.area)
         return shapely.intersects_xy(self.area, centres_of(self.shapes))
+
+    def is_plain_box(self) -> Bools:
+        """Which shapes say where an object is, but not what its outline is. No mask is trained on them."""
+        return is_plain_box(self.shapes, self.surface.georef) & (not self.boxes_are_outlines)
 
     def sizes_px(self) -> Floats:
         """The square root of each shape's area; 0 for a point."""
@@ -102,7 +109,7 @@ class Scene:
         """
         kind = GEOMETRIES[geometry]
         shapes = scaled(kind.fit_in_frame(self.shapes, self.frame), scale)
-        return Objects.of(kind.fit(shapes), class_indexes(self.names, classes))
+        return kind.from_shapes(shapes, class_indexes(self.names, classes))
 
 
 @dataclass(frozen=True)
@@ -131,6 +138,10 @@ class LabelSet:
     def kind(self) -> Geometry:
         """The class of the labels' geometry."""
         return GEOMETRIES[self.geometry]
+
+    def without_outlines(self) -> Self:
+        """The same labels, for a learner that cannot find outlines: those stand for their boxes."""
+        return replace(self, geometry="box") if self.kind.has_outline else self
 
     @property
     def all_scenes(self) -> tuple[Scene, ...]:

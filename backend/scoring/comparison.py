@@ -61,14 +61,24 @@ class Comparison:
         return self._in_area(self.detections)
 
     @cached_property
+    def label_areas(self) -> Floats:
+        """The area that each label covers."""
+        return self.kind.areas(self.labels)
+
+    @cached_property
+    def detection_areas(self) -> Floats:
+        """The area that each detection covers."""
+        return self.kind.areas(self.detections)
+
+    @cached_property
     def candidates(self) -> Pairs:
         """The pairs of a detection and a label, of any two classes, that could match."""
         return self.kind.pairs(self.detections, self.labels, self.match_distance, self.difficult)
 
     def outcomes(self, ious: Floats | list[float], sizes: tuple[float, float] = ANY_SIZE) -> list[Outcome]:
         """The outcome at each IoU, asking only for labels whose area is within `sizes`."""
-        wanted = self._labels_in_area & ~self.difficult & _within(self.labels.areas, sizes)
-        accountable = self._detections_in_area & _within(self.detections.areas, sizes)
+        wanted = self._labels_in_area & ~self.difficult & _within(self.label_areas, sizes)
+        accountable = self._detections_in_area & _within(self.detection_areas, sizes)
         pairs = self.candidates
         pairs = pairs[self.detections.classes[pairs.detections] == self.labels.classes[pairs.labels]]
         pairs = matching.by_preference(pairs, ~wanted)

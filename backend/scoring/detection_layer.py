@@ -14,11 +14,11 @@ from rasterio.transform import Affine
 from backend.errors import RSDetectorError
 from backend.geo.georef import Georef, reproject
 from backend.geo.vectors import read_area
-from backend.geometry.kinds import BOX, GEOMETRIES, ORIENTED, POINT, Geometry
-from backend.geometry.objects import Objects
+from backend.geometry.kinds import GEOMETRIES, POINT, Geometry
 from backend.geometry.types import Bools, Floats, GeometryName, Ints, Shapes
 from backend.labels import cleaning
 from backend.labels.assembly import harmonise
+from backend.labels.drawn_as import infer_geometry
 from backend.labels.inferred_area import neighbour_distances
 from backend.labels.label_files import read_detections, read_without_image
 from backend.labels.names import UNNAMED, align_classes, class_indexes, spellings
@@ -39,8 +39,8 @@ class Detections:
 
     scores: Floats
     names: list[str]
-    oriented: bool
-    """The file itself says that they are oriented boxes."""
+    declared: GeometryName | None
+    """What the file itself says that they are."""
 
     @classmethod
     def of(cls, spec: str, parts: Sequence[RawLabels]) -> "Detections":
@@ -50,7 +50,8 @@ class Detections:
             raise RSDetectorError(f"{spec} has scores that are not numbers. Correct or remove them.")
         names = [str(name) for part in parts for name in part.names]
         spelling = spellings(names)
-        return cls(scores, [spelling.get(name, UNNAMED) for name in names], any(p.oriented for p in parts))
+        declared = next((part.declared for part in parts if part.declared), None)
+        return cls(scores, [spelling.get(name, UNNAMED) for name in names], declared)
 
     def kind(self, shapes: Shapes) -> Geometry | None:
         """What the detections are, given their shapes in square units; None if there are none."""
@@ -58,7 +59,7 @@ class Detections:
             return None
         if is_point(shapely.get_geometry(shapes, 0)).any():
             return POINT
-        return ORIENTED if self.oriented or cleaning.are_oriented(shapes) else BOX
+        return GEOMETRIES[infer_geometry([shapes], [self.declared])]
 
     def classes(self, labelled: Sequence[str]) -> tuple[tuple[str, ...], Ints]:
         """The classes to score, and each detection's place among them."""
@@ -130,16 +131,21 @@ def score_on_scenes(
     classes, class_of = detections.classes(labelset.classes)
     comparisons = []
     for scene, rows, shapes in placed:
-        objects = Objects.of(kind.fit(shapes), class_of[rows], detections.scores[rows])
+        objects = kind.from_shapes(shapes, class_of[rows], detections.scores[rows])
         comparisons.append(compare_scene(scene, objects, classes, kind, distance))
     return Scores(comparisons, classes, kind, threshold, iou, str(distance) if distance else None)
 
 
 def _common_kind(requested: GeometryName | None, detected: Geometry | None, labelled: Geometry) -> Geometry:
-    """Labels with no size can be compared only by distance, whatever was requested or detected."""
+    """What to compare as. Labels with no size can be compared only by distance, whatever was requested.
+
+    An outline is not wrong for leaving the corners of its label's box empty, so there the labels decide.
+    """
     if not labelled.has_size:
         return labelled
-    return GEOMETRIES[requested] if requested else detected or labelled
+    if requested is not None:
+        return GEOMETRIES[requested]
+    return labelled if detected is None or detected.has_outline else detected
 
 
 def score_on_map(
@@ -168,19 +174,22 @@ def score_on_map(
     if area_spec is not None:
         area_layer = read_area(area_spec)
         area = shapely.union_all(shapely.make_valid(to_metres(area_layer.shapes, area_layer.crs)))
-    state = cleaning.clean_shapes(labels.with_shapes(to_metres(labels.shapes, reference.crs)))
-    wanted = None if geometry is None or GEOMETRIES[geometry].has_size else geometry
-    (state,), labelled, label_geometry, notes = harmonise([cleaning.keep_in_area(state, area)], wanted)
+    shapes = to_metres(found.shapes, found_crs)
+    rows = _is_placed(shapes)
+    labels = labels.with_shapes(to_metres(labels.shapes, reference.crs))
+    state = cleaning.keep_in_area(cleaning.clean_shapes(labels), area)
+    label_kind = GEOMETRIES[infer_geometry([state.shapes], [labels.declared])]
+    kind = _common_kind(geometry, detections.kind(shapes[rows]), label_kind)
+    if kind.has_outline and state.multipart:
+        state = cleaning.keep_in_area(cleaning.clean_shapes(labels, as_outlines=True), area)
+    (state,), labelled, notes = harmonise([state], kind.name)
     if not len(state.shapes):
         where = "" if area is None else f" inside {area_spec}"
         raise RSDetectorError(f"{labels.source} has no usable labels{where}. Check the layer and its CRS.")
 
-    shapes = to_metres(found.shapes, found_crs)
-    rows = _is_placed(shapes)
-    kind = _common_kind(geometry, detections.kind(shapes[rows]), GEOMETRIES[label_geometry])
     classes, class_of = detections.classes(labelled)
-    objects = Objects.of(kind.fit(shapes[rows]), class_of[rows], detections.scores[rows])
-    truth = Objects.of(kind.fit(state.shapes), class_indexes(state.labels.names, classes))
+    objects = kind.from_shapes(shapes[rows], class_of[rows], detections.scores[rows])
+    truth = kind.from_shapes(state.shapes, class_indexes(state.labels.names, classes))
     if match_distance_m is None:
         gaps = neighbour_distances(truth.centres)
         spacing = np.median(gaps) if len(gaps) else np.inf

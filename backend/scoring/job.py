@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import shapely
@@ -132,9 +132,10 @@ def _is_on_map(options: EvaluateOptions) -> bool:
     return len(options.labels) == 1 and len(options.areas) <= 1
 
 
-def _load(options: EvaluateOptions, reporter: Reporter) -> LabelSet:
+def _load(options: EvaluateOptions, reporter: Reporter, may_choose_outlines: bool = True) -> LabelSet:
+    labels = replace(LabelOptions.of(options), may_choose_outlines=may_choose_outlines)
     # Scoring only the area around the labels would hide most false detections, so none is inferred.
-    labelset = load_labels(LabelOptions.of(options), infer_area=False)
+    labelset = load_labels(labels, infer_area=False)
     check_labels(labelset, reporter)
     if labelset.validation:
         reporter.info(f"Scoring the validation images only ({len(labelset.validation):,}).")
@@ -156,7 +157,8 @@ def _score_model(name: str, options: EvaluateOptions, reporter: Reporter) -> Sco
     from backend.scoring.model import count_tiles, score_model
 
     model = load_model(name)
-    labelset = _load(options, reporter)
+    finds_outlines = model.card.kind.has_outline
+    labelset = _load(options, reporter, finds_outlines)
     surfaces = [scene.surface for scene in labelset.scenes_to_score]
     for text in imagery_warnings(surfaces, options.bands, options.resolution_m, model.card.resolution_m):
         reporter.warn(text)
@@ -165,7 +167,7 @@ def _score_model(name: str, options: EvaluateOptions, reporter: Reporter) -> Sco
         open_detector(model, options.device, tiles),
         labelset.scenes_to_score,
         classes=labelset.classes,
-        geometry=options.geometry,
+        geometry=labelset.geometry if finds_outlines else options.geometry,
         threshold=options.min_score,
         iou=options.iou,
         match_distance_m=options.match_distance_m,

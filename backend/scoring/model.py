@@ -7,14 +7,16 @@ from itertools import compress, count
 import numpy as np
 import shapely
 
-from backend.geometry.kinds import GEOMETRIES, ORIENTED, POINT
+from backend.geometry.kinds import GEOMETRIES, ORIENTED, OUTLINE, POINT
 from backend.geometry.objects import Objects
+from backend.geometry.polygons import valid_polygons
 from backend.geometry.types import Floats, GeometryName
 from backend.inference.detector import Detector
 from backend.inference.pipeline import FLOOR_SCORE, TiledView, detect_views, grid_for, view_for
+from backend.labels.drawn_as import infer_geometry
 from backend.labels.inferred_area import object_size_px
 from backend.labels.names import UNNAMED, align_classes, class_indexes
-from backend.labels.scene import Scene, is_point
+from backend.labels.scene import Scene, is_point, scaled
 from backend.modelfile.card import Card
 from backend.reporting import SILENT, Reporter
 from backend.scoring.scenes import MatchDistance, compare_scene
@@ -41,9 +43,10 @@ def score_model(
         detector: The model on an engine.
         scenes: The labelled scenes.
         classes: The classes of the whole label set, of which `scenes` may show only some.
-        geometry: What to compare as, by default the model's. If either side has only points, it is points.
+        geometry: What to compare as, by default the model's, or boxes if it finds outlines and the labels
+            are boxes. If either side has only points, it is points.
         threshold: The score from which a detection counts, by default the model's.
-        iou: The overlap at which a box counts as found.
+        iou: The overlap at which a box or an outline counts as found.
         match_distance_m: The distance within which a point counts as found. By default it suits the labels.
         bands: The band numbers to give the model.
         resolution_m: The pixel size at which to run the model, by default its own.
@@ -52,7 +55,7 @@ def score_model(
     """
     card = detector.card
     has_sizes = card.kind.has_size and not any(is_point(scene.shapes).any() for scene in scenes)
-    kind = GEOMETRIES[geometry or card.geometry] if has_sizes else POINT
+    kind = GEOMETRIES[geometry or _shared_geometry(card, scenes)] if has_sizes else POINT
     threshold = card.threshold if threshold is None else threshold
     scored, class_of = align_classes(card.classes, _labelled_classes(scenes, classes or ()))
     distance = None if kind.has_size else MatchDistance.choose(scenes, match_distance_m)
@@ -90,6 +93,14 @@ def count_tiles(
     return sum(int(TiledView(view, grid_for(view, card), card, area).wanted().sum()) for view, area in views)
 
 
+def _shared_geometry(card: Card, scenes: Sequence[Scene]) -> GeometryName:
+    """An outline is not wrong for leaving the corners of its label's box empty."""
+    if not card.kind.has_outline:
+        return card.geometry
+    sizes = [scene.surface.georef.size for scene in scenes]
+    return infer_geometry([scene.shapes for scene in scenes], [None] * len(scenes), sizes)
+
+
 def _labelled_classes(scenes: Sequence[Scene], classes: Sequence[str]) -> Sequence[str]:
     """`classes`, and any that only the scenes have, as a separate validation set may."""
     present = sorted({name for scene in scenes for name in scene.names})
@@ -107,6 +118,8 @@ def _search_area(scene: Scene, reach: float) -> shapely.Geometry | None:
 
 
 def _rescaled(objects: Objects, scale: Floats) -> Objects:
+    if objects.outlines is not None:
+        return OUTLINE.with_outlines(objects, valid_polygons(scaled(objects.outlines, tuple(scale))))
     if objects.xywha[:, 4].any() and not np.isclose(*scale):
         return replace(objects, xywha=ORIENTED.fit(shapely.polygons(objects.corners() * scale)))
     return replace(objects, xywha=objects.xywha * [*scale, *scale, 1])

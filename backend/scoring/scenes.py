@@ -1,7 +1,7 @@
 """Sets a scene's labels beside detections, in pixels that are square in metres."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -70,6 +70,8 @@ def compare_scene(
         distance: The match distance, for a geometry with no size.
     """
     scale = scene.square_scale
+    if detections.outlines is not None and not kind.has_outline:
+        detections = replace(detections, xywha=kind.fit(detections.outlines), outlines=None)
     return Comparison(
         name=scene.name,
         kind=kind,

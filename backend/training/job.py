@@ -15,30 +15,41 @@ from backend.labels.load import load_labels
 from backend.labels.names import class_key
 from backend.labels.scene import LabelSet
 from backend.modelfile.locations import find_model
+from backend.networks.architecture import find_variant
 from backend.reporting import SILENT, Reporter
+from backend.training.base_model import choose_initial_weights
 from backend.training.options import TrainOptions, check_existing_files, check_options
 from backend.training.result import TrainResult
 
 
 def read_labels(options: TrainOptions, reporter: Reporter = SILENT) -> LabelSet:
     """Read the labels or the examples, and report the label check. This is all of `--check`."""
+    label_options = replace(options.label_options, may_choose_outlines=_can_learn_outlines(options))
     if not options.examples:
-        labelset = load_labels(options.label_options)
+        labelset = load_labels(label_options)
     elif options.labels or options.data is not None:
         raise RSDetectorError(
             "--examples gives some of the objects, and --labels or --data gives all of them. Use only one. "
             "With --examples, --area names the parts in which every object is given."
         )
     else:
-        labelset = load_examples(options.label_options)
+        labelset = load_examples(label_options)
     if options.val is not None:
-        same = replace(options.label_options, images=(), labels=(), areas=(), geometry=labelset.geometry)
+        same = replace(label_options, images=(), labels=(), areas=(), geometry=labelset.geometry)
         held = load_labels(replace(same, data=options.val))
         labelset = _with_validation(labelset, held, reporter)
     check_labels(labelset, reporter, examples=bool(options.examples))
     for text in imagery_warnings([scene.surface for scene in labelset.all_scenes], options.bands):
         reporter.warn(text)
     return labelset
+
+
+def _can_learn_outlines(options: TrainOptions) -> bool:
+    """Whether the learner has a mask head. The instant learner and MA-YOLOv5's anchor head have none."""
+    if options.is_instant:
+        return False
+    arch = options.arch or choose_initial_weights(options.start, ()).arch
+    return find_variant(arch).supports("outline")
 
 
 def _with_validation(labelset: LabelSet, held: LabelSet, reporter: Reporter) -> LabelSet:

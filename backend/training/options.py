@@ -9,6 +9,7 @@ from typing import Any
 from backend.errors import RSDetectorError
 from backend.files import check_writable
 from backend.geo.checks import check_scale_options
+from backend.geometry.kinds import GEOMETRIES
 from backend.geometry.types import GeometryName
 from backend.labels.options import LabelOptions
 from backend.networks.architecture import find_variant
@@ -122,6 +123,11 @@ def check_options(options: TrainOptions) -> None:
 
 
 def _check_instant(options: TrainOptions, lengths: Sequence[str]) -> None:
+    if options.geometry is not None and GEOMETRIES[options.geometry].has_outline:
+        raise RSDetectorError(
+            "--recipe instant finds boxes or points, and only a network learns outlines. Leave out the "
+            "recipe to train one, or find boxes and outline them afterwards."
+        )
     others = {"--arch": options.arch, "--backbone": options.backbone, "--resume": options.resume}
     if flags := [*lengths, *(flag for flag, value in others.items() if value)]:
         raise RSDetectorError(

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+import shapely
 
 from backend.errors import RSDetectorError
 from backend.geo.bands import choose_bands, roles_of
@@ -48,6 +49,8 @@ class Plan:
         labels = hashlib.sha256(repr(self.card.classes).encode())
         for source in self.sources:
             labels.update(source.objects.xywha.round(2).tobytes() + source.objects.classes.tobytes())
+            if source.objects.outlines is not None:
+                labels.update(shapely.get_coordinates(source.objects.outlines).round(2).tobytes())
             labels.update(f"{source.view.width} {source.view.height} {source.area.area:.0f}".encode())
         options = self.options
         return {

@@ -9,6 +9,7 @@ import shapely
 import torch
 
 from backend.errors import RSDetectorError
+from backend.geometry.types import GeometryName
 from backend.inference.detector import Detector, open_detector
 from backend.inference.engines.pytorch import TorchEngine
 from backend.labels.earth_grid import digest
@@ -56,10 +57,11 @@ class Validator:
             limit = min(limit, max(pixels / plan.scale.tile_px**2, _MIN_TILES))
         self.scenes, self._tiles = self._within_limit(available, limit)
         self.is_partial = self.held_out and _labels_in(self.scenes) < _labels_in(available)
+        self._geometry = self._choose_geometry()
         self._best: tuple[float, int, Scores] | None = None
 
     def __call__(self, network: Network, step: int) -> float:
-        """The fitness of a network: its mean of AP and F1 and, for boxes, of mAP50-95."""
+        """The fitness of a network: its mean of AP and F1 and, unless it finds points, of mAP50-95."""
         scores = self.score(network)
         parts = [scores.average_precision, scores.f1, scores.map50_95]
         fitness = float(np.mean([part for part in parts if part is not None]))
@@ -81,7 +83,11 @@ class Validator:
     def score(self, network: Network) -> Scores:
         """Score a network, at the threshold that suits it best."""
         scores = score_model(
-            self.detector(network), self.scenes, classes=self._plan.classes, bands=self._plan.options.bands
+            self.detector(network),
+            self.scenes,
+            classes=self._plan.classes,
+            geometry=self._geometry,
+            bands=self._plan.options.bands,
         )
         return scores.at(choose_threshold(scores.curve))
 
@@ -100,7 +106,7 @@ class Validator:
         detector = open_detector(model, self._device.type)
         try:
             scores = score_model(
-                detector, self.scenes, classes=plan.classes, geometry=plan.card.geometry, bands=bands
+                detector, self.scenes, classes=plan.classes, geometry=self._geometry, bands=bands
             )
         except RSDetectorError as error:
             self._reporter.warn(f"The base model cannot be scored on this imagery, for comparison. {error}")
@@ -124,6 +130,15 @@ class Validator:
         """Estimate one validation's cost in steps. A pixel costs a quarter as much as in training."""
         scale = self._plan.scale
         return self._tiles * (scale.tile_px / scale.crop_px) ** 2 / (4 * self._plan.recipe.batch)
+
+    def _choose_geometry(self) -> GeometryName:
+        """The model's, except that outlines are compared as boxes where most labels are only boxes."""
+        card = self._plan.card
+        if card.kind.has_outline:
+            boxes = sum(int((scene.is_plain_box() & scene.inside()).sum()) for scene in self.scenes)
+            if 2 * boxes > _labels_in(self.scenes):
+                return "box"
+        return card.geometry
 
     def _count_tiles(self, scene: Scene) -> int:
         return count_tiles(self._plan.card, [scene], self._plan.options.bands)

@@ -50,7 +50,12 @@ def read(path: Path, data: Any, reading: Reading) -> LabelFile:
         label = Label(outline or _box(item), name, position, is_yes(item.get("iscrowd")), image=image)
         labels.append(label.with_attributes(fields))
     return LabelFile.of_images(
-        path, labels, sizes, oriented=oriented, classes=[*names.values()], dropped=tuple(dropped)
+        path,
+        labels,
+        sizes,
+        declared="oriented" if oriented else None,
+        classes=[*names.values()],
+        dropped=tuple(dropped),
     )
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from backend.errors import RSDetectorError
 from backend.geo.vectors import KML_FOLDER, read_vector, split_spec
-from backend.geometry.kinds import GEOMETRIES
 from backend.geometry.types import Bools, Shapes
 from backend.labels.parsing import as_text, is_yes, numbers, read_json
 from backend.labels.raw import SCORE_FIELDS, LabelFile, RawLabels, Reading, Space, is_rejected
@@ -50,7 +49,7 @@ def read(spec: str, reading: Reading) -> LabelFile:
     positions = [f"feature {n}" for n in range(1, len(layer.shapes) + 1)]
     file = from_columns(spec, layer.shapes, columns, positions, reading)
     if (record := result_record(spec)) is not None:
-        file = replace(file, labels=replace(file.labels, oriented=GEOMETRIES[record.geometry].has_angle))
+        file = replace(file, labels=replace(file.labels, declared=record.geometry, rows_are_objects=True))
     return replace(file, spaces=(Space.LAYER,), crs=layer.crs)
 
 
@@ -90,7 +89,7 @@ def from_columns(
         rejected=_matching(column("decision"), is_rejected) | _matching(column("status"), is_rejected),
         # An object that a person added in review has no score, and is certain.
         scores=np.array(numbers(text or 1 for text in column(*SCORE_FIELDS)), float),
-        oriented=bool(score_field and find_field(columns, ["azimuth"])),
+        declared="oriented" if score_field and find_field(columns, ["azimuth"]) else None,
         notes=notes,
     )
     others = {name: values for name, values in columns.items() if name not in (class_field, score_field)}

@@ -25,7 +25,7 @@ def read(path: Path, root: Any) -> LabelFile:
                 Label(_shape(item), item.findtext("name", ""), f"object {n}").with_attributes(attributes)
             )
     size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
-    rows = RawLabels.of(path, labels, oriented=root.find("object/robndbox") is not None)
+    rows = RawLabels.of(path, labels, declared=None if root.find("object/robndbox") is None else "oriented")
     return LabelFile(rows, images={root.findtext("filename", "").strip(): size})
 
 

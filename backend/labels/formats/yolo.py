@@ -52,7 +52,10 @@ def read(path: Path, lines: dict[int, list[float]], reading: Reading) -> LabelFi
         spare.append(values[4] if len(values) == 5 else math.nan)
         counts.add(len(fractions))
     notes = ["Keypoints were left out, and their boxes are used."] * (has_keypoints and bool(lines))
-    rows = RawLabels.of(path, labels, oriented=counts == {8}, classes=reading.classes, notes=notes)
+    declared = "oriented" if counts == {8} else None
+    rows = RawLabels.of(
+        path, labels, declared=declared, rows_are_objects=True, classes=reading.classes, notes=notes
+    )
     return LabelFile(rows, (Space.FRACTIONS,), spare=np.array(spare))
 
 
@@ -125,7 +128,7 @@ def settle_spare_numbers(files: Sequence[LabelFile], reading: Reading) -> list[L
                     file.labels, scores=np.where(np.isnan(file.spare), file.labels.scores, file.spare)
                 ),
             )
-        labels = replace(file.labels, oriented=True, notes=(*file.labels.notes, note))
+        labels = replace(file.labels, declared="oriented", notes=(*file.labels.notes, note))
         return replace(
             file, labels=labels, degrees=np.nan_to_num(file.spare if in_degrees else np.degrees(file.spare))
         )

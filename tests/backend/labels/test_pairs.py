@@ -134,7 +134,7 @@ def test_identifiers_are_refused_as_classes(image):
         (shapely.Point(50, 50), "point"),
         (affinity.rotate(shapely.box(40, 45, 60, 55), 3), "box"),
         (affinity.rotate(shapely.box(40, 45, 60, 55), 30), "oriented"),
-        (shapely.Point(50, 50).buffer(9), "box"),
+        (shapely.Point(50, 50).buffer(9), "outline"),
     ],
 )
 def test_the_geometry_is_what_was_drawn(image, shape, geometry):
