@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -57,6 +58,11 @@ _ILLEGAL_ON_WINDOWS = re.compile(
     r'[<>:"|?*\x00-\x1f]|[^.]\.+$| $|^(con|prn|aux|nul|com[1-9]|lpt[1-9]) *(\.|$)', re.IGNORECASE
 )
 _MAX_COMPANION_BYTES = 200
+_DRIVE_REMOTE = 4
+_NETWORK_FILE_SYSTEM = re.compile(
+    r"nfs|cifs|smb|afp|afs|webdav|9p|ceph|lustre|gpfs|beegfs|vboxsf|prl_fs|"
+    r"fuse\.(sshfs|gvfs|rclone|glusterfs|ceph|s3fs|gcsfuse|vmhgfs)"
+)
 
 
 def write_failure(path: Path, error: Exception) -> RSDetectorError:
@@ -129,6 +135,32 @@ def check_writable(path: Path) -> None:
             trial.touch()
     except OSError as error:
         raise write_failure(path, error) from error
+
+
+def can_change(path: Path) -> bool:
+    """Whether a file may be written, and others made beside it."""
+    if sys.platform != "win32":
+        # No trial here: closing the file would drop the locks that SQLite holds on it in this process.
+        return bool(path.stat().st_mode & 0o222) and all(os.access(p, os.W_OK) for p in (path, path.parent))
+    try:  # `os.access` ignores access control lists.
+        with path.open("rb+"), scratch_folder(path.parent):
+            return True
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+
+
+def is_on_network_share(path: Path) -> bool:
+    """Whether another computer holds `path`. SQLite's write-ahead log is not safe there."""
+    path = path.resolve()
+    if sys.platform == "win32":
+        import ctypes
+
+        drive = path.drive.removeprefix("\\\\?\\")
+        return not drive.endswith(":") or ctypes.windll.kernel32.GetDriveTypeW(f"{drive}\\") == _DRIVE_REMOTE
+    import psutil
+
+    systems = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    return bool(_NETWORK_FILE_SYSTEM.match(next((systems[p] for p in path.parents if p in systems), "")))
 
 
 @contextmanager

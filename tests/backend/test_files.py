@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 from pathlib import PureWindowsPath
 
+import psutil
 import pytest
 
 from backend import files
@@ -121,3 +122,27 @@ def test_a_locked_database_is_in_use(tmp_path):
         with pytest.raises(sqlite3.OperationalError) as caught:
             second.execute("CREATE TABLE t (a)")
     assert "another program" in str(write_failure(path, caught.value))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="tests/windows has the same test on a drive and a share")
+@pytest.mark.parametrize(
+    ("system", "is_share"), [("cifs", True), ("nfs4", True), ("smbfs", True), ("ext4", False)]
+)
+def test_a_mounted_share_is_told_from_a_local_disk(tmp_path, monkeypatch, system, is_share):
+    assert not files.is_on_network_share(tmp_path / "a.gpkg")
+    mounts = psutil.disk_partitions(all=True)
+    mounts.append(mounts[0]._replace(mountpoint=str(tmp_path.resolve() / "gis"), fstype=system))
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
+    (tmp_path / "link").symlink_to(tmp_path / "gis")
+
+    assert files.is_on_network_share(tmp_path / "link" / "plots" / "a.gpkg") == is_share
+    assert not files.is_on_network_share(tmp_path / "gis 2" / "a.gpkg")
+
+
+def test_only_a_writable_file_can_be_changed(tmp_path):
+    path = tmp_path / "a.gpkg"
+    path.touch()
+    assert files.can_change(path)
+    path.chmod(0o444)
+    assert not files.can_change(path)
+    assert list(tmp_path.iterdir()) == [path]
