@@ -4,15 +4,18 @@ import platform
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 import numpy as np
+import shapely
 
 from backend.devices import check_device
 from backend.errors import RSDetectorError
+from backend.geometry.kinds import OUTLINE
 from backend.geometry.objects import Objects
-from backend.geometry.types import Pixels
+from backend.geometry.tracing import trace_all
+from backend.geometry.types import Ints, Pixels
 from backend.inference.engines.base import Engine
 from backend.inference.engines.onnx_runtime import (
     GPU_PROVIDERS,
@@ -24,6 +27,7 @@ from backend.inference.engines.onnx_runtime import (
 from backend.modelfile.card import Card
 from backend.modelfile.layouts import Layout, Output, decode
 from backend.modelfile.load import Model
+from backend.modelfile.masks import WithMasks, table_of
 from backend.modelfile.recognition import contradiction
 from backend.threads import usable_cores
 
@@ -61,12 +65,16 @@ class Detector:
         """Also each tile's lowest score, if a model that caps its objects ran out of rows there."""
         results = []
         for output in self.engine(np.stack(tiles), min_score):
-            found = self._decode(output, min_score)
-            is_full = self.layout.has_class_column and 0 < len(found) == len(output)
-            results.append((self._suppress(found), float(found.scores.min()) if is_full else None))
+            table = table_of(output)
+            found, rows = self._decode(table, min_score)
+            is_full = self.layout.has_class_column and 0 < len(found) == len(table)
+            kept = (
+                self._outline(found, rows, output) if isinstance(output, WithMasks) else self._suppress(found)
+            )
+            results.append((kept, float(found.scores.min()) if is_full else None))
         return results
 
-    def _decode(self, output: Output, min_score: float) -> Objects:
+    def _decode(self, output: Output, min_score: float) -> tuple[Objects, Ints]:
         if np.isnan(output).any():
             raise RSDetectorError(
                 f"The model {self.card.name} gives values that are not numbers, so its weights are damaged. "
@@ -77,12 +85,19 @@ class Detector:
                 f"The output of the model {self.card.name} is not in a known layout: {reason}. "
                 "Export it with boxes as x1, y1, x2, y2 in pixels, then the score and the class."
             )
-        found = decode(output, self.layout, min_score)
+        found, rows = decode(output, self.layout, min_score)
         if not ((found.classes >= 0) & (found.classes < len(self.card.classes))).all():
             raise RSDetectorError(
                 f"The model {self.card.name} reports a class that it does not name. Export it again."
             )
-        return found
+        return found, rows
+
+    def _outline(self, found: Objects, rows: Ints, masks: WithMasks) -> Objects:
+        """Only the boxes that survive non-maximum suppression are traced."""
+        boxes = self._suppress(replace(found, extras={"row": rows}))
+        rows = boxes.extras.get("row", rows[:0])
+        outlines = trace_all(*masks.fields(boxes.xywha, rows, boxes.classes, self.card.tile_px))
+        return OUTLINE.with_outlines(replace(boxes, extras={}), outlines)[~shapely.is_empty(outlines)]
 
     def _suppress(self, found: Objects) -> Objects:
         card = self.card

@@ -1,7 +1,7 @@
-"""Bringing the outputs of other people's networks into one of the layouts of `layouts`.
+"""Bringing the outputs of a network into one of the layouts of `layouts`.
 
-An arrangement takes all of a network's outputs and the number of tiles in the batch, and gives one array with
-a batch axis. The keyword arguments are bound when the model is recognised.
+An arrangement takes all of a network's outputs and the number of tiles in the batch, and gives one item for
+each tile. The keyword arguments are bound when the model is recognised.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,27 +11,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backend.modelfile.layouts import Output
+from backend.modelfile.masks import PositionMasks, PrototypeMasks, Tiles
 
 Outputs = Sequence[NDArray[Any]]
-Arrangement = Callable[[Outputs, int], Output]
+Arrangement = Callable[[Outputs, int], Tiles]
 
 USUAL_CAPS = (100, 300, 1000)
 """The limits that exporters put on the objects in one image."""
 
 
-def one_table(
-    outputs: Outputs,
-    _tiles: int,
-    *,
-    index: int = 0,
-    flip: bool = False,
-    mask_rows: int = 0,
-    mask_columns: int = 0,
-) -> Output:
-    """One output, less the weights of its masks, with its last two axes swapped if `flip`."""
-    table = np.asarray(outputs[index], np.float32)
-    table = table[:, : table.shape[1] - mask_rows, : table.shape[2] - mask_columns]
+def one_table(outputs: Outputs, _tiles: int, *, flip: bool = False) -> Output:
+    """The first output, with its last two axes swapped if `flip`."""
+    table = np.asarray(outputs[0], np.float32)
     return table.transpose(0, 2, 1) if flip else table
+
+
+def position_masks(outputs: Outputs, _tiles: int) -> list[PositionMasks]:
+    """Our own outline models' table and mask maps."""
+    return [PositionMasks(table, maps) for table, maps in zip(*outputs, strict=True)]
+
+
+def prototype_masks(
+    outputs: Outputs, _tiles: int, *, by_rows: bool, flip: bool = False
+) -> list[PrototypeMasks]:
+    """YOLO segmentation: a table whose candidates end in their masks' weights, and the prototypes."""
+    tiles = []
+    for table, maps in zip(*sorted(outputs, key=np.ndim), strict=True):
+        rows, weights = np.split(np.asarray(table if by_rows else table.T, np.float32), [-len(maps)], axis=1)
+        tiles.append(
+            PrototypeMasks(rows if by_rows != flip else rows.T, np.asarray(maps, np.float32), weights)
+        )
+    return tiles
 
 
 def queries(outputs: Outputs, _tiles: int, *, tile_px: tuple[int, int], has_class_column: bool) -> Output:

@@ -12,7 +12,8 @@ from backend.geometry.types import GeometryName
 CARD_KEY = "rs_detector_card"
 """The ONNX metadata key that holds the card as JSON."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 adds outlines. Other models are still written as format 1, which more programs can read."""
 MAX_CARD_BYTES = 1_000_000
 MAX_TILE_PX = 4096
 MIN_TILE_PX = 32
@@ -27,11 +28,11 @@ TileSide = Annotated[int, Field(ge=MIN_TILE_PX, le=MAX_TILE_PX)]
 
 
 class Card(BaseModel):
-    """Format version 1. docs/models.md describes each field."""
+    """docs/models.md describes each field."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     name: str
     description: str = ""
 
@@ -59,6 +60,11 @@ class Card(BaseModel):
     suppression_iou: Share = 0.5
     point_spacing_px: Positive | None = None
     """For a point model: two points of one class nearer than this are one object."""
+
+    regularise: bool = False
+    """For an outline model: whether its labels had straight sides and right angles, as results then get."""
+    overlapping: bool = False
+    """For an outline model: whether its labels of one class overlapped, so that its results may."""
 
     specialised: bool = False
     """Whether its weights suit its own classes only, so that training on others starts from the backbone."""
@@ -99,13 +105,14 @@ class Card(BaseModel):
 def build_card(fields: dict[str, Any], source: str) -> Card:
     """Validate a card's fields. `source` names the model in the message."""
     try:
-        return Card.model_validate(fields)
+        card = Card.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(str(part) for part in first["loc"]) or "card"
         raise RSDetectorError(
             f"{source} has an unusable model card ({field}: {first['msg']}). Export or train the model again."
         ) from None
+    return card.model_copy(update={"format_version": FORMAT_VERSION}) if card.kind.has_outline else card
 
 
 def parse_card(text: str, source: str) -> Card:

@@ -80,7 +80,7 @@ def _describe(
         "name": path.stem,
         "description": str(meta.get("description", "")),
         "classes": names or [f"class {n}" for n in range(reading.class_count or _UNNAMED_CLASSES)],
-        "geometry": "oriented" if reading.layout.is_oriented else "box",
+        "geometry": "outline" if reading.has_masks else "oriented" if reading.layout.is_oriented else "box",
         "tile_px": (width, height),
         "bands": _ROLES.get(bands) or [f"band {n}" for n in range(1, bands + 1)],
         "licence": str(meta.get("license", "")),

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backend.geometry.objects import Objects
+from backend.geometry.types import Ints
 
 Output = NDArray[np.float32]
 
@@ -63,20 +64,21 @@ class Layout(Enum):
         return rows[:, 4:-1] if self.is_oriented else rows[:, 4:]
 
 
-def decode(output: Output, layout: Layout, min_score: float) -> Objects:
-    """The candidates of one tile's output (no batch axis) that score at least `min_score`, in `tile_px`."""
+def decode(output: Output, layout: Layout, min_score: float) -> tuple[Objects, Ints]:
+    """The candidates of one tile's table that score at least `min_score`, in `tile_px`, and their rows."""
     rows = layout.rows(output)
     if layout.has_class_column:
-        rows = rows[(rows[:, 4] >= min_score) & (rows[:, 4] > 0)]
+        likely = np.flatnonzero((rows[:, 4] >= min_score) & (rows[:, 4] > 0))
+        rows = rows[likely]
         scores, classes = rows[:, 4], rows[:, 5].round()
     else:
         class_scores = (
             rows[:, 5:] * rows[:, 4:5] if layout is Layout.OBJECTNESS else layout.score_columns(rows)
         )
         best = class_scores.max(axis=1)
-        likely = (best >= min_score) & (best > 0)
+        likely = np.flatnonzero((best >= min_score) & (best > 0))
         rows, scores, classes = rows[likely], best[likely], class_scores[likely].argmax(axis=1)
     if layout.has_corners:
-        return Objects.from_bounds(rows[:, :4], classes, scores)
+        return Objects.from_bounds(rows[:, :4], classes, scores), likely
     angles = rows[:, -1] if layout.is_oriented else np.zeros(len(rows))
-    return Objects.of(np.column_stack([rows[:, :4], angles]), classes, scores)
+    return Objects.of(np.column_stack([rows[:, :4], angles]), classes, scores), likely

@@ -7,12 +7,13 @@ from pathlib import Path
 from onnxruntime import InferenceSession
 
 from backend.errors import RSDetectorError
-from backend.modelfile.arrangements import Arrangement, one_table
+from backend.modelfile.arrangements import Arrangement, one_table, position_masks
 from backend.modelfile.card import CARD_KEY, Card, parse_card
 from backend.modelfile.foreign import describe_foreign
 from backend.modelfile.layouts import Layout
 from backend.modelfile.locations import find_model
 from backend.modelfile.session import Standardisation, open_session
+from backend.networks.mask_terms import POSITION_MAPS
 
 MAX_MODEL_BYTES = 2**31
 """The most that one ONNX file can hold."""
@@ -51,19 +52,23 @@ def load_model(name_or_path: str | PathLike[str]) -> Model:
     card = parse_card(metadata[CARD_KEY], str(path))
     layout = Layout.ORIENTED_RAW if card.kind.has_angle else Layout.RAW
     _check_agreement(path, session, card, layout)
-    return Model(path, card, layout)
+    return Model(path, card, layout, arrange=position_masks if card.kind.has_outline else one_table)
 
 
 def _check_agreement(path: Path, session: InferenceSession, card: Card, layout: Layout) -> None:
     """A card that was edited must not make us misread the network."""
     expected = [
-        (session.get_inputs(), (len(card.bands), card.tile_px[1], card.tile_px[0])),
-        (session.get_outputs(), (4 + len(card.classes) + layout.is_oriented,)),
+        (len(card.bands), card.tile_px[1], card.tile_px[0]),
+        (4 + len(card.classes) + layout.is_oriented,),
+        *[(POSITION_MAPS + len(card.classes),)] * card.kind.has_outline,
     ]
-    for values, sizes in expected:
-        found = [side for value in values[:1] for side in value.shape[1:]]
-        if any(isinstance(side, int) and side != size for side, size in zip(found, sizes, strict=False)):
-            raise RSDetectorError(
-                f"The card of {path} does not fit its network: the bands, tile size or classes differ. "
-                "Get a fresh copy of the model."
-            )
+    values = [*session.get_inputs()[:1], *session.get_outputs()]
+    if len(values) < len(expected) or any(
+        isinstance(side, int) and side != size
+        for value, sizes in zip(values, expected, strict=False)
+        for side, size in zip(value.shape[1:], sizes, strict=False)
+    ):
+        raise RSDetectorError(
+            f"The card of {path} does not fit its network: the bands, tile size or classes differ. "
+            "Get a fresh copy of the model."
+        )

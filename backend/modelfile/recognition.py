@@ -6,7 +6,7 @@ runs the model only if exactly one is left.
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from backend.geometry.types import Bools
 from backend.modelfile import arrangements
 from backend.modelfile.arrangements import Arrangement, Outputs
 from backend.modelfile.layouts import Layout, Output
+from backend.modelfile.masks import Tiles, table_of
 
 _STRIDE_SETS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 _ULTRALYTICS_CAP = 300
@@ -46,6 +47,7 @@ class Reading:
     layout: Layout
     arrange: Arrangement
     class_count: int | None = None
+    has_masks: bool = False
 
 
 def possible_readings(outputs: Outputs, names: Sequence[str], tiles: int, hints: Hints) -> list[Reading]:
@@ -57,7 +59,8 @@ def possible_readings(outputs: Outputs, names: Sequence[str], tiles: int, hints:
         reading
         for reading in by_shape
         if hints.oriented in (None, reading.layout.is_oriented)
-        and _fits_values(reading.layout, reading.arrange(outputs, tiles)[0], hints)
+        and not (reading.has_masks and reading.layout.is_oriented)
+        and _fits_values(reading.layout, table_of(reading.arrange(outputs, tiles)[0]), hints)
     ]
     if hints.end_to_end:
         return [reading for reading in readings if reading.layout.has_class_column] or readings
@@ -98,23 +101,25 @@ def _lists(outputs: Outputs, names: Sequence[str], tiles: int) -> Iterator[Readi
 
 def _tables(outputs: Outputs, tiles: int, hints: Hints) -> Iterator[Reading]:
     """Networks that give one table for each tile, and for segmentation the prototypes of its masks."""
-    has_masks = sorted(output.ndim for output in outputs) == [3, 4]
+    has_masks = sorted(output.ndim for output in outputs) == [3, 4] and all(o.size for o in outputs)
     index = int(has_masks and outputs[0].ndim == 4)
     table, masks = outputs[index], outputs[1 - index].shape[1] if has_masks else 0
     if table.ndim != 3 or len(table) != tiles:
         return
     for by_rows in (False, True):
-        mask_rows, mask_columns = (0, masks) if by_rows else (masks, 0)
-        take = partial(arrangements.one_table, index=index, mask_rows=mask_rows, mask_columns=mask_columns)
+        take: Callable[..., Tiles] = (
+            partial(arrangements.prototype_masks, by_rows=by_rows) if has_masks else arrangements.one_table
+        )
         if table.shape[2 if by_rows else 1] - masks < 5:
             continue
-        rows = take(outputs, tiles)[0] if by_rows else take(outputs, tiles)[0].T
+        rows = table_of(take(outputs, tiles, flip=not by_rows)[0])
         for layout, class_count in _dense_layouts(rows, by_rows, hints):
             title = f"{layout.value} with {class_count} {'class' if class_count == 1 else 'classes'}"
             flip = by_rows != (layout is Layout.OBJECTNESS)
-            yield Reading(title, layout, partial(take, flip=flip), class_count)
+            yield Reading(title, layout, partial(take, flip=flip), class_count, has_masks)
         if by_rows:
-            yield from (Reading(layout.value, layout, take) for layout in _final_layouts(rows, hints))
+            for layout in _final_layouts(rows, hints):
+                yield Reading(layout.value, layout, take, has_masks=has_masks)
             if not has_masks:
                 yield from _transformer(rows, hints)
 

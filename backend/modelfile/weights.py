@@ -19,7 +19,7 @@ from backend.networks.network import Network
 
 OPSET = 17
 IR_VERSION = 8
-_INPUT, _OUTPUT = "images", "detections"
+_INPUT, _OUTPUTS = "images", ("detections", "masks")
 
 
 def trace_graph(network: Network, tile_px: tuple[int, int]) -> onnx.ModelProto:
@@ -29,12 +29,12 @@ def trace_graph(network: Network, tile_px: tuple[int, int]) -> onnx.ModelProto:
     """
     architecture = network.architecture
     example = torch.zeros(1, len(architecture.bands), tile_px[1], tile_px[0])
-    buffer, shape = io.BytesIO(), list[int]()
+    buffer, shapes = io.BytesIO(), list[list[int]]()
 
-    def decode(traced: Network, _: object, maps: list[Tensor]) -> Tensor:
-        output = traced.head.decode(maps)
-        shape[:] = map(int, output.shape)
-        return output
+    def decode(traced: Network, _: object, maps: list[Tensor]) -> list[Tensor]:
+        outputs = traced.decode(maps)
+        shapes[:] = [list(map(int, output.shape)) for output in outputs]
+        return outputs
 
     decoding = copy.deepcopy(network).cpu().eval()
     decoding.register_forward_hook(decode)
@@ -53,7 +53,7 @@ def trace_graph(network: Network, tile_px: tuple[int, int]) -> onnx.ModelProto:
                 do_constant_folding=False,  # Folding would merge batch norm into the convolutions.
                 opset_version=OPSET,
                 input_names=[_INPUT],
-                output_names=[_OUTPUT],
+                output_names=_OUTPUTS[: 1 + (network.mask_head is not None)],
             )
     except (RuntimeError, AssertionError) as error:
         if architecture.backbone is None:
@@ -64,7 +64,8 @@ def trace_graph(network: Network, tile_px: tuple[int, int]) -> onnx.ModelProto:
         ) from error
     graph = onnx.load_from_string(buffer.getvalue())
     graph.ir_version = IR_VERSION
-    graph.graph.output[0].CopyFrom(helper.make_tensor_value_info(_OUTPUT, onnx.TensorProto.FLOAT, shape))
+    for output, shape in zip(graph.graph.output, shapes, strict=True):
+        output.CopyFrom(helper.make_tensor_value_info(output.name, onnx.TensorProto.FLOAT, shape))
     for node in graph.graph.node:
         node.ClearField("doc_string")
     return graph

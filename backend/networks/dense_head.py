@@ -14,6 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from backend.networks.architecture import STRIDES
 from backend.networks.cells import cell_centres, flatten_cells
 
 BINS = 16
@@ -76,6 +77,7 @@ class DenseHead(nn.Module, ABC):
 
     def predictions(self, maps: list[Tensor]) -> DensePredictions:
         """Decode the raw maps into boxes and logits."""
+        maps = maps[: len(STRIDES)]
         cells, (centres, strides) = flatten_cells(maps), cell_centres(maps)
         end = 4 * BINS + self.class_count
         bins, logits, shapes = (

@@ -5,12 +5,13 @@ from collections import OrderedDict
 from torch import Tensor, nn
 
 from backend.networks.anchor_head import AnchorHead
-from backend.networks.architecture import DOTA_ANCHORS, Architecture, SasamVariant, YoloVariant
+from backend.networks.architecture import DOTA_ANCHORS, STRIDES, Architecture, SasamVariant, YoloVariant
 from backend.networks.arfca import Arfca
 from backend.networks.backbones import CutBackbone, TimmBackbone, c2f_backbone, csp_backbone
 from backend.networks.blocks import PerLevel
 from backend.networks.dense_head import DenseHead
 from backend.networks.dense_layers import BranchedHead, SharedHead
+from backend.networks.mask_head import MaskHead
 from backend.networks.necks import C2fNeck, CspNeck, TopDownNeck
 from backend.networks.pointwise import use_pointwise
 from backend.networks.psa import baseline_stage
@@ -63,11 +64,19 @@ class Network(nn.Module):
             self.head = head(variant, classes, architecture.geometry == "oriented")
         else:
             self.head = AnchorHead(variant.widths, classes, architecture.anchors or DOTA_ANCHORS)
+        has_masks = architecture.geometry == "outline"
+        self.mask_head = MaskHead(len(bands), variant.widths[0], classes) if has_masks else None
         use_pointwise(self)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        """Images (batch, bands, H, W) from 0 to 1 to three raw maps, for `head.decode` or for a loss."""
-        return self.head(self.attention(self.neck(self.backbone(images))))
+        """Images (batch, bands, H, W) from 0 to 1 to three raw maps, and any mask maps as a fourth."""
+        levels = self.attention(self.neck(self.backbone(images)))
+        maps = self.head(levels)
+        return maps if self.mask_head is None else [*maps, self.mask_head(images, levels[0])]
+
+    def decode(self, maps: list[Tensor]) -> list[Tensor]:
+        """The outputs of a model file, in float32: the table of candidates, and any mask maps."""
+        return [self.head.decode(maps), *(masks.float() for masks in maps[len(STRIDES) :])]
 
     def weights(self) -> dict[str, Tensor]:
         """The live tensors of `state_dict`, less batch norm's step counters, which nothing reads."""

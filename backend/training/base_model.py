@@ -11,12 +11,12 @@ from typing import Any
 from backend.errors import RSDetectorError
 from backend.labels.names import UNNAMED, class_indexes
 from backend.modelfile.load import Model, load_model
-from backend.networks.architecture import Architecture
+from backend.networks.architecture import Architecture, find_variant
 from backend.training.options import INSTANT_RECIPE
 
 DEFAULT_ARCHITECTURE = "sasam-quick"
 DEFAULT_BACKBONE = "convnext_atto.d2_in1k"
-"""The part of its ImageNet weights that the default architecture keeps is bundled, so it never downloads."""
+"""The part of its ImageNet weights that the quick architectures keep is bundled, so it never downloads."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ def choose_initial_weights(
         RSDetectorError: If the requested model is missing, cannot be fine-tuned or has another backbone.
     """
     if requested is None:
-        return InitialWeights(arch or DEFAULT_ARCHITECTURE, backbone or (None if arch else DEFAULT_BACKBONE))
+        arch = arch or DEFAULT_ARCHITECTURE
+        return InitialWeights(arch, backbone or (DEFAULT_BACKBONE if find_variant(arch).is_quick else None))
     model = load_model(requested)
     if _is_instant(model):
         return replace(choose_initial_weights(None, classes, arch, backbone), requested=model)

@@ -12,7 +12,6 @@ from backend.networks.architecture import Architecture
 from backend.networks.backbones import TimmBackbone
 from backend.networks.network import Network
 from backend.training.base_model import (
-    DEFAULT_ARCHITECTURE,
     DEFAULT_BACKBONE,
     InitialWeights,
 )
@@ -58,7 +57,7 @@ def credit_for(initial: InitialWeights, network: Network) -> str:
 
 
 def _pretrained(architecture: Architecture) -> Network:
-    if architecture.backbone != DEFAULT_BACKBONE or not architecture.name.startswith(DEFAULT_ARCHITECTURE):
+    if architecture.backbone != DEFAULT_BACKBONE or not architecture.variant.is_quick:
         return Network(architecture, pretrained=True)
     network = Network(architecture)
     network.get_submodule("backbone.features").load_state_dict(load_file(BUNDLED_BACKBONE))

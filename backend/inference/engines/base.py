@@ -2,10 +2,8 @@
 
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 from backend.geometry.types import Pixels
+from backend.modelfile.masks import Tiles
 
 
 class Engine(Protocol):
@@ -16,8 +14,8 @@ class Engine(Protocol):
     label: str
     """The device and runtime, for people."""
 
-    def __call__(self, tiles: Pixels, min_score: float = 0.0) -> NDArray[np.float32]:
-        """Tiles (B, H, W, bands) in; the output in the model's layout, with its batch axis, out.
+    def __call__(self, tiles: Pixels, min_score: float = 0.0) -> Tiles:
+        """Tiles (B, H, W, bands) in; each one's output, in the model's layout, out.
 
         Candidates that score under `min_score` may be left out. Several threads may call at once.
         """

@@ -13,6 +13,7 @@ from backend.geometry.types import Pixels
 from backend.inference.engines.base import Engine
 from backend.modelfile.layouts import Layout, Output
 from backend.modelfile.load import Model
+from backend.modelfile.masks import Tiles, table_of
 from backend.modelfile.session import (
     CPU_PROVIDER,
     brief,
@@ -49,7 +50,7 @@ class OnnxEngine:
         # DirectML allows one call at a time, and the other providers gain nothing from more.
         self._turn: AbstractContextManager[Any] = threading.Lock() if self._on_gpu else nullcontext()
 
-    def __call__(self, tiles: Pixels, min_score: float = 0.0) -> Output:
+    def __call__(self, tiles: Pixels, min_score: float = 0.0) -> Tiles:
         """See `Engine`."""
         feed = make_feed(self._session, tiles, self.batch_size, self._model.standardisation)
         try:
@@ -80,10 +81,10 @@ def open_gpu_engine(model: Model, provider: str, reference: Engine, needs_proof:
     tile = _trial_tile(model)
     try:
         engine = OnnxEngine(model, provider=provider)
-        output = engine(tile)[0]
+        output = table_of(engine(tile)[0])
     except RSDetectorError as error:
         raise RSDetectorError(brief(error.__cause__ or error)) from error
-    expected = reference(tile)[0]
+    expected = table_of(reference(tile)[0])
     if not _agree(output, expected, model.layout) or (needs_proof and not expected.any()):
         raise RSDetectorError("its result on a trial tile differs from the CPU's")
     return engine

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from backend.geometry.types import Pixels
-from backend.modelfile.layouts import Output
 from backend.modelfile.load import Model
+from backend.modelfile.masks import Tiles
 from backend.modelfile.session import cannot_run
 
 # Importing OpenVINO's converter sends telemetry. The runtime sends none, and does without the converter.
@@ -59,7 +59,7 @@ class OpenVinoEngine:
     def __init__(self, model: Model, lanes: int = 1, threads: int = 1, *, bfloat16: bool) -> None:
         precision, name = ("bf16", "bfloat16") if bfloat16 else ("f32", "float32")
         self.label = f"CPU (OpenVINO, {name})"
-        self._path, self._local = model.path, threading.local()
+        self._model, self._local = model, threading.local()
         core = openvino.Core()
         settings = {"NUM_STREAMS": lanes, "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
         try:
@@ -73,12 +73,12 @@ class OpenVinoEngine:
         # The bindings deadlock if two threads are the first to pass them an array.
         self(np.zeros(tuple(self._parts[0].input().shape), np.uint8))
 
-    def __call__(self, tiles: Pixels, min_score: float = 0.0) -> Output:
+    def __call__(self, tiles: Pixels, min_score: float = 0.0) -> Tiles:
         if not hasattr(self._local, "requests"):
             self._local.requests = [part.create_infer_request() for part in self._parts]
         network, decoding = self._local.requests
         try:
             maps = network.infer([tiles], share_outputs=True).to_tuple()
-            return np.asarray(decoding.infer(list(maps), share_inputs=True)[0], np.float32)
+            return self._model.arrange(decoding.infer(list(maps), share_inputs=True).to_tuple(), 1)
         except RuntimeError as error:
-            raise cannot_run(self._path, error) from error
+            raise cannot_run(self._model.path, error) from error

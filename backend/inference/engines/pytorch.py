@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from backend.errors import RSDetectorError
 from backend.geometry.types import Pixels
+from backend.modelfile.masks import PositionMasks, Tiles
 from backend.modelfile.weights import load_network
 from backend.networks.architecture import Architecture
 from backend.networks.devices import autocast, choose_device, describe_device, is_out_of_memory, works_in
@@ -36,7 +35,7 @@ class TorchEngine:
         self.label = f"torch on {describe_device(self._device, self._dtype)}"
         self._turn = threading.Lock()
 
-    def __call__(self, tiles: Pixels, min_score: float = 0.0) -> NDArray[np.float32]:
+    def __call__(self, tiles: Pixels, min_score: float = 0.0) -> Tiles:
         """Tiles (batch, H, W, bands) to the network's output (batch, rows, N), for the N that could count."""
         pixels = torch.tensor(tiles)
         if self._device.type == "cuda":
@@ -44,21 +43,23 @@ class TorchEngine:
         # Callers prepare their next batch and suppress their last while another has the device.
         with self._turn, torch.no_grad():
             pixels = pixels.to(self._device, non_blocking=self._device.type == "cuda")
-            output = self._run(pixels)
-            if self._dtype is not None and not output.isfinite().all():
+            outputs = self._run(pixels)
+            if self._dtype is not None and not all(output.isfinite().all() for output in outputs):
                 self._dtype = None
-                output = self._run(pixels)
+                outputs = self._run(pixels)
+            output, *masks = outputs
             best = output[:, 4 : 4 + self._network.architecture.classes].amax(1)
             # "Not under" keeps NaN, which the caller reports.
             count = int((~(best < min_score)).sum(1).max())
             chosen = best.topk(count, sorted=False).indices.sort().values
-            return output.take_along_dim(chosen[:, None], 2).cpu().numpy()
+            table = output.take_along_dim(chosen[:, None], 2).cpu().numpy()
+            return list(map(PositionMasks, table, masks[0].cpu().numpy())) if masks else table
 
-    def _run(self, tiles: Tensor) -> Tensor:
+    def _run(self, tiles: Tensor) -> list[Tensor]:
         try:
             with autocast(self._device, self._dtype):
                 maps = self._network.eval()(tiles.permute(0, 3, 1, 2) / 255)
-            return self._network.head.decode(maps)
+            return self._network.decode(maps)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
@@ -68,7 +69,9 @@ class TorchEngine:
                 "or use --device cpu."
             )
         self.batch_size = half = len(tiles) // 2
-        return torch.cat([self._run(tiles[:half]), self._run(tiles[half:])])
+        return [
+            torch.cat(pair) for pair in zip(self._run(tiles[:half]), self._run(tiles[half:]), strict=True)
+        ]
 
 
 def load_torch_engine(path: Path, architecture: Mapping[str, Any] | None, device: str) -> TorchEngine:

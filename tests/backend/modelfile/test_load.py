@@ -24,7 +24,7 @@ def with_metadata(source, path, change):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"format_version": 2, "classes": None}, "newer RS Detector"),
+        ({"format_version": 3, "classes": None}, "newer RS Detector"),
         ({"format_version": "x"}, "damaged"),
         ({"description": "x" * 1_000_000}, "over the limit"),
         ({"tile_px": [8192, 8192]}, "tile_px.0: .*4096"),
