@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pyogrio
-import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
@@ -20,7 +19,7 @@ from backend.errors import RSDetectorError
 from backend.files import check_writable, replacing, scratch_folder, write_failure
 from backend.geo.vectors import pyogrio_path, split_spec
 from backend.geometry.types import Shapes
-from backend.results.geopackage import open_geopackage, write_layer
+from backend.results.geopackage import open_geopackage, to_wkb_as, write_layer
 from backend.results.spreadsheet import as_text
 from backend.results.vector_file import is_geopackage
 
@@ -114,7 +113,7 @@ def _write(path: Path, layers: Sequence[Layer]) -> None:
         with warnings.catch_warnings(action="ignore"):
             pyogrio.raw.write(
                 pyogrio_path(path),
-                shapely.to_wkb(layer.shapes),
+                to_wkb_as(layer.shapes, layer.vector_type),
                 list(columns.values()),
                 list(columns),
                 masks,

@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from backend.geometry.types import Ints, Shapes
+from backend.geometry.types import Bools, Ints, Shapes
 
 EMPTY = shapely.Polygon()
 _POLYGON, _MULTIPOLYGON = shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON
@@ -45,3 +45,19 @@ def as_multipolygons(shapes: Shapes) -> Shapes:
     if len(single):
         shapely.multipolygons(shapes[single], indices=single, out=shapes)
     return shapes
+
+
+def without_lone_multipolygons(shapes: Shapes) -> Shapes:
+    """Each MultiPolygon of one part as that Polygon."""
+    shapes = shapes.copy()
+    lone = (shapely.get_type_id(shapes) == _MULTIPOLYGON) & (shapely.get_num_geometries(shapes) == 1)
+    shapes[lone] = shapely.get_geometry(shapes[lone], 0)
+    return shapes
+
+
+def are_rectangles(shapes: Shapes) -> Bools:
+    """Which shapes are boxes, at any angle. Any parallelogram counts, since a box is one in degrees."""
+    found = (shapely.get_num_coordinates(shapes) == 5) & (shapely.get_dimensions(shapes) == 2)
+    a, b, c, d, _ = shapely.get_coordinates(shapes[found]).reshape(-1, 5, 2).transpose(1, 0, 2)
+    found[found] = np.hypot(*(a - b + c - d).T) <= 0.01 * np.hypot(*(c - a).T)
+    return found

@@ -22,6 +22,7 @@ from backend.geometry.types import Bools, Ints
 from backend.inference.detector import open_detector
 from backend.inference.pipeline import TiledView, TileRunner
 from backend.inference.runner import TileResult, run_tiles
+from backend.inference.thorough import ThoroughDetector
 from backend.modelfile.load import Model, load_model
 
 _BLOCK_TILES = 64
@@ -35,7 +36,8 @@ _POLL_S = 0.25
 class _Job(WorkerPlugin):
     """Loads the model once in every worker, including those that join later."""
 
-    def __init__(self, model: Model, device: str, images: Sequence[TiledView]) -> None:
+    def __init__(self, model: Model, device: str, images: Sequence[TiledView], thorough: bool) -> None:
+        self._thorough = thorough
         self._file_name, self._model_bytes, self._device = model.path.name, model.path.read_bytes(), device
         for image in images:
             image.view.stretch  # noqa: B018 (fitted here, so that every worker gets the same one)
@@ -45,7 +47,8 @@ class _Job(WorkerPlugin):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, self._file_name)
             path.write_bytes(self._model_bytes)
-            self.detector = open_detector(load_model(path), self._device, cores=1)
+            detector = open_detector(load_model(path), self._device, cores=1)
+        self.detector = ThoroughDetector(detector) if self._thorough else detector
 
 
 def _run_block(job_name: str, image: int, numbers: Ints, floor: float) -> list[TileResult]:
@@ -107,7 +110,7 @@ class Cluster:
 
 @contextmanager
 def cluster_runner(
-    address: str, model: Model, device: str, images: Sequence[TiledView]
+    address: str, model: Model, device: str, images: Sequence[TiledView], thorough: bool = False
 ) -> Iterator[TileRunner]:
     """A runner on the cluster whose scheduler is at `address`.
 
@@ -124,7 +127,7 @@ def cluster_runner(
     job_name = f"rs-detector-{uuid.uuid4().hex}"
     with client:
         try:
-            client.register_plugin(_Job(model, device, images), name=job_name)
+            client.register_plugin(_Job(model, device, images, thorough), name=job_name)
             yield Cluster(client, job_name, images, label).run
         except ImportError as error:
             raise RSDetectorError(

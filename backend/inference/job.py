@@ -18,7 +18,6 @@ from backend.geo.datasets import close_all
 from backend.geo.vectors import split_spec
 from backend.geometry.objects import Objects
 from backend.geometry.types import Bools
-from backend.inference.detector import open_detector
 from backend.inference.journal import JournalStore, cannot_resume, open_journal
 from backend.inference.pipeline import TiledView, TileRunner, local_runner, run_views
 from backend.inference.plan import DetectOptions, Plan, make_plan
@@ -47,6 +46,7 @@ _RECORDED_OPTIONS = (
     "max_size",
     "best_class",
     "overlapping",
+    "thorough",
 )
 _SPOT_CHECKS = 16
 _FEATURE_BATCH = 10_000
@@ -66,7 +66,7 @@ def estimate(options: DetectOptions, reporter: Reporter = SILENT) -> float:
     """Check the inputs, report the plan, and return about how many seconds it would take. Writes nothing."""
     try:
         plan = make_plan(options)
-        detector = open_detector(plan.model, options.device, plan.tiles)
+        detector = plan.open_detector(options.device)
         seconds = plan.estimate_seconds(detector)
         _announce(plan, detector.engine.label, reporter, seconds)
         return seconds
@@ -116,7 +116,7 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
             ):
                 yield {SEARCHED: schema.searched(image.searched(store), image.view.surface)}
 
-        stored = destination.write(batches(), schema, journal.folder / "output")
+        stored = destination.write(batches(), journal.folder / "output")
     reporter.progress("Writing", 1, 1)
     if preview and options.preview:
         preview.save(Path(options.preview))
@@ -149,6 +149,11 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
 def _report_review(stored: Stored, reporter: Reporter) -> None:
     if stored.decisions:
         reporter.info(f"Applied the {stored.decisions:,} decisions of the file's review.")
+    if stored.boxes:
+        reporter.warn(
+            f"{stored.boxes:,} objects that you kept in Review are boxes, and stay boxes among the outlines. "
+            "Outline them in Review to give them their true areas."
+        )
     if stored.lost_values:
         reporter.warn(
             f"{stored.lost_values:,} earlier objects with values in your own fields were not found again, "
@@ -208,7 +213,7 @@ def _check_outputs(options: DetectOptions, plan: Plan, schema: Schema) -> tuple[
 def _start_runner(plan: Plan, options: DetectOptions, stack: ExitStack) -> tuple[TileRunner, str]:
     """A runner, and where it runs."""
     if options.scheduler is None:
-        detector = open_detector(plan.model, options.device, plan.tiles)
+        detector = plan.open_detector(options.device)
         return local_runner(detector, plan.images), detector.engine.label
     if find_spec("distributed") is None:
         raise RSDetectorError(
@@ -217,7 +222,7 @@ def _start_runner(plan: Plan, options: DetectOptions, stack: ExitStack) -> tuple
     from backend.inference.cluster import cluster_runner
 
     return stack.enter_context(
-        cluster_runner(options.scheduler, plan.model, options.device, plan.images)
+        cluster_runner(options.scheduler, plan.model, options.device, plan.images, plan.thorough)
     ), "a Dask cluster"
 
 

@@ -10,7 +10,8 @@ from typing import Any
 from backend.errors import RSDetectorError
 from backend.geo.datasets import close_all
 from backend.geo.sources import open_rasters
-from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.kinds import GEOMETRIES, OUTLINE, POINT
+from backend.geometry.polygons import are_rectangles
 from backend.geometry.types import GeometryName
 from backend.interactive.protocol import Value, request
 from backend.reporting import Reporter
@@ -18,7 +19,8 @@ from backend.results.geopackage import open_geopackage
 from backend.results.imagery import describe_imagery, find_imagery, is_same_imagery
 from backend.results.layers import ResultLayers, has_review_layer
 from backend.results.record import CHECKED, DETECTIONS, REVIEW, SAMPLE, ImageRecord
-from backend.results.result_file import counts, is_reviewed, open_result, set_threshold
+from backend.results.result_file import counts, is_reviewed, open_result, set_threshold, total_areas
+from backend.results.review import kept_shapes
 from backend.results.upgrade import is_result, read_record, stored_notes
 
 
@@ -45,12 +47,20 @@ def imagery_of(images: Sequence[Image], result: Path) -> tuple[ImageRecord, ...]
 
 
 def summary(file: ResultLayers) -> dict[str, Any]:
-    """The record, less its long list of imagery, with the `counts` and what opening the file has changed."""
+    """The record, less its long list of imagery, with the `counts` and what opening the file has changed.
+
+    A review of outlines keeps that `geometry` after a model of boxes has run, which `model_geometry` names.
+    """
+    is_outlining = file.has(REVIEW) and file.table(REVIEW).is_multipart and file.kind.has_size
     return {
         **file.record.model_dump(mode="json", exclude={"imagery"}),
+        "geometry": OUTLINE.name if is_outlining else file.record.geometry,
+        "model_geometry": file.record.geometry,
+        "outlined": int((~are_rectangles(kept_shapes(file))).sum()) if file.kind.has_size else 0,
         "sources": find_imagery(file.record.imagery, file.path),
         "digests": [image.digest for image in file.record.imagery if not image.source],
         "counts": counts(file),
+        "areas": total_areas(file),
         "rows": {
             name: file.table(name).count() if file.has(name) else 0 for name in (REVIEW, CHECKED, SAMPLE)
         },
@@ -99,7 +109,8 @@ def for_images(
                 return False
             if geometry and has_review_layer(package):
                 review = package.table(REVIEW)
-                if review.count() and review.vector_type.upper() != GEOMETRIES[geometry].vector_type.upper():
+                has_size = review.vector_type.upper() != POINT.vector_type.upper()
+                if review.count() and has_size != GEOMETRIES[geometry].has_size:
                     return False
             record = read_record(package)
             if record is not None and record.imagery:

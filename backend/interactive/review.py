@@ -10,6 +10,7 @@ import shapely
 from backend.errors import RSDetectorError
 from backend.geo.georef import parse_crs
 from backend.geometry.kinds import GEOMETRIES
+from backend.geometry.polygons import are_rectangles
 from backend.geometry.types import GeometryName
 from backend.interactive.protocol import Bounds, Shape, Value, request
 from backend.interactive.result import Image, imagery_of, summary
@@ -21,7 +22,7 @@ from backend.results.geopackage import open_geopackage
 from backend.results.layers import ResultLayers
 from backend.results.map_frame import default_spacing, is_same_crs
 from backend.results.record import CHECKED, DETECTIONS, REVIEW, Record
-from backend.results.result_file import check_imagery, counts, create_result, open_result
+from backend.results.result_file import check_imagery, counts, create_result, open_result, total_areas
 from backend.results.upgrade import is_result
 
 _MOST_PICKED = 5000
@@ -35,6 +36,7 @@ class ItemValue(Value):
     score: float | None = None
     decision: str = ""
     review_id: int | None = None
+    is_outline: bool = False
 
 
 class Step(Value):
@@ -119,6 +121,8 @@ def cells(
 
 
 def _items(file: ResultLayers, area: shapely.Geometry) -> list[dict[str, Any]]:
+    items = items_in(file, area)
+    is_box = are_rectangles(np.array([item.shape for item in items], object)) & (not file.kind.has_outline)
     return [
         {
             "wkb": i.shape.wkb_hex,
@@ -126,8 +130,9 @@ def _items(file: ResultLayers, area: shapely.Geometry) -> list[dict[str, Any]]:
             "score": i.score,
             "decision": i.decision,
             "review_id": i.review_id,
+            "is_outline": file.kind.has_size and not box,
         }
-        for i in items_in(file, area)
+        for i, box in zip(items, is_box.tolist(), strict=True)
     ]
 
 
@@ -137,6 +142,7 @@ def _state(file: ResultLayers, cell: shapely.Geometry | None) -> dict[str, Any]:
         "items": [] if cell is None else _items(file, cell),
         "is_checked": cell is not None and bool(are_checked(file, [cell])[0]),
         "counts": counts(file),
+        "areas": total_areas(file),
         "decisions": file.table(REVIEW).count(),
         "finished_cells": file.table(CHECKED).count(),
         "checked_area": checked_area(file),

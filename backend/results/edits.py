@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import shapely
 
+from backend.errors import RSDetectorError
+from backend.geometry.polygons import valid_polygons
 from backend.geometry.types import Floats
 from backend.results.layers import ResultLayers
 from backend.results.record import ACCEPTED, ADDED, CHECKED, DETECTED, DETECTIONS, REJECTED, REVIEW
@@ -76,7 +78,8 @@ class Edit:
         self._save(Item(shape, name, decision=ADDED))
 
     def reshape(self, item: Item, shape: shapely.Geometry) -> None:
-        """Move, resize or rotate an object. If it then is another, it is rejected and added anew."""
+        """Move, resize, rotate or redraw an object. If it then is another, it is rejected and added anew."""
+        shape = self._repaired(shape)
         if item.decision == ADDED:
             self._save(replace(item, shape=shape), min_match=None)
         elif matches(self._file, np.array([item.shape]), np.array([shape]))[0]:
@@ -123,7 +126,21 @@ class Edit:
                 fields = {name: bytes(v) if isinstance(v, list) else v for name, v in fields.items()}
                 table.insert(shapely.from_wkb(row["wkb"]), fields, row["id"])
 
+    def _repaired(self, shape: shapely.Geometry) -> shapely.Geometry:
+        """A vertex that was dragged across a side leaves an invalid polygon."""
+        if not self._file.kind.has_size:
+            return shape
+        (shape,) = valid_polygons(np.array([shape]))
+        if shape.is_empty:
+            raise RSDetectorError(
+                f"The shape has no area, and {self._file.path.name} holds {self._file.kind.plural}. "
+                "Draw it around the object."
+            )
+        return shape
+
     def _save(self, item: Item, **more: Any) -> None:
+        if item.decision != REJECTED:
+            item = replace(item, shape=self._repaired(item.shape))
         values = {"class": item.name, "decision": item.decision, "score": item.score, **more}
         if item.review_id is not None and self._remember(REVIEW, item.review_id):
             self._file.table(REVIEW).update(item.review_id, values, item.shape)

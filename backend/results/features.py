@@ -14,6 +14,7 @@ from backend.geo.georef import Georef, reproject
 from backend.geo.surface import Surface
 from backend.geo.view import View
 from backend.geometry.objects import Objects
+from backend.geometry.polygons import valid_polygons
 from backend.geometry.types import Shapes
 from backend.modelfile.card import Card
 
@@ -39,7 +40,6 @@ class Schema:
         self._card = card
         self._rasters = [raster for surface in surfaces for raster in surface.rasters]
         self.crs: CRS | None = crs or surfaces[0].georef.crs
-        self.geometry_type = card.kind.vector_type
 
     @cached_property
     def _names_are_unique(self) -> bool:
@@ -59,6 +59,8 @@ class Schema:
         fields |= objects.extras
         shapes = kind.shapes(objects) if objects.outlines is None else objects.outlines
         shapes = self._on_map(shapes, georef, scale)
+        if kind.has_outline:  # Where two rings touch, rounding can make them cross.
+            shapes = shapely.orient_polygons(valid_polygons(shapes))
         if len(self._rasters) > 1:
             used, which = np.unique(view.surface.raster_at(objects.centres / view.scale), return_inverse=True)
             rasters = [view.surface.rasters[index] for index in used]

@@ -24,6 +24,7 @@ from backend.errors import RSDetectorError
 from backend.files import write_failure
 from backend.geo.georef import parse_crs
 from backend.geo.vectors import pyogrio_path
+from backend.geometry.polygons import as_multipolygons
 from backend.geometry.types import Shapes
 from backend.results.tables import Table, add_spatial_functions, quote
 
@@ -42,6 +43,11 @@ _GDAL_METADATA = (
 )
 
 
+def to_wkb_as(shapes: Shapes, vector_type: str) -> NDArray[Any]:
+    """The shapes as a layer of this type stores them."""
+    return shapely.to_wkb(as_multipolygons(shapes) if vector_type == "MultiPolygon" else shapes)
+
+
 def write_layer(
     path: Path,
     layer: str,
@@ -56,7 +62,7 @@ def write_layer(
         warnings.filterwarnings("ignore", "'crs' was not provided")
         pyogrio.raw.write(
             pyogrio_path(path),
-            shapely.to_wkb(shapes),
+            to_wkb_as(shapes, vector_type),
             list(fields.values()),
             list(fields),
             layer=layer,

@@ -12,6 +12,7 @@ from backend.errors import RSDetectorError
 from backend.files import check_writable, replacing
 from backend.geo.view import View
 from backend.geometry.objects import Objects
+from backend.geometry.types import Floats, Ints
 
 _SIDE_PX = 1600
 _MAX_PANELS = 16
@@ -46,15 +47,21 @@ class _Panel:
 
     def draw(self, objects: Objects) -> None:
         pen = ImageDraw.Draw(self.image)
-        for corners, index in zip(
-            objects.corners() * self._factor - self._origin, objects.classes, strict=True
-        ):
-            colour = _COLOURS[index % len(_COLOURS)]
-            size = np.ptp(corners, axis=0).max()
+        for points, index in zip(*_rings(objects), strict=True):
+            points, colour = points * self._factor - self._origin, _COLOURS[index % len(_COLOURS)]
+            size = np.ptp(points, axis=0).max()
             if size == 0:
-                pen.ellipse([*(corners[0] - 3), *(corners[0] + 3)], fill=colour, outline="black")
+                pen.ellipse([*(points[0] - 3), *(points[0] + 3)], fill=colour, outline="black")
             else:
-                pen.line([*corners.ravel(), *corners[0]], fill=colour, width=2 if size > 16 else 1)
+                pen.line([*points.ravel(), *points[0]], fill=colour, width=2 if size > 16 else 1)
+
+
+def _rings(objects: Objects) -> tuple[Sequence[Floats], Ints]:
+    """The corners of each box, or of each ring of an outline, and their classes."""
+    if objects.outlines is None:
+        return list(objects.corners()), objects.classes
+    rings, owners = shapely.get_parts(shapely.boundary(objects.outlines), return_index=True)
+    return [shapely.get_coordinates(ring) for ring in rings], objects.classes[owners]
 
 
 class Preview:

@@ -23,7 +23,7 @@ version, or in a checked area where the user did not keep it."""
 
 STATE_FIELDS = {"status": "TEXT", "review_id": "INTEGER"}
 """What `detections` and `candidates` have beyond the fields of the other output formats."""
-MODEL_FIELDS = ("class", "score", "model", "length_m", "width_m", "area_m2", "azimuth", "source")
+MODEL_FIELDS = ("class", "score", "model", "length_m", "width_m", "area_m2", "perim_m", "azimuth", "source")
 REVIEW_FIELDS = {
     "class": "TEXT",
     "decision": "TEXT",

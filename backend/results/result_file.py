@@ -91,6 +91,14 @@ def counts(file: ResultLayers) -> dict[str, int]:
     return {str(name): count for name, count in file.package.db.execute(query)}
 
 
+def total_areas(file: ResultLayers) -> dict[str, float]:
+    """The square metres that the rows of `detections` cover, by class. Only outlines with a CRS have any."""
+    if not file.kind.has_outline or not file.table(DETECTIONS).has_field("area_m2"):
+        return {}
+    query = "SELECT ifnull(class, ''), total(area_m2) FROM detections GROUP BY 1 ORDER BY 2 DESC, 1"
+    return {str(name): area for name, area in file.package.db.execute(query)}
+
+
 def model_objects(file: ResultLayers, min_score: float = 0.0) -> Rows:
     """The model's own objects, whatever the review says of them, with their `class`, `score` and `status`."""
     fields, where = ["class", "score", "status"], "model NOT NULL AND score >= ?"

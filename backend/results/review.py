@@ -17,6 +17,7 @@ import shapely
 
 from backend.errors import RSDetectorError
 from backend.geometry.matching import UNMATCHED, Pairs, match_best
+from backend.geometry.polygons import valid_polygons, without_lone_multipolygons
 from backend.geometry.types import Bools, Floats, Ints, Shapes
 from backend.results.layers import JUDGED, ResultLayers
 from backend.results.map_frame import MapFrame
@@ -46,7 +47,7 @@ _IDENTITY_GAIN = 100
 
 
 def read_decisions(file: ResultLayers, near: Floats | None = None) -> Rows:
-    """The rows of `review`, each with one of `DECISIONS`, a class, and a shape of the file's geometry."""
+    """The rows of `review`, each with one of `DECISIONS`, a class, and a point or a valid polygon."""
     rows = file.read(REVIEW, list(REVIEW_FIELDS), near=near)
     # A row that was drawn with QGIS's own tools has no decision.
     words = np.array([str(word or "").strip().lower() or ADDED for word in rows.fields["decision"]], object)
@@ -62,10 +63,22 @@ def read_decisions(file: ResultLayers, near: Floats | None = None) -> Rows:
             )
     default = file.record.classes[0] if len(file.record.classes) == 1 else _UNNAMED
     names = np.array([str(name or default) for name in rows.fields["class"]], object)
-    shapes = shapely.force_2d(rows.shapes)
-    other_type = shapely.get_type_id(shapes) != shapely.GeometryType[file.kind.vector_type.upper()]
-    shapes[other_type] = (shapely.convex_hull if file.kind.has_size else shapely.centroid)(shapes[other_type])
-    return Rows(rows.ids, shapes, {**rows.fields, "decision": words, "class": names})
+    return Rows(rows.ids, _usable(file, rows.shapes), {**rows.fields, "decision": words, "class": names})
+
+
+def kept_shapes(file: ResultLayers) -> Shapes:
+    """Those of the decisions that keep an object."""
+    decisions = read_decisions(file)
+    return decisions.shapes[decisions.fields["decision"] != REJECTED]
+
+
+def _usable(file: ResultLayers, shapes: Shapes) -> Shapes:
+    """Points for a file of points. In any other, a box stays a box and an outline stays an outline."""
+    shapes = shapely.force_2d(shapes)
+    if not file.kind.has_size:
+        return shapely.centroid(shapes)
+    repaired = valid_polygons(shapes)
+    return np.where(shapely.is_empty(repaired), shapes, without_lone_multipolygons(repaired))
 
 
 def _checksums(decisions: Rows) -> list[int]:
@@ -171,7 +184,10 @@ def _place(file: ResultLayers, objects: Rows, status: Any, review_ids: Any) -> N
 def _differs(rows: Rows, decisions: Rows) -> Bools:
     """Row by row, whether the shape or the class is another."""
     tolerance = 1e-6 * np.maximum(shapely.length(decisions.shapes), 1e-3)
-    moved = ~(shapely.hausdorff_distance(rows.shapes, decisions.shapes) <= tolerance)
+    moved = ~shapely.equals_exact(rows.shapes, decisions.shapes)
+    moved[moved] = ~(
+        shapely.hausdorff_distance(rows.shapes[moved], decisions.shapes[moved]) <= tolerance[moved]
+    )
     return moved | (rows.fields["class"] != decisions.fields["class"])
 
 
@@ -233,12 +249,14 @@ def _carry_back_direct_edits(file: ResultLayers, decisions: Rows) -> bool:
         if is_copy[n] if link is not None else model is None:
             new_id = review.insert(rows.shapes[n], {"class": name, "decision": ADDED})
             detections.update(rows.ids[n], {"review_id": new_id, "model": None, "status": ADDED})
+            _measure_again(file, rows[n : n + 1])
             is_new = True
         elif word == REJECTED and link is not None:
             review.update(link, {"decision": REJECTED})
             is_new = True
         elif word in (ACCEPTED, REJECTED) and link is None:
             review.insert(rows.shapes[n], {"class": name, "decision": word, "score": score})
+            _measure_again(file, rows[n : n + 1])
             is_new = True
 
     is_unchanged = np.array(_checksums(decisions), object) == decisions.fields["applied"]
@@ -250,7 +268,16 @@ def _carry_back_direct_edits(file: ResultLayers, decisions: Rows) -> bool:
     edited = np.flatnonzero(_differs(rows, shown)).tolist()
     for n in edited:
         review.update(shown.ids[n], {"class": rows.fields["class"][n]}, rows.shapes[n])
+    _measure_again(file, rows[edited])
     return bool(is_new or len(edited) or len(shown) < len(kept))
+
+
+def _measure_again(file: ResultLayers, rows: Rows) -> None:
+    """Repair rows of `detections` that another program drew or changed, and give them their new sizes."""
+    shapes, table = _usable(file, rows.shapes), file.table(DETECTIONS)
+    sizes = file.frame(shapes).sizes(shapes)
+    for n, shape in enumerate(shapes):
+        table.update(rows.ids[n], {name: float(column[n]) for name, column in sizes.items()}, shape)
 
 
 def matches(file: ResultLayers, one: Shapes, other: Shapes) -> Bools:

@@ -1,6 +1,6 @@
 """Storing a detection run in a result file. The model's layers are replaced together; the review stays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from backend.errors import RSDetectorError
 from backend.geo.georef import reproject
 from backend.geometry.kinds import GEOMETRIES, POINT
 from backend.geometry.matching import match_best
+from backend.geometry.polygons import are_rectangles
 from backend.results.geopackage import GeoPackage, open_geopackage
 from backend.results.imagery import is_same_imagery
 from backend.results.layers import ResultLayers, has_review_layer
@@ -26,7 +27,7 @@ from backend.results.record import (
     Record,
 )
 from backend.results.result_file import check_imagery, counts, is_reviewed
-from backend.results.review import apply_review
+from backend.results.review import apply_review, kept_shapes
 from backend.results.tables import Rows, quote
 from backend.results.upgrade import is_result, load, read_record
 
@@ -53,6 +54,8 @@ class Stored:
     decisions: int
     lost_values: int = 0
     """Earlier objects with values in the user's own fields, which the run did not find again."""
+    boxes: int = 0
+    """The user's boxes, where a run of outlines took the place of one of boxes."""
 
 
 def check_run(path: Path, run: Run) -> None:
@@ -91,7 +94,7 @@ def _checked(package: GeoPackage, run: Run) -> ResultLayers | None:
 
 def _check_review_fits(earlier: ResultLayers, run: Run) -> None:
     path, kind = earlier.path, GEOMETRIES[run.record.geometry]
-    if kind.vector_type != earlier.kind.vector_type:
+    if kind.has_size != earlier.kind.has_size:
         raise RSDetectorError(
             f"{path} holds a review of {earlier.kind.plural}, and this model finds {kind.plural}. {_OWN_FILE}"
         )
@@ -132,14 +135,18 @@ def store_run(path: Path, finished: Path, run: Run) -> Stored:
             _clear(earlier, run)
         package.copy_layers(finished, run.layers)
         stored = _finish(package, run)
-        if earlier is None or noted is None:
+        if earlier is None:
             return stored
         file = load(package)
+        if file.kind.has_outline and not earlier.kind.has_outline:
+            stored = replace(stored, boxes=int(are_rectangles(kept_shapes(file)).sum()))
+        if noted is None:
+            return stored
         for layer in filter(file.has, (DETECTIONS, CANDIDATES)):
             file.table(layer).add_fields(own_fields)
         is_same = run.keep_review or is_same_imagery(earlier.record.imagery, run.record.imagery)
         lost = _carry_values(earlier, noted, file) if is_same else len(noted)
-        return Stored(stored.counts, stored.decisions, lost)
+        return replace(stored, lost_values=lost)
 
 
 def _clear(earlier: ResultLayers, run: Run) -> None:

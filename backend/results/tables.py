@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from pyproj import CRS
 
 from backend.geo.georef import reproject
+from backend.geometry.polygons import as_multipolygons, without_lone_multipolygons
 from backend.geometry.types import Floats, Ints, Shapes
 
 _HEADER_BYTES = (8, 40, 56, 56, 72)
@@ -90,7 +91,10 @@ class Rows:
 
 
 class Table:
-    """A layer of features. Shapes go in and come out in `crs`, whichever CRS the layer is stored in."""
+    """A layer of features. Shapes go in and come out in `crs`, whichever CRS the layer is stored in.
+
+    A shape of one part comes out as a Polygon, also from a layer of MultiPolygons.
+    """
 
     def __init__(self, db: sqlite3.Connection, name: str, own_crs: CRS | None, crs: CRS | None) -> None:
         self.db, self.name = db, name
@@ -109,6 +113,11 @@ class Table:
             "SELECT name, type FROM pragma_table_info(?, 'main') WHERE NOT pk", [self.name]
         )
         return {name: kind for name, kind in columns if name != self.geometry_column}
+
+    @property
+    def is_multipart(self) -> bool:
+        """Whether the layer is declared to hold MultiPolygons."""
+        return bool(self.vector_type.upper() == "MULTIPOLYGON")
 
     def has_field(self, name: str) -> bool:
         """Letter case does not count, as in SQL."""
@@ -142,6 +151,7 @@ class Table:
         table = np.array(found, object).reshape(len(found), len(fields) + 2)
         table = table[np.argsort(table[:, 0].astype(np.int64))]
         shapes = shapely.from_wkb(np.array([_wkb(blob) for blob in table[:, 1]], object), on_invalid="fix")
+        shapes = without_lone_multipolygons(shapes)
         if self._own_crs != self._crs:
             shapes = shapely.transform(shapes, lambda xy: reproject(xy, self._own_crs, self._crs))
         rows = Rows(table[:, 0].astype(np.int64), shapes, dict(zip(fields, table.T[2:], strict=True)))
@@ -173,6 +183,7 @@ class Table:
 
     def _blob(self, shape: shapely.Geometry) -> bytes:
         shape = shapely.transform(shape, lambda xy: reproject(xy, self._crs, self._own_crs))
+        (shape,) = (as_multipolygons if self.is_multipart else without_lone_multipolygons)(np.array([shape]))
         x1, y1, x2, y2 = shape.bounds
         self._grow(x1, y1, x2, y2)
         return struct.pack("<2sBBi4d", b"GP", 0, 0b11, self.srs_id, x1, x2, y1, y2) + shapely.to_wkb(shape)

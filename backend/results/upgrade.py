@@ -8,7 +8,7 @@ import shapely
 from pydantic import ValidationError
 
 from backend.errors import RSDetectorError
-from backend.geometry.kinds import BOX, ORIENTED, POINT, Geometry
+from backend.geometry.kinds import BOX, ORIENTED, OUTLINE, POINT, Geometry
 from backend.results.geopackage import GeoPackage
 from backend.results.layers import ResultLayers, has_review_layer
 from backend.results.map_frame import default_spacing
@@ -127,6 +127,8 @@ def _geometry(package: GeoPackage, noted: Any) -> Geometry:
     table = package.table(DETECTIONS if has_detections else REVIEW)
     if table.vector_type.upper() == POINT.vector_type.upper():
         return POINT
+    if table.is_multipart and (noted == OUTLINE.name or table.has_field("perim_m")):
+        return OUTLINE
     if table.has_field("azimuth"):
         return ORIENTED
     if has_detections and package.crs_of(DETECTIONS) is not None:

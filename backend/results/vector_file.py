@@ -19,7 +19,8 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from backend.errors import RSDetectorError
 from backend.files import check_writable, move_all, publish, write_failure
 from backend.geo.vectors import pyogrio_path
-from backend.results.features import Features, Schema
+from backend.geometry.kinds import GEOMETRIES
+from backend.results.features import Features
 from backend.results.geopackage import CREATION, write_layer
 from backend.results.record import CANDIDATE, CANDIDATES, DETECTED, DETECTIONS, SEARCHED
 from backend.results.runs import Run, Stored, check_run, finish_new, store_run
@@ -82,6 +83,9 @@ class VectorFile:
     def _is_existing_geopackage(self) -> bool:
         return self._suffix == ".gpkg" and self.path.exists() and self.path.stat().st_size > 0
 
+    def _type_of(self, layer: str) -> str:
+        return "Polygon" if layer == SEARCHED else GEOMETRIES[self._run.record.geometry].vector_type
+
     def _shapefile_parts(self) -> list[Path]:
         names = (
             self.path.with_suffix(case) for suffix in _SHAPEFILE_PARTS for case in (suffix, suffix.upper())
@@ -96,9 +100,7 @@ class VectorFile:
                         f"{path} already exists. Add --overwrite to replace it, or choose another --out."
                     )
 
-    def write(
-        self, batches: Iterable[Mapping[str, Features]], schema: Schema, scratch: Path
-    ) -> Stored | None:
+    def write(self, batches: Iterable[Mapping[str, Features]], scratch: Path) -> Stored | None:
         """Write the run's layers. Each batch holds features for some of them, and each is in some batch.
 
         `scratch` is a folder of our own, on the destination's volume. For a GeoPackage, this returns the
@@ -108,9 +110,9 @@ class VectorFile:
         try:
             (scratch / "finished").mkdir(parents=True)
             staged, finished = scratch / "staged.gpkg", scratch / "finished" / f"{DETECTIONS}{self._suffix}"
-            counts = self._stage(batches, schema, staged)
+            counts = self._stage(batches, staged)
             for layer in self._run.layers:
-                self._convert(staged, layer, finished, schema, counts[layer])
+                self._convert(staged, layer, finished, counts[layer])
             return self._publish(finished)
         except (OSError, DataSourceError, DataLayerError) as error:
             try:
@@ -121,9 +123,7 @@ class VectorFile:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def _stage(
-        self, batches: Iterable[Mapping[str, Features]], schema: Schema, staged: Path
-    ) -> dict[str, int]:
+    def _stage(self, batches: Iterable[Mapping[str, Features]], staged: Path) -> dict[str, int]:
         counts: dict[str, int] = {}
         held: dict[str, list[Features]] = {layer: [] for layer in self._run.layers}
 
@@ -135,7 +135,7 @@ class VectorFile:
                 fields["status"] = np.full(len(features), _STATUSES[layer], object)
             options = {"append": layer in counts, "layer_options": {"SPATIAL_INDEX": "NO"}}
             write_layer(
-                staged, layer, features.shapes, fields, _type_of(layer, schema), schema.crs, **options
+                staged, layer, features.shapes, fields, self._type_of(layer), self._run.crs, **options
             )
             counts[layer] = counts.get(layer, 0) + len(features)
 
@@ -149,9 +149,9 @@ class VectorFile:
                 flush(layer)
         return counts
 
-    def _convert(self, staged: Path, layer: str, finished: Path, schema: Schema, count: int) -> None:
+    def _convert(self, staged: Path, layer: str, finished: Path, count: int) -> None:
         if self._suffix == ".csv":
-            write_csv(staged, layer, finished, schema.crs)
+            write_csv(staged, layer, finished, self._run.crs)
             return
         reading = pyogrio.raw.open_arrow(
             pyogrio_path(staged), layer=layer, batch_size=_BATCH, use_pyarrow=False
@@ -163,8 +163,8 @@ class VectorFile:
                 pyogrio_path(finished),
                 layer=layer,
                 geometry_name=meta["geometry_name"],
-                geometry_type=_type_of(layer, schema),
-                crs=schema.crs.to_wkt() if schema.crs else None,
+                geometry_type=self._type_of(layer),
+                crs=self._run.crs.to_wkt() if self._run.crs else None,
                 **_FORMATS[self._suffix],
             )
         _check_complete(finished, layer, count)
@@ -196,10 +196,6 @@ class VectorFile:
             moves
             + [(part, self.path if part == finished else self.path.with_suffix(part.suffix)) for part in new]
         )
-
-
-def _type_of(layer: str, schema: Schema) -> str:
-    return "Polygon" if layer == SEARCHED else schema.geometry_type
 
 
 def _check_room(folder: Path) -> None:

@@ -73,7 +73,7 @@ class Outline(Region):
             "length_m": sizes["length_m"],
             "width_m": sizes["width_m"],
             "area_m2": (sizes["area_m2"] * shapely.area(outlines) / boxes.areas.clip(min=1e-300)).round(6),
-            "perimeter_m": _perimeters(outlines, measure).round(4),
+            "perim_m": _perimeters(outlines, measure).round(4),
         }
 
     def seam_agreement(self, a: Objects, b: Objects, common: Floats, spacing: float) -> Floats:
