@@ -2,10 +2,13 @@
 
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 from backend.geometry.types import Bools, Ints, Shapes
 
 EMPTY = shapely.Polygon()
+LEAST_PART_SHARE = 0.03
+"""A part is a speck if it has less than this share of the area of its outline's largest part."""
 _POLYGON, _MULTIPOLYGON = shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON
 
 
@@ -28,13 +31,23 @@ def only_polygons(shapes: Shapes) -> Shapes:
     return shapes
 
 
+def without_specks(shapes: Shapes, least_area: ArrayLike) -> Shapes:
+    """Valid polygons without their parts that are under `least_area`, or tiny beside the largest part."""
+    parts, owners = shapely.get_parts(shapes, return_index=True)
+    areas, least = shapely.area(parts), np.full(len(shapes), least_area, np.float64)
+    np.maximum.at(least, owners, LEAST_PART_SHARE * areas)
+    kept = areas >= least[owners]
+    return from_parts(parts[kept], owners[kept], len(shapes))
+
+
 def from_parts(parts: Shapes, owners: Ints, count: int) -> Shapes:
-    """`count` shapes from their polygons, given in order of owner. A shape with none is an empty Polygon."""
+    """`count` shapes from their polygons. A shape with none is an empty Polygon."""
     shapes = np.full(count, EMPTY, object)
     alone = np.bincount(owners, minlength=count)[owners] == 1
     shapes[owners[alone]] = parts[alone]
     if not alone.all():
-        shapely.multipolygons(parts[~alone], indices=owners[~alone], out=shapes)
+        rows = np.flatnonzero(~alone)[np.argsort(owners[~alone], kind="stable")]
+        shapely.multipolygons(parts[rows], indices=owners[rows], out=shapes)
     return shapes
 
 
