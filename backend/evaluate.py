@@ -23,7 +23,7 @@ def command(
     geometry: Annotated[
         GeometryName | None, Option(help="Compare as this, not as what was detected.")
     ] = None,
-    iou: Annotated[float, Option(help="The overlap at which a box counts as found.")] = 0.5,
+    iou: Annotated[float, Option(help="The overlap at which an object counts as found.")] = 0.5,
     match_distance: Annotated[
         float | None, Option(metavar="METRES", help="For points. Default: half the labels' spacing.")
     ] = None,

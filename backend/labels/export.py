@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,6 @@ from backend.geo.bands import choose_bands
 from backend.geo.checks import check_scale_options, imagery_warnings
 from backend.geo.grid import TileGrid
 from backend.geo.view import View
-from backend.geometry.objects import Objects
 from backend.geometry.types import PAD_VALUE
 from backend.labels.export_folder import ExportFolder
 from backend.labels.formats import coco, dota, yolo
@@ -68,6 +67,12 @@ def export_tiles(
     overlap_px = tile_px // 5 if overlap_px is None else overlap_px
     check_scale_options(resolution_m)
     _check(labelset, to, tile_px, overlap_px)
+    if labelset.kind.has_outline and not WRITERS[to].holds_outlines:
+        reporter.warn(
+            f"{to.upper()} holds only four corners, so each outline is written as the smallest oriented box "
+            "around it. COCO and YOLO keep outlines."
+        )
+        labelset = replace(labelset, geometry="oriented")
     for text in imagery_warnings([scene.surface for scene in labelset.all_scenes], bands, resolution_m):
         reporter.warn(text)
     rasters = [raster for scene in labelset.all_scenes for raster in scene.surface.rasters]
@@ -168,7 +173,7 @@ class _Cutter:
             rows, visible = rows[keep], visible[keep]
             self.written[rows] = True
             is_cut = shapely.area(visible) < _DIFFICULT_BELOW * shapely.area(self._shapes[rows])
-            objects = Objects.of(self._geometry.fit(visible), self._classes[rows]).shifted(-x, -y)
+            objects = self._geometry.from_shapes(visible, self._classes[rows]).shifted(-x, -y)
             tile = Tile(
                 f"{self._stem}_{x}_{y}", self._part, width, height, objects, self._difficult[rows], is_cut
             )

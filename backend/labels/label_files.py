@@ -78,7 +78,7 @@ class LabelReader:
                     return _read_lines(path, text, self._reading_near(path))
                 return table.read_delimited(path, text, self.reading, options.get("crs"))
             if suffix == ".xml":
-                return _read_xml(path)
+                return _read_xml(path, self.reading)
             if suffix == ".json" and not _is_geojson(path):
                 return _read_json(path, self.reading)
             if suffix == ".xls":
@@ -233,12 +233,12 @@ def _read_json(path: Path, reading: Reading) -> LabelFile:
     )
 
 
-def _read_xml(path: Path) -> LabelFile:
+def _read_xml(path: Path, reading: Reading) -> LabelFile:
     root = read_xml(path)
     if root.tag == voc.ROOT:
         return voc.read(path, root)
     if root.tag == cvat.ROOT and len(root):
-        return cvat.read(path, root)
+        return cvat.read(path, root, reading)
     raise NotLabelsError(
         f"{path} is not Pascal VOC or CVAT's XML: it starts with <{root.tag}>. Export the labels as Pascal "
         "VOC, COCO or YOLO."

@@ -9,6 +9,7 @@ from pathlib import Path
 import shapely
 
 from backend.errors import RSDetectorError
+from backend.geo.datasets import close_all
 from backend.geo.surface import open_surface
 from backend.geo.vectors import area_px, read_area
 from backend.geometry.kinds import GEOMETRIES
@@ -36,10 +37,13 @@ def load_labels(options: LabelOptions, infer_area: bool = True) -> LabelSet:
         RSDetectorError: If the options contradict each other, or no label can be used.
     """
     options.check()
-    if options.data is not None:
-        return _load_data_set(Path(options.data), options)
-    labelset = _load_pairs(options)
-    return _with_inferred_areas(labelset) if infer_area else labelset
+    try:
+        if options.data is not None:
+            return _load_data_set(Path(options.data), options)
+        labelset = _load_pairs(options)
+        return _with_inferred_areas(labelset) if infer_area else labelset
+    finally:
+        close_all()  # On Windows an open raster cannot be moved or replaced. A later read opens it again.
 
 
 def load_pairs(

@@ -237,6 +237,11 @@ def line(xy: Sequence[float]) -> shapely.Geometry | None:
     return shapely.linestrings(np.reshape(xy, (-1, 2))) if len(xy) >= 4 and points(xy) else None
 
 
+def moved(shape: shapely.Geometry | None, x: float, y: float) -> shapely.Geometry | None:
+    """A shape moved right by x and down by y; None unless they are finite."""
+    return affinity.translate(shape, x, y) if shape is not None and math.isfinite(x + y) else None
+
+
 def turned(shape: shapely.Geometry | None, degrees: float, origin: Any = "center") -> shapely.Geometry | None:
     """A shape in pixels, turned clockwise as the image is seen; None if the angle is not a number."""
     if shape is None or not math.isfinite(degrees):

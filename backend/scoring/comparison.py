@@ -41,6 +41,8 @@ class Comparison:
     match_distance: float = 0.0
     scene: Scene | None = None
     """Where there is one, the units are its pixels at its `square_scale`."""
+    unit_m: float | None = None
+    """The length of one unit on the ground, if it is known."""
 
     def __post_init__(self) -> None:
         order = np.argsort(-self.detections.scores, kind="stable")

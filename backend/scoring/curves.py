@@ -1,5 +1,6 @@
 """Precision against recall as the score threshold falls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -67,6 +68,15 @@ class Curve:
         """Build a curve from detections in any order."""
         order = np.argsort(-scores, kind="stable")
         return cls(scores[order], hits[order], labels)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Curve"]) -> Self:
+        """The curve of several classes together."""
+        return cls.of(
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.hits for part in parts]),
+            sum(part.labels for part in parts),
+        )
 
     def at(self, threshold: float) -> Counts:
         """Count the detections whose score is at least `threshold`."""

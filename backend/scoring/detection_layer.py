@@ -196,7 +196,16 @@ def score_on_map(
         match_distance_m = float(f"{np.clip(spacing / 2, *_DEFAULT_RANGE_M):.2g}")
     distance = None if kind.has_size else str(MatchDistance(match_distance_m, in_metres))
     difficult = state.labels.difficult
-    comparison = Comparison(labels.source, kind, truth, difficult, objects, area, match_distance_m)
+    comparison = Comparison(
+        labels.source,
+        kind,
+        truth,
+        difficult,
+        objects,
+        area,
+        match_distance_m,
+        unit_m=1.0 if in_metres else None,
+    )
     return Scores([comparison], classes, kind, threshold, iou, distance), state.dropped, notes
 
 

@@ -81,4 +81,5 @@ def compare_scene(
         area=None if scene.area is None else shapely.transform(scene.area, lambda xy: xy * scale),
         match_distance=0.0 if distance is None else distance.px(scene),
         scene=scene,
+        unit_m=_pixel_m(scene),
     )

@@ -10,6 +10,7 @@ import numpy as np
 from backend.geometry.kinds import Geometry
 from backend.geometry.matching import UNMATCHED
 from backend.geometry.types import GeometryName, Ints
+from backend.scoring.areas import TotalAreas
 from backend.scoring.comparison import ANY_SIZE, Comparison, Errors, Outcome
 from backend.scoring.curves import Counts, Curve
 
@@ -73,12 +74,7 @@ class Scores:
     @cached_property
     def curve(self) -> Curve:
         """Of all classes together."""
-        parts = self.class_curves
-        return Curve.of(
-            np.concatenate([part.scores for part in parts]),
-            np.concatenate([part.hits for part in parts]),
-            sum(part.labels for part in parts),
-        )
+        return Curve.joined(self.class_curves)
 
     @cached_property
     def counts(self) -> Counts:
@@ -131,22 +127,26 @@ class Scores:
         """The mean over classes at `iou`, or at the match distance: one figure for every geometry."""
         return _mean([curve.average_precision() for curve in self.class_curves]) or 0.0
 
-    def _precisions(self, sizes: tuple[float, float]) -> list[list[float | None]]:
-        """Average precision by COCO IoU, then by class."""
+    def _coco_curves(self, sizes: tuple[float, float]) -> list[list[Curve]]:
+        """By COCO IoU, then by class."""
         outcomes = [scene.outcomes(COCO_IOUS, sizes) for scene in self.comparisons]
-        return [
-            [curve.average_precision() for curve in self._curves([scene[n] for scene in outcomes])]
-            for n in range(len(COCO_IOUS))
-        ]
+        return [self._curves([scene[n] for scene in outcomes]) for n in range(len(COCO_IOUS))]
 
     @cached_property
-    def _by_iou(self) -> list[list[float | None]]:
-        return self._precisions(ANY_SIZE)
+    def _by_iou(self) -> list[list[Curve]]:
+        return self._coco_curves(ANY_SIZE)
+
+    def _f1s(self, classes: slice = slice(None)) -> dict[str, float]:
+        """F1 at the threshold, at a loose and at a tight overlap."""
+        if not self.kind.has_size:
+            return {}
+        rows = {"f1_50": self._by_iou[0], "f1_75": self._by_iou[5]}
+        return {key: Curve.joined(row[classes]).at(self.threshold).f1 for key, row in rows.items()}
 
     def _maps(self, classes: slice = slice(None)) -> dict[str, float | None]:
         if not self.kind.has_size:
             return {}
-        table = [row[classes] for row in self._by_iou]
+        table = [[curve.average_precision() for curve in row[classes]] for row in self._by_iou]
         everything = [value for row in table for value in row]
         return {"map50": _mean(table[0]), "map75": _mean(table[5]), "map50_95": _mean(everything)}
 
@@ -167,9 +167,23 @@ class Scores:
             return {}
         has_pixels = all(scene.scene is not None for scene in self.comparisons)
         return {
-            f"map_{name}": _mean([v for row in self._precisions(sizes) for v in row]) if has_pixels else None
+            f"map_{name}": _mean(
+                [curve.average_precision() for row in self._coco_curves(sizes) for curve in row]
+            )
+            if has_pixels
+            else None
             for name, sizes in SIZES.items()
         }
+
+    @cached_property
+    def areas(self) -> TotalAreas | None:
+        """The areas that the labels and the detections cover. None unless outlines are compared."""
+        if not self.kind.has_outline:
+            return None
+        return TotalAreas.of(self.comparisons, self.outcomes, self.threshold, len(self.classes))
+
+    def _area_figures(self, classes: slice = slice(None)) -> dict[str, Any]:
+        return {} if self.areas is None else self.areas.as_json(classes)
 
     @cached_property
     def errors(self) -> list[Errors]:
@@ -190,13 +204,15 @@ class Scores:
         return matrix
 
     def per_class(self) -> list[dict[str, Any]]:
-        """Return the name, the counts and the average precisions of each class."""
+        """Return the name, the counts, the average precisions and any areas of each class."""
         return [
             {
                 "name": name,
                 **curve.at(self.threshold).as_json(),
                 "average_precision": curve.average_precision(),
                 **self._maps(slice(index, index + 1)),
+                **self._f1s(slice(index, index + 1)),
+                **self._area_figures(slice(index, index + 1)),
             }
             for index, (name, curve) in enumerate(zip(self.classes, self.class_curves, strict=True))
         ]
@@ -212,6 +228,8 @@ class Scores:
             "average_precision": self.average_precision,
             **self._maps(),
             **self.size_maps,
+            **self._f1s(),
+            **self._area_figures(),
             "geometry": self.geometry,
             **rule,
             "scenes": len(self.comparisons),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from backend.scoring.scores import Scores
+from backend.scoring.scores import SIZES, Scores
 
 _MAP_TITLES = {
     "map50": "mAP50",
@@ -33,6 +33,17 @@ def object_count(scores: Scores) -> str:
     return f"{scores.counts.labels:,} object{'s' * (scores.counts.labels != 1)}"
 
 
+def area_sentence(scores: Scores) -> str:
+    """Give the areas behind the area error, if outlines were compared."""
+    if scores.areas is None:
+        return ""
+    detected, labelled = scores.areas.detected.sum(), scores.areas.labelled.sum()
+    unit, digits = scores.areas.unit, 2 * (labelled < 100)
+    return (
+        f"The detections cover {detected:,.{digits}f} {unit}, and the labels {labelled:,.{digits}f} {unit}."
+    )
+
+
 def headline(scores: Scores) -> dict[str, str]:
     """The figures for all classes together, by title."""
     data = scores.as_json()
@@ -45,6 +56,8 @@ def headline(scores: Scores) -> dict[str, str]:
         "False": f"{scores.false:,}",
         "Count error": _signed_share(scores.counts.count_error),
     }
+    if scores.kind.has_outline:
+        figures |= {"Area error": _signed_share(data["area_error"]), "F1 at IoU 0.75": figure(data["f1_75"])}
     if not scores.kind.has_size:
         return figures | {"mAP": figure(scores.average_precision)}
     return figures | {title: figure(data[key]) for key, title in _MAP_TITLES.items()}
@@ -57,12 +70,15 @@ def class_table(scores: Scores) -> list[list[str]]:
     shares |= (
         {"map50": "AP50", "map50_95": "AP50-95"} if scores.kind.has_size else {"average_precision": "AP"}
     )
-    return [["Class", *counts.values(), *shares.values(), "Count error"]] + [
+    errors = {"count_error": "Count error"} | (
+        {"area_error": "Area error"} if scores.kind.has_outline else {}
+    )
+    return [["Class", *counts.values(), *shares.values(), *errors.values()]] + [
         [
             row["name"],
             *(f"{row[key]:,}" for key in counts),
             *(figure(row[key]) for key in shares),
-            _signed_share(row["count_error"]),
+            *(_signed_share(row[key]) for key in errors),
         ]
         for row in scores.per_class()
     ]
@@ -71,10 +87,19 @@ def class_table(scores: Scores) -> list[list[str]]:
 def summarise(scores: Scores) -> str:
     """Return the figures as lines for a terminal, with advice on the threshold."""
     figures = headline(scores)
-    groups = [["Precision", "Recall", "F1"], ["Found", "Missed", "False", "Count error"], [*figures][7:]]
+    groups = [
+        ["Precision", "Recall", "F1", "F1 at IoU 0.75"],
+        ["Found", "Missed", "False", "Count error", "Area error"],
+        ["mAP", *_MAP_TITLES.values()],
+    ]
     lowest = f", with scores from {scores.threshold:.3g} up" if scores.threshold else ""
     lines = [f"{rule(scores)}{lowest}. The figures rest on {object_count(scores)}."]
-    lines += ["  " + "   ".join(f"{t} {figures[t]}" for t in group if figures[t] != "-") for group in groups]
+    lines += [
+        "  " + "   ".join(f"{t} {figures[t]}" for t in group if figures.get(t, "-") != "-")
+        for group in groups
+    ]
+    if areas := area_sentence(scores):
+        lines.append(f"  {areas}")
     if figure(scores.best_f1) != figures["F1"]:
         lines.append(f"  A threshold of {scores.best_threshold:.3f} would give F1 {scores.best_f1:.3f} here.")
     if len(scores.classes) > 1:
@@ -90,7 +115,7 @@ def side_by_side(old: Scores | None, new: Scores) -> str:
         if scores is not None
     }
     rows = [[title, *(column.get(title, "-") for column in columns.values())] for title in columns["New"]]
-    return "\n".join(_aligned([["", *columns], *rows[:11]]))
+    return "\n".join(_aligned([["", *columns], *(row for row in rows if row[0] not in SIZES)]))
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:

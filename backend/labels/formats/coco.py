@@ -1,4 +1,4 @@
-"""COCO JSON with boxes or outlines, and the rotation that CVAT adds to it."""
+"""COCO JSON with boxes, polygons or masks, and the rotation that CVAT adds to it."""
 
 import json
 from collections.abc import Sequence
@@ -8,11 +8,13 @@ from typing import Any
 import shapely
 
 from backend.errors import RSDetectorError
-from backend.geometry.kinds import GEOMETRIES, Geometry
+from backend.geometry.kinds import GEOMETRIES, ORIENTED, Geometry
+from backend.labels.drawn_as import infer_geometry
+from backend.labels.formats import masks, rings
 from backend.labels.formats.tiles import Tile, Writer
 from backend.labels.parsing import as_text, is_yes, numbers, write_lines
-from backend.labels.raw import Label, LabelFile, Reading, box, polygon, stated_size
-from backend.labels.scene import Dropped
+from backend.labels.raw import Label, LabelFile, Reading, box, stated_size
+from backend.labels.scene import Dropped, shape_array
 
 NAME = "COCO"
 
@@ -25,15 +27,13 @@ def recognises(data: Any) -> bool:
 
 
 def read(path: Path, data: Any, reading: Reading) -> LabelFile:
-    """Read the parsed JSON. Segmentations give the shapes if oriented boxes are wanted or there is no box."""
+    """Read the parsed JSON. Segmentations give the shapes, unless they say no more than the boxes do."""
     names = {as_text(category["id"]): as_text(category["name"]) for category in data["categories"]}
     files = {as_text(image["id"]): str(image["file_name"]) for image in data["images"]}
     if len(files) < len(data["images"]):
         raise RSDetectorError(f"Two images in {path} have the same id. Give each image its own.")
     sizes = {str(i["file_name"]): stated_size(i.get("width"), i.get("height")) for i in data["images"]}
-    declared = GEOMETRIES.get(data.get("geometry"))
-    oriented = bool(reading.oriented or (declared and declared.has_angle))
-    labels, dropped = [], []
+    items, dropped = [], []
     for n, item in enumerate(data["annotations"], 1):
         position = f"annotation {as_text(item.get('id', n))}"
         image, name = files.get(as_text(item["image_id"])), names.get(as_text(item["category_id"]))
@@ -41,30 +41,54 @@ def read(path: Path, data: Any, reading: Reading) -> LabelFile:
             dropped.append(
                 Dropped(f"its {'image' if image is None else 'category'} is not listed", str(path), position)
             )
-            continue
+        else:
+            items.append((item, Label(_box(item), name, position, is_yes(item.get("iscrowd")), image=image)))
+
+    kind = ORIENTED if reading.oriented else GEOMETRIES.get(data.get("geometry"))
+    declared = kind.name if kind else None
+    are_wanted = bool(reading.outlines or (kind and kind.has_angle))
+    outlines = [
+        _outline(item.get("segmentation"), sizes[label.image])
+        if are_wanted or reading.outlines is None or label.shape is None
+        else None
+        for item, label in items
+    ]
+    if not are_wanted and any(outlines):
+        best = shape_array(
+            outline or label.shape for outline, (_, label) in zip(outlines, items, strict=True)
+        )
+        are_wanted = GEOMETRIES[infer_geometry([best[~shapely.is_missing(best)]], [declared])].has_outline
+    labels = []
+    for (item, label), outline in zip(items, outlines, strict=True):
         attributes = item.get("attributes")
         fields = {**item, **attributes} if isinstance(attributes, dict) else dict(item)
-        outline = _outline(item) if oriented or not item.get("bbox") else None
-        if outline is not None:
+        if outline and (are_wanted or label.shape is None):
+            label = label._replace(shape=outline)
             fields.pop("rotation", None)  # An outline is stored as it was drawn.
-        label = Label(outline or _box(item), name, position, is_yes(item.get("iscrowd")), image=image)
         labels.append(label.with_attributes(fields))
     return LabelFile.of_images(
         path,
         labels,
         sizes,
-        declared="oriented" if oriented else None,
+        declared=declared,
+        rows_are_objects=True,
         classes=[*names.values()],
         dropped=tuple(dropped),
     )
 
 
-def _outline(item: dict[str, Any]) -> shapely.Geometry | None:
-    rings = item.get("segmentation")
-    if not isinstance(rings, list) or not rings:
+def _outline(segmentation: Any, image_size: tuple[float, float] | None) -> shapely.Geometry | None:
+    """None if there is no segmentation, or it is damaged or was made for an image of another size."""
+    if isinstance(segmentation, dict):
+        size, counts = segmentation.get("size"), segmentation.get("counts")
+        if not isinstance(size, list) or len(size) != 2 or not isinstance(counts, str | list):
+            return None
+        height, width = numbers(size)
+        return masks.from_coco(counts, width, height) if image_size in (None, (width, height)) else None
+    if not isinstance(segmentation, list) or not segmentation:
         return None
-    values = [value for ring in rings for value in ring] if isinstance(rings[0], list) else rings
-    return shapely.convex_hull(polygon(numbers(values)))
+    listed = segmentation if all(isinstance(ring, list) for ring in segmentation) else [segmentation]
+    return rings.as_one_object(rings.from_ring(numbers(ring)) for ring in listed)
 
 
 def _box(item: dict[str, Any]) -> shapely.Geometry | None:
@@ -73,6 +97,10 @@ def _box(item: dict[str, Any]) -> shapely.Geometry | None:
         return None
     x, y, width, height = values
     return box(x, y, x + width, y + height)
+
+
+def _segmentation(shape: shapely.Geometry) -> list[list[float]]:
+    return [rings.to_ring(part).ravel().round(2).tolist() for part in shapely.get_parts(shape)]
 
 
 def _write(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], kind: Geometry) -> None:
@@ -85,7 +113,7 @@ def _write(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], kind: Ge
                 {"id": n, "file_name": WRITER.image_path(tile), "width": tile.width, "height": tile.height}
             )
             objects = tile.objects
-            bounds, corners = objects.bounds(), objects.corners()
+            bounds, shapes, areas = objects.bounds(), kind.shapes(objects), kind.areas(objects)
             bounds[:, 2:] -= bounds[:, :2]
             for row in range(len(objects)):
                 annotations.append(
@@ -94,8 +122,8 @@ def _write(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], kind: Ge
                         "image_id": n,
                         "category_id": int(objects.classes[row]) + 1,
                         "bbox": bounds[row].round(2).tolist(),
-                        "segmentation": [corners[row].ravel().round(2).tolist()],
-                        "area": round(float(objects.areas[row]), 2),
+                        "segmentation": _segmentation(shapes[row]),
+                        "area": round(float(areas[row]), 2),
                         "iscrowd": int(tile.difficult[row]),
                     }
                 )

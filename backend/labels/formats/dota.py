@@ -42,4 +42,4 @@ def _write(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], kind: Ge
         )
 
 
-WRITER = Writer("{part}/images", _write)
+WRITER = Writer("{part}/images", _write, holds_outlines=False)

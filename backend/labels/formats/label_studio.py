@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import shapely
 
+from backend.labels.formats import masks
 from backend.labels.image_names import is_image_name
 from backend.labels.parsing import as_text, numbers
 from backend.labels.raw import (
@@ -44,7 +45,8 @@ def read(path: Path, data: Any, reading: Reading) -> LabelFile:
             names = next((value for key, value in region.items() if key.endswith("labels") and value), [""])
             label = Label(_shape(region), as_text(names[0]), f"region {len(labels) + 1}", image=image)
             labels.append(label._replace(rejected=region.get("rejected", False)))
-    return replace(LabelFile.of_images(path, labels, dict.fromkeys(images)), spaces=(Space.FRACTIONS,))
+    file = LabelFile.of_images(path, labels, dict.fromkeys(images), rows_are_objects=True)
+    return replace(file, spaces=(Space.FRACTIONS,))
 
 
 def _image(fields: dict[str, Any]) -> str:
@@ -77,6 +79,9 @@ def _shape(region: dict[str, Any]) -> shapely.Geometry | None:
     width, height = stated_size(region.get("original_width"), region.get("original_height")) or (100, 100)
     keys = ("x", "y", "width", "height", "radiusX", "radiusY")
     x, y, w, h, radius_x, radius_y = numbers(map(region.get, keys))
+    if "rle" in region:
+        mask = masks.from_label_studio(region["rle"], width, height)
+        return shapely.transform(mask, lambda xy: xy / (width, height))
     if "points" in region:
         shape = polygon(numbers(value for point in region["points"] for value in point))
     elif "radiusX" in region:

@@ -6,6 +6,7 @@ from typing import Any
 
 import shapely
 
+from backend.labels.formats import masks, rings
 from backend.labels.names import class_key
 from backend.labels.parsing import as_text, numbers
 from backend.labels.raw import (
@@ -16,6 +17,7 @@ from backend.labels.raw import (
     box,
     ellipse,
     line,
+    moved,
     points,
     polygon,
     stated_size,
@@ -30,24 +32,28 @@ def recognises(data: Any) -> bool:
 
 
 def read(path: Path, data: Any, reading: Reading) -> LabelFile:
-    """Read the parsed JSON. Polygons that share a class and a group are the parts of one object."""
-    labels: dict[Any, Label] = {}
+    """Read the parsed JSON. Polygons or masks that share a class and a group are the parts of one object."""
+    groups: dict[Any, list[Label]] = {}
     for n, item in enumerate(data["shapes"], 1):
         kind = class_key(item.get("shape_type") or "polygon")
         xy = numbers(value for point in item["points"] for value in point)
-        label = Label(_shape(kind, xy), as_text(item["label"]), f"shape {n}")
+        shape = _shape(kind, xy)
+        if kind == "mask" and shape is not None and reading.outlines is not False:
+            shape = moved(masks.from_png(item.get("mask")), *shape.bounds[:2]) or shape
+        label = Label(shape, as_text(item["label"]), f"shape {n}")
         flags = item.get("flags") or {}
         label = label._replace(rejected=bool(flags.get("rejected")))
         label = label.with_attributes({**item, **flags, **(item.get("attributes") or {}), "rotation": 0})
-        is_part = kind == "polygon" and item.get("group_id") is not None and label.shape is not None
+        is_part = kind in ("polygon", "mask") and item.get("group_id") is not None and label.shape is not None
         key = (item["group_id"], label.name, label.rejected) if is_part else n
-        if key in labels:
-            label = labels[key]._replace(
-                shape=shapely.GeometryCollection([labels[key].shape, label.shape]).convex_hull
-            )
-        labels[key] = label
+        groups.setdefault(key, []).append(label)
+    labels = [
+        first._replace(shape=rings.as_one_object(part.shape for part in (first, *rest))) if rest else first
+        for first, *rest in groups.values()
+    ]
     size = stated_size(data.get("imageWidth"), data.get("imageHeight"))
-    return LabelFile(RawLabels.of(path, list(labels.values())), images={as_text(data.get("imagePath")): size})
+    rows = RawLabels.of(path, labels, rows_are_objects=True)
+    return LabelFile(rows, images={as_text(data.get("imagePath")): size})
 
 
 def _shape(kind: str, xy: list[float]) -> shapely.Geometry | None:

@@ -30,6 +30,7 @@ class Writer:
 
     image_folder: str
     write: Callable[[Path, Sequence[Tile], Sequence[str], Geometry], None]
+    holds_outlines: bool = True
 
     def image_path(self, tile: Tile) -> str:
         """The tile's image, relative to the export's folder."""

@@ -1,7 +1,7 @@
 """YOLO text, in fractions of the image: boxes, oriented boxes, outlines and poses; and its `data.yaml`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,10 +10,12 @@ import yaml
 
 from backend.errors import RSDetectorError
 from backend.geometry.kinds import Geometry
+from backend.geometry.objects import Objects
 from backend.geometry.types import Floats
+from backend.labels.formats import rings
 from backend.labels.formats.tiles import Tile, Writer
 from backend.labels.parsing import read_yaml, write_lines
-from backend.labels.raw import Label, LabelFile, RawLabels, Reading, Space, centred_box, polygon
+from backend.labels.raw import Label, LabelFile, RawLabels, Reading, Space, centred_box
 
 CLASS_LISTS = ("classes.txt", "obj.names", "_darknet.labels", "classes.names")
 _MAX_FRACTION = 2.0
@@ -47,7 +49,12 @@ def read(path: Path, lines: dict[int, list[float]], reading: Reading) -> LabelFi
             values[-1] if not is_box and len(values) % 2 else 1.0
         )  # Saved predictions end with their score.
         labels.append(
-            Label(centred_box(*fractions) if is_box else polygon(fractions), name, f"line {n}", score=score)
+            Label(
+                centred_box(*fractions) if is_box else rings.from_ring(fractions),
+                name,
+                f"line {n}",
+                score=score,
+            )
         )
         spare.append(values[4] if len(values) == 5 else math.nan)
         counts.add(len(fractions))
@@ -172,12 +179,18 @@ def read_description(path: Path) -> Description:
     return Description(names, "kpt_shape" in keys, "".join(parts.get("path", [])[:1]), parts)
 
 
+def _points(objects: Objects, kind: Geometry) -> Iterable[Floats]:
+    """The pairs of numbers on each object's line."""
+    if kind.has_outline:
+        return map(rings.to_ring, kind.shapes(objects))
+    return objects.corners() if kind.has_angle else objects.xywha[:, :4].reshape(-1, 2, 2)
+
+
 def _write(folder: Path, tiles: Sequence[Tile], classes: Sequence[str], kind: Geometry) -> None:
     for tile in tiles:
         objects, size = tile.objects, (tile.width, tile.height)
-        points = objects.corners() if kind.has_angle else objects.xywha[:, :4].reshape(-1, 2, 2)
         # YOLO trainers reject a whole image for one coordinate outside it.
-        fractions = np.clip(points / size, 0, 1)
+        fractions = [np.clip(points / size, 0, 1) for points in _points(objects, kind)]
         write_lines(
             folder / "labels" / tile.part / f"{tile.name}.txt",
             (

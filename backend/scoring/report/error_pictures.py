@@ -56,7 +56,7 @@ def worst_misses(scores: Scores, bands: Sequence[int] | None) -> list[Crop]:
         pairs, nearest = scene.candidates, np.zeros(len(scene.labels))
         np.maximum.at(nearest, pairs.labels, pairs.closeness * scene.detections.scores[pairs.detections])
         rows = np.flatnonzero(errors.missed)
-        keys = zip(nearest[rows].round(1), -scene.labels.areas[rows], range(len(rows)), rows, strict=True)
+        keys = zip(nearest[rows].round(1), -scene.label_areas[rows], range(len(rows)), rows, strict=True)
         ranked += [(*key, n) for key in sorted(keys)[:_COUNT]]
     return [
         _crop(scores, scores.comparisons[n], scores.comparisons[n].labels[[row]], "not found", bands)

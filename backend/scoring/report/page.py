@@ -67,6 +67,7 @@ def write_report(
         verdict=verdict,
         rule=summary.rule(scores),
         figures=summary.headline(scores),
+        areas=summary.area_sentence(scores),
         old_figures=old and summary.headline(old),
         class_table=summary.class_table(scores),
         accuracy_charts=accuracy,
