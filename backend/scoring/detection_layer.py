@@ -131,6 +131,8 @@ def score_on_scenes(
     classes, class_of = detections.classes(labelset.classes)
     comparisons = []
     for scene, rows, shapes in placed:
+        if kind.has_outline:  # Like the labels, they count only with the area that is on the image.
+            shapes = kind.fit_in_frame(shapes, scaled(scene.frame, scene.square_scale))
         objects = kind.from_shapes(shapes, class_of[rows], detections.scores[rows])
         comparisons.append(compare_scene(scene, objects, classes, kind, distance))
     return Scores(comparisons, classes, kind, threshold, iou, str(distance) if distance else None)

@@ -77,8 +77,8 @@ class Validator:
 
     def detector(self, network: Network) -> Detector:
         """Wrap a network. On the CPU it runs in the calling thread, for which torch has workers."""
-        lanes = 0 if self._device.type == "cpu" else 2
-        return Detector(self._plan.card, TorchEngine(network, self._device), lanes=lanes)
+        device = _device_of(network)
+        return Detector(self._plan.card, TorchEngine(network, device), lanes=0 if device.type == "cpu" else 2)
 
     def score(self, network: Network) -> Scores:
         """Score a network, at the threshold that suits it best."""
@@ -103,7 +103,7 @@ class Validator:
         if plan.card.kind.has_size and not model.card.kind.has_size:
             return None
         bands = plan.options.bands if model.card.bands == plan.card.bands else None
-        detector = open_detector(model, self._device.type)
+        detector = open_detector(model, self._device.type if model.card.architecture else "cpu")
         try:
             scores = score_model(
                 detector, self.scenes, classes=plan.classes, geometry=self._geometry, bands=bands
@@ -115,7 +115,7 @@ class Validator:
 
     def seconds_per_tile(self, network: Network) -> float:
         """Time the network on its second call, since the first sets the engine up."""
-        engine, side = TorchEngine(network, self._device), self._plan.scale.tile_px
+        engine, side = TorchEngine(network, _device_of(network)), self._plan.scale.tile_px
         tiles = np.zeros((engine.batch_size, side, side, len(self._plan.card.bands)), np.uint8)
         engine(tiles)
         began = time.monotonic()
@@ -160,6 +160,11 @@ class Validator:
                 chosen.append(scene)
                 tiles += count
         return chosen, tiles
+
+
+def _device_of(network: Network) -> torch.device:
+    """Where the network is now. A run moves to the CPU if its GPU fails."""
+    return next(network.parameters()).device
 
 
 def _labels_in(scenes: Sequence[Scene]) -> int:

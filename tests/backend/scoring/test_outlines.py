@@ -5,19 +5,24 @@ import io
 import re
 
 import numpy as np
+import onnx
 import pytest
 import shapely
 from faster_coco_eval import COCO, COCOeval_faster
 from faster_coco_eval.core import mask as coco_mask
+from onnx import helper, numpy_helper
 from PIL import Image
 from rasterio.features import geometry_mask
 from rasterio.transform import Affine
 from shapely import affinity
 
 from backend.geometry.kinds import OUTLINE
+from backend.inference.detector import open_detector
 from backend.labels.scene import shape_array
+from backend.modelfile.load import load_model
 from backend.scoring.comparison import Comparison
 from backend.scoring.job import EvaluateOptions, evaluate
+from backend.scoring.model import score_model
 from backend.scoring.scores import Scores
 from tests.backend.labels.label_files import make_scene, write_blank, write_image, write_layer
 from tests.backend.labels.recorder import Recorder
@@ -117,6 +122,12 @@ def test_a_layer_of_outlines_is_scored_by_shape_and_by_area(tmp_path, with_image
     assert "+128.6%" in recorder.lines[-1]
 
 
+def test_an_outline_that_overhangs_the_image_is_cut_as_its_label_is(tmp_path):
+    overhanging = affinity.translate(ELL, 55)
+    figures = scored(tmp_path, [overhanging], [overhanging], iou=0.99).as_json()
+    assert (figures["f1"], figures["area_error"]) == pytest.approx((1, 0), abs=1e-4)
+
+
 OVAL = affinity.rotate(affinity.scale(DISC, 3, 0.6), 40)
 
 
@@ -143,6 +154,25 @@ def test_a_box_model_is_scored_against_outlines_by_their_boxes_unless_asked(tmp_
     assert evaluate(EvaluateOptions(model, **options)).f1 == 1
     by_outline = evaluate(EvaluateOptions(model, geometry="outline", **options)).as_json()
     assert (by_outline["f1"], by_outline["area_error"]) == (0, pytest.approx(1600 / 700 - 1))
+
+
+def write_ellipse_model(path, **card):
+    """A model that outlines the ellipse within each bright rectangle."""
+    model = onnx.load(write_model(path, geometry="outline", **card))
+    maps = np.float32([0, 0, -6, -6, 0, 6])[None, :, None, None] * np.ones((32, 32), np.float32)
+    model.graph.node.append(helper.make_node("Constant", [], ["maps"], value=numpy_helper.from_array(maps)))
+    model.graph.output.append(helper.make_tensor_value_info("maps", onnx.TensorProto.FLOAT, maps.shape))
+    onnx.save(model, path)
+    return str(path)
+
+
+@pytest.mark.parametrize(("label", "geometry"), [(DISC, "outline"), (DISC.envelope, "box")])
+def test_an_outline_model_is_compared_as_the_labels_were_drawn(tmp_path, label, geometry):
+    image, labels = write_image(tmp_path / "a.tif", [DISC.bounds]), write_layer(tmp_path / "a.gpkg", [label])
+    model = write_ellipse_model(tmp_path / "m.onnx", resolution_m=0.25, overlap_px=44)
+    scores = evaluate(EvaluateOptions(model, images=[str(image)], labels=[str(labels)], iou=0.88))
+    assert (scores.geometry, scores.f1) == (geometry, 1)
+    assert score_model(open_detector(load_model(model)), [make_scene(image, [label])]).geometry == geometry
 
 
 def test_the_report_gives_the_area_error_and_draws_the_hole_of_a_missed_outline(tmp_path):
