@@ -15,7 +15,7 @@ from backend.geometry.kinds import GEOMETRIES
 from backend.geometry.types import GeometryName, Shapes
 from backend.labels import cleaning
 from backend.labels.cleaning import Cleaned
-from backend.labels.drawn_as import infer_geometry
+from backend.labels.drawn_as import infer_geometry, is_outline, without_cut_boxes
 from backend.labels.names import UNNAMED, class_key, spellings
 from backend.labels.raw import RawLabels
 from backend.labels.scene import Dropped, LabelSet, Scene, is_point
@@ -41,6 +41,7 @@ def assemble(
 ) -> LabelSet:
     """Check each raster's labels, and join them. A raster whose area is empty is left out."""
     cleaned = [_cleaned(entry) for entry in entries]
+    is_chosen = geometry is None and may_choose_outlines
     geometry = geometry or infer_geometry(
         [state.shapes for state, _ in cleaned],
         [entry.labels.declared for entry in entries],
@@ -67,6 +68,8 @@ def assemble(
     if as_outlines:
         scenes, box_notes = _with_boxes_settled(scenes)
         found_notes += box_notes
+    elif is_chosen and GEOMETRIES[geometry].has_size:
+        found_notes += _unused_outline_notes(scenes, sum(state.repaired for state in states))
     used = [(s, e.is_validation) for s, e in zip(scenes, entries, strict=True) if s.labelled_area.area > 0]
     return LabelSet(
         scenes=tuple(scene for scene, is_validation in used if not is_validation),
@@ -90,6 +93,17 @@ def _with_boxes_settled(scenes: list[Scene]) -> tuple[list[Scene], list[str]]:
         "boxes first."
     )
     return [replace(scene, boxes_are_outlines=True) for scene in scenes], [note]
+
+
+def _unused_outline_notes(scenes: Sequence[Scene], repaired: int) -> list[str]:
+    """A box whose corners were out of order is no rectangle once `repaired`, and is no cause for a note."""
+    whole = (without_cut_boxes(scene.shapes, *scene.surface.georef.size) for scene in scenes)
+    count = sum(int(is_outline(shapes).sum()) for shapes in whole)
+    note = (
+        f"Outlines that stand for their boxes, since most labels are boxes: {count:,}. To use their shapes, "
+        "choose the geometry outline."
+    )
+    return [note] if count > repaired else []
 
 
 def _cleaned(entry: Entry, as_outlines: bool = False) -> tuple[Cleaned, Shapes]:

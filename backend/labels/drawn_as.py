@@ -7,7 +7,7 @@ import shapely
 
 from backend.geo.georef import Georef, reproject
 from backend.geometry.kinds import ORIENTED
-from backend.geometry.types import Bools, Floats, GeometryName, Shapes
+from backend.geometry.types import Bools, Floats, GeometryName, Ints, Shapes
 
 _MAX_LEAN_DEGREES = 6
 """Horizontal boxes drawn in a neighbouring CRS lean a little, and are still horizontal boxes."""
@@ -48,7 +48,7 @@ def _fills_bounds(shapes: Shapes) -> Bools:
     return shapely.area(shapes) > _EXACT_FILL * (bounds[:, 2:] - bounds[:, :2]).prod(axis=1)
 
 
-def _corner_counts(shapes: Shapes) -> Floats:
+def _corner_counts(shapes: Shapes) -> Ints:
     return shapely.get_num_coordinates(shapes) - 1
 
 
@@ -69,14 +69,21 @@ def without_cut_boxes(shapes: Shapes, width: float, height: float) -> Shapes:
     return shapes[~is_cut]
 
 
+def is_outline(shapes: Shapes) -> Bools:
+    """Which shapes are polygons that cannot pass for a rectangle, even a roughly drawn one."""
+    found = (shapely.area(shapes) > 0) & ~_fills_bounds(shapes)
+    least = np.where(_corner_counts(shapes[found]) == 4, _CLICKED_FILL, _RECTANGLE_FILL)
+    found[found] = _fill(shapes[found], shapely.oriented_envelope(shapes[found])) < least
+    return found
+
+
 def are_outlines(shapes: Shapes) -> bool:
     """Whether more than a few are not rectangles, and a fair share are more than plain boxes."""
     shapes = _sample(shapes)
     shapes = shapes[shapely.area(shapes) > 0]
     if not len(shapes) or is_plain_box(shapes).mean() > _MAX_BOX_SHARE:
         return False
-    least = np.where(_corner_counts(shapes) == 4, _CLICKED_FILL, _RECTANGLE_FILL)
-    return bool(np.mean(_fill(shapes, shapely.oriented_envelope(shapes)) < least) > _STRAY_SHARE)
+    return bool(is_outline(shapes).mean() > _STRAY_SHARE)
 
 
 def are_oriented(shapes: Shapes) -> bool:

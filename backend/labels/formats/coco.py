@@ -46,26 +46,25 @@ def read(path: Path, data: Any, reading: Reading) -> LabelFile:
 
     kind = ORIENTED if reading.oriented else GEOMETRIES.get(data.get("geometry"))
     declared = kind.name if kind else None
-    are_wanted = bool(reading.outlines or (kind and kind.has_angle))
-    outlines = [
-        _outline(item.get("segmentation"), sizes[label.image])
-        if are_wanted or reading.outlines is None or label.shape is None
-        else None
-        for item, label in items
+    are_wanted = True if kind and kind.has_angle else reading.outlines
+    outlines, damaged = [], []
+    for item, label in items:
+        segmentation = item.get("segmentation") if are_wanted is not False or label.shape is None else None
+        outlines.append(_outline(segmentation, sizes[label.image]))
+        if outlines[-1] is None and label.shape is not None and segmentation not in (None, "", [], [[]], {}):
+            damaged.append(label.position)
+    if are_wanted is None and any(outlines):
+        shapes = (outline or label.shape for outline, (_, label) in zip(outlines, items, strict=True))
+        are_wanted = GEOMETRIES[infer_geometry([shape_array(filter(None, shapes))], [declared])].has_outline
+    labels = [
+        _completed(label, item, outline if are_wanted or label.shape is None else None)
+        for (item, label), outline in zip(items, outlines, strict=True)
     ]
-    if not are_wanted and any(outlines):
-        best = shape_array(
-            outline or label.shape for outline, (_, label) in zip(outlines, items, strict=True)
-        )
-        are_wanted = GEOMETRIES[infer_geometry([best[~shapely.is_missing(best)]], [declared])].has_outline
-    labels = []
-    for (item, label), outline in zip(items, outlines, strict=True):
-        attributes = item.get("attributes")
-        fields = {**item, **attributes} if isinstance(attributes, dict) else dict(item)
-        if outline and (are_wanted or label.shape is None):
-            label = label._replace(shape=outline)
-            fields.pop("rotation", None)  # An outline is stored as it was drawn.
-        labels.append(label.with_attributes(fields))
+    notes = [
+        f"Segmentations in {path} that are damaged or do not fit their image, and are read as boxes: "
+        f"{len(damaged):,}, starting with {first}."
+        for first in damaged[:1]
+    ]
     return LabelFile.of_images(
         path,
         labels,
@@ -73,8 +72,19 @@ def read(path: Path, data: Any, reading: Reading) -> LabelFile:
         declared=declared,
         rows_are_objects=True,
         classes=[*names.values()],
+        notes=notes,
         dropped=tuple(dropped),
     )
+
+
+def _completed(label: Label, item: dict[str, Any], outline: shapely.Geometry | None) -> Label:
+    """A label with its annotation's attributes, and with any outline in place of its box."""
+    attributes = item.get("attributes")
+    fields = {**item, **attributes} if isinstance(attributes, dict) else dict(item)
+    if outline is not None:
+        label = label._replace(shape=outline)
+        fields.pop("rotation", None)  # An outline is stored as it was drawn.
+    return label.with_attributes(fields)
 
 
 def _outline(segmentation: Any, image_size: tuple[float, float] | None) -> shapely.Geometry | None:
@@ -88,7 +98,9 @@ def _outline(segmentation: Any, image_size: tuple[float, float] | None) -> shape
     if not isinstance(segmentation, list) or not segmentation:
         return None
     listed = segmentation if all(isinstance(ring, list) for ring in segmentation) else [segmentation]
-    return rings.as_one_object(rings.from_ring(numbers(ring)) for ring in listed)
+    # A traced mask often has specks of one or two corners, which enclose nothing.
+    parts = [rings.from_ring(numbers(ring)) for ring in listed if len(ring) > 4]
+    return None if None in parts else rings.as_one_object(parts)
 
 
 def _box(item: dict[str, Any]) -> shapely.Geometry | None:

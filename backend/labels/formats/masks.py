@@ -71,7 +71,7 @@ def from_runs(runs: Sequence[float], width: float, height: float) -> shapely.Geo
 def from_label_studio(packed: Any, width: float, height: float) -> shapely.Geometry | None:
     """Label Studio packs runs of the bytes of an RGBA image into bits. The mask is the alpha channel."""
     try:
-        ends, values = _unpack(bytes(list(packed)))
+        ends, values = _unpack(bytes(map(int, numbers(packed))))
     except (TypeError, ValueError):
         return None
     changes = np.flatnonzero(np.diff(values >= _OPAQUE_FROM, prepend=False))

@@ -19,8 +19,11 @@ from backend.errors import RSDetectorError
 from backend.labels.export import export_tiles
 from backend.labels.formats import masks, rings
 from backend.labels.load import load_data, load_pairs
+from backend.results.edits import Edit
+from backend.results.result_file import open_result
 from backend.training.job import read_labels
 from backend.training.options import TrainOptions, check_options
+from tests.backend.detections import detect_layer
 from tests.backend.labels.label_files import (
     HEIGHT,
     WIDTH,
@@ -139,12 +142,13 @@ def test_cocos_boxes_serve_where_boxes_are_wanted_or_a_mask_is_damaged(tmp_path)
         {"size": [HEIGHT, WIDTH], "counts": [20_005, -5]},
         {"size": [10, 10], "counts": [0, 100]},
         {"counts": None},
-        [[1, 2, "x", 4, 5, 6]],
+        [[1, 2, "x", 4, 5, 6], flat(ELL)],
     ]
     annotations = [{"segmentation": s, "bbox": [n, 70, 9, 9]} for n, s in enumerate(damaged)]
     lay_out(tmp_path, {"a.png": None, "a.json": coco({"segmentation": [flat(ELL)]}, *annotations)})
-    (scene,) = load_data(tmp_path, geometry="outline").scenes
-    assert scene.is_plain_box().tolist() == [False] + [True] * len(damaged)
+    labelset = load_data(tmp_path, geometry="outline")
+    assert labelset.scenes[0].is_plain_box().tolist() == [False] + [True] * len(damaged)
+    assert "read as boxes: 6, starting with annotation 2." in labelset.notes[0]
     assert load_data(tmp_path, geometry="box").scenes[0].shapes[0].bounds == (19, 9, 91, 61)
 
 
@@ -200,6 +204,19 @@ def copies(shape, count):
 )
 def test_only_shapes_that_are_not_rectangles_choose_outlines(image, shapes, geometry):
     assert load_pairs([image], [write_layer(image.with_name("a.gpkg"), shapes)]).geometry == geometry
+
+
+def test_an_outline_that_was_drawn_in_the_review_of_boxes_keeps_its_shape(tmp_path, squares_model):
+    image = write_image(tmp_path / "a.tif", [(x, 80, x + 10, 90) for x in range(10, 100, 20)])
+    detect_layer(image, squares_model, tmp_path)
+    with open_result(tmp_path / "out.gpkg", write=True) as file:
+        Edit(file).add(to_map([FARM])[0], "square")
+    mostly_boxes = load_pairs([image], [tmp_path / "out.gpkg"])
+    assert mostly_boxes.geometry == "box"
+    assert "since most labels are boxes: 1." in mostly_boxes.notes[-1]
+    (scene,) = load_pairs([image], [tmp_path / "out.gpkg"], geometry="outline").scenes
+    (drawn,) = scene.shapes[~scene.is_plain_box()]
+    assert (len(scene.shapes), iou(drawn, FARM)) == (6, pytest.approx(1))
 
 
 def test_a_box_among_outlines_is_marked_whichever_map_it_was_drawn_on(tmp_path):
@@ -275,7 +292,7 @@ def test_holes_and_parts_survive_an_export(farms, tmp_path, to, tile_px):
 
 def test_cocos_own_reader_sees_the_exported_hole(farms, tmp_path):
     export_tiles(farms, "coco", tmp_path / "out", tile_px=WIDTH)
-    (annotation,) = json.loads((tmp_path / "out/train.json").read_text())["annotations"]
+    (annotation,) = json.loads((tmp_path / "out/train.json").read_bytes())["annotations"]
     drawn = coco_mask.decode(
         coco_mask.merge(coco_mask.frPyObjects(annotation["segmentation"], HEIGHT, WIDTH))
     )

@@ -169,7 +169,7 @@ def write_ellipse_model(path, **card):
 @pytest.mark.parametrize(("label", "geometry"), [(DISC, "outline"), (DISC.envelope, "box")])
 def test_an_outline_model_is_compared_as_the_labels_were_drawn(tmp_path, label, geometry):
     image, labels = write_image(tmp_path / "a.tif", [DISC.bounds]), write_layer(tmp_path / "a.gpkg", [label])
-    model = write_ellipse_model(tmp_path / "m.onnx", resolution_m=0.25, overlap_px=44)
+    model = write_ellipse_model(tmp_path / "m.onnx", resolution_m=0.4, overlap_px=44)
     scores = evaluate(EvaluateOptions(model, images=[str(image)], labels=[str(labels)], iou=0.88))
     assert (scores.geometry, scores.f1) == (geometry, 1)
     assert score_model(open_detector(load_model(model)), [make_scene(image, [label])]).geometry == geometry
