@@ -37,9 +37,12 @@ from backend.analysis.zones import Zones, plain_values
 from backend.errors import RSDetectorError
 from backend.geo.datasets import close_all
 from backend.geo.vectors import split_spec
+from backend.geometry.kinds import GEOMETRIES, OUTLINE
 from backend.geometry.matching import UNMATCHED
+from backend.geometry.polygons import valid_polygons
 from backend.geometry.types import Bools, Floats, Ints
 from backend.reporting import SILENT, Reporter
+from backend.results.map_frame import MapFrame
 from backend.results.record import (
     ADDED,
     CANDIDATE,
@@ -114,6 +117,11 @@ class _Date:
     @property
     def centres(self) -> Floats:
         return shapely.get_coordinates(shapely.centroid(self.rows.shapes))
+
+    @property
+    def areas(self) -> Floats:
+        """In square metres."""
+        return MapFrame(OUTLINE, self.crs, 0, self.rows.shapes).areas(self.rows.shapes).round(6)
 
     @property
     def names(self) -> Any:
@@ -318,16 +326,18 @@ def _changes(
         "score_before": _pick(before.rows.numbers("score"), found.before, np.nan),
         "score_after": _pick(after.rows.numbers("score"), found.after, np.nan),
     }
+    kinds = [GEOMETRIES[date.record.geometry] for date in dates]
+    if all(kind.has_outline for kind in kinds) and after.crs is not None:
+        columns["area_before_m2"] = _pick(before.areas, found.before, np.nan)
+        columns["area_after_m2"] = _pick(after.areas, found.after, np.nan)
     kept = Points(centres).inside(common)
     is_point = shapely.get_dimensions(shapes) == 0
     as_points = bool(is_point.any()) if len(shapes) else after.record.spacing > 0
-    shapes = shapely.points(centres) if as_points else shapes
+    shapes = shapely.points(centres) if as_points else valid_polygons(shapes)
     columns = {name: values[kept] for name, values in columns.items()}
-    return (
-        Layer(CHANGE, shapes[kept], columns, "Point" if as_points else "Polygon", after.crs),
-        centres[kept],
-        shift,
-    )
+    has_parts = any(kind.has_outline for kind in kinds) or (shapely.get_num_geometries(shapes) > 1).any()
+    vector_type = "Point" if as_points else "MultiPolygon" if has_parts else "Polygon"
+    return Layer(CHANGE, shapes[kept], columns, vector_type, after.crs), centres[kept], shift
 
 
 def _pick(values: Any, rows: Ints, missing: Any = None) -> Any:

@@ -30,7 +30,8 @@ from backend.analysis.zones import Zones, plain_values
 from backend.errors import RSDetectorError
 from backend.files import replacing
 from backend.geo.vectors import read_vector, split_spec
-from backend.geometry.types import Shapes
+from backend.geometry.polygons import are_rectangles
+from backend.geometry.types import Floats, Shapes
 from backend.labels.raw import is_rejected
 from backend.reporting import SILENT, Reporter
 from backend.results.layers import ResultLayers
@@ -175,7 +176,8 @@ def _read_result(file: ResultLayers, options: CountOptions) -> Subject:
             for rows in in_batches(file, layer, [field, "length_m"], where):
                 yield rows.shapes, rows.fields[field], rows.numbers("length_m")
 
-    objects, evidence = Inventory.gather(batches()), Evidence.read(file, field)
+    objects = Inventory.gather(batches(), file.crs if file.kind.has_outline else None)
+    evidence = Evidence.read(file, field)
     if options.objects or not options.review:
         evidence = evidence.without_review()
     knows_area = not evidence.coverage.searched.is_empty
@@ -201,12 +203,23 @@ def _read_layer(spec: Name, options: CountOptions, result: Subject | None) -> Su
     shapes = layer.shapes.copy()
     shapes[rejected] = None
     classes, lengths = by_name.get((field or "class").lower()), by_name.get("length_m", np.array(np.nan))
-    objects = Inventory.gather([(shapes, classes, lengths if lengths.dtype.kind == "f" else np.nan)])
+    has_outlines = "perim_m" in by_name or _are_outlines(shapes)
+    objects = Inventory.gather(
+        [(shapes, classes, lengths if lengths.dtype.kind == "f" else np.nan)],
+        layer.crs if has_outlines else None,
+    )
     objects = objects.renamed(()) if classes is None else objects
     if result is None:
         return Subject(split_spec(spec)[0], objects, layer.crs, rejected=rejected)
     xy = convert_points(objects.xy, layer.crs, result.crs, result.extent.centroid.x if result.evidence else 0)
     return replace(result, objects=replace(objects, xy=xy), rejected=rejected)
+
+
+def _are_outlines(shapes: Shapes) -> bool:
+    """Boxes overstate their objects' areas, so only a layer that has mostly other polygons gets a total."""
+    sample = shapes[:: 1 + len(shapes) // 1000]
+    sample = sample[~shapely.is_missing(sample)]
+    return bool(2 * np.sum((shapely.area(sample) > 0) & ~are_rectangles(sample)) > len(sample))
 
 
 def _no_such_field(spec: Name, field: str) -> RSDetectorError:
@@ -218,7 +231,13 @@ def _tally(subject: Subject, zones: Zones | None) -> tuple[CountResult, Shapes]:
     objects, evidence, crs, extent = subject.objects, subject.evidence, subject.crs, subject.extent
     placed = zones.placed(crs, extent) if zones else np.empty(0, object)
     everything = np.arange(len(objects))
-    on_map = np.vstack([objects.tally_pairs(np.zeros_like(everything), everything, 1), objects.tally(placed)])
+
+    def totals_of(weights: Floats | None = None) -> Floats:
+        whole = objects.tally_pairs(np.zeros_like(everything), everything, 1, weights)
+        return np.vstack([whole, objects.tally(placed, weights)])
+
+    on_map = totals_of()
+    covers = np.full(on_map.shape, np.nan) if objects.covers is None else totals_of(objects.covers).round(3)
     area_ha = np.append(np.nan, zones.hectares(crs) if zones else [])
     names = ["All", *(zones.names if zones else [])]
     unknown = np.full(len(names), np.nan)
@@ -243,12 +262,14 @@ def _tally(subject: Subject, zones: Zones | None) -> tuple[CountResult, Shapes]:
         estimates, cells = np.array(totals[:3]), totals.cells[:, 0]
         on_map[(sizes == 0) & (on_map[:, 0] == 0)] = np.nan
     per_ha = _ratio(in_searched, density_ha[:, None])
+    covers[np.isnan(on_map)] = np.nan
 
     def figures(n: int) -> dict[str, Any]:
         counts = [
             replace(
                 Count(*plain_values(np.append(on_map[n, c], estimates[:, n, c]))),
                 per_ha=_number(per_ha[n, c]),
+                cover_m2=_number(covers[n, c]),
             )
             for c in range(on_map.shape[1])
         ]

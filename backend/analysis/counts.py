@@ -28,6 +28,8 @@ class Count:
     """With `low`, the estimate's 95% interval."""
     per_ha: float | None = None
     """Objects on the map for each searched hectare."""
+    cover_m2: float | None = None
+    """The total area of the objects on the map, if they are outlines and have a CRS."""
 
     def describe(self) -> str:
         """Such as "2,140 (1,930 to 2,350)", or the objects on the map where there is no estimate."""
@@ -77,6 +79,8 @@ def columns_of(areas: Sequence[AreaCount]) -> Columns:
     for word, counts in groups.items():
         columns[f"n_{word}"] = whole_numbers(numbers(counts, "objects"))
         columns[f"per_ha_{word}"] = numbers(counts, "per_ha")
+        if any(area.cover_m2 is not None for area in areas):
+            columns[f"m2_{word}"] = numbers(counts, "cover_m2")
     columns |= {name: numbers(areas, name) for name in ("searched_ha", "searched_share", "checked_share")}
     columns["basis"] = np.array([area.basis for area in areas], object)
     columns["cells"] = whole_numbers(numbers(areas, "cells"))

@@ -7,10 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 import shapely
+from pyproj import CRS
 
 from backend.analysis.shapes import Points
+from backend.geometry.kinds import OUTLINE
+from backend.geometry.polygons import valid_polygons
 from backend.geometry.types import Floats, Ints, Shapes
 from backend.results.layers import ResultLayers
+from backend.results.map_frame import MapFrame
 from backend.results.record import CANDIDATE, CANDIDATES, DETECTIONS, EXCLUDED, REJECTED
 from backend.results.tables import Rows
 
@@ -27,10 +31,16 @@ class Inventory:
     names: tuple[str, ...]
     values: Floats
     """One number for each object, such as its length, or NaN."""
+    covers: Floats | None = None
+    """The square metres that each object covers, where the objects are outlines."""
 
     @classmethod
-    def gather(cls, batches: Iterable[tuple[Shapes, Any, Any]]) -> Self:
-        """From batches of shapes, their classes and their values. Either may be one for the whole batch."""
+    def gather(cls, batches: Iterable[tuple[Shapes, Any, Any]], cover_crs: CRS | None = None) -> Self:
+        """From batches of shapes, their classes and their values. Either may be one for the whole batch.
+
+        With `cover_crs`, the shapes are outlines in that CRS, and are measured.
+        """
+        covers = [np.empty(0)]
         numbers: dict[Any, int] = {}
         xy, classes, values = [np.empty((0, 2))], [np.empty(0, np.int64)], [np.empty(0)]
         for shapes, names, batch_values in batches:
@@ -41,8 +51,19 @@ class Inventory:
             keys = (name if name == name else None for name in listed)
             classes.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64))
             values.append(np.broadcast_to(batch_values, len(shapes))[kept])
+            if cover_crs is not None:
+                outlines = valid_polygons(shapes[kept])
+                has_area = ~shapely.is_empty(outlines)
+                covers.append(np.zeros(len(outlines)))
+                covers[-1][has_area] = MapFrame(OUTLINE, cover_crs, 0, outlines[has_area]).areas(
+                    outlines[has_area]
+                )
         found = cls(
-            np.concatenate(xy), np.concatenate(classes), tuple(map(_name, numbers)), np.concatenate(values)
+            np.concatenate(xy),
+            np.concatenate(classes),
+            tuple(map(_name, numbers)),
+            np.concatenate(values),
+            None if cover_crs is None else np.concatenate(covers),
         )
         return found.renamed(sorted(set(found.names)))
 
@@ -50,7 +71,8 @@ class Inventory:
         return len(self.xy)
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(self.xy[rows], self.classes[rows], self.names, self.values[rows])
+        covers = None if self.covers is None else self.covers[rows]
+        return type(self)(self.xy[rows], self.classes[rows], self.names, self.values[rows], covers)
 
     @cached_property
     def points(self) -> Points:

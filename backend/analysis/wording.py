@@ -4,7 +4,7 @@ from pathlib import Path
 
 import shapely
 
-from backend.analysis.counts import AreaCount, CountResult
+from backend.analysis.counts import AreaCount, Count, CountResult
 from backend.analysis.estimator import MIN_CELLS
 from backend.analysis.subject import Subject
 from backend.geometry.kinds import GEOMETRIES
@@ -34,6 +34,19 @@ def headline(result: CountResult) -> str:
     return f"The model's raw count is {on_map}. The true number may be much higher or lower.{corrected}"
 
 
+def cover(result: CountResult) -> str:
+    """A sentence on the total area of outlines, or nothing for other objects."""
+    return (
+        ""
+        if result.cover_m2 is None
+        else f"The outlines on the map cover {result.cover_m2:,.1f} square metres."
+    )
+
+
+def _with_cover(count: Count) -> str:
+    return count.describe() + ("" if count.cover_m2 is None else f", {count.cover_m2:,.1f} m2 on the map")
+
+
 def basis_of(area: AreaCount, result: CountResult) -> str:
     """What an area's figure rests on and, if others have an estimate, why it has none."""
     if area.basis == "model's raw count" and (result.sample.checked or result.total is not None):
@@ -43,18 +56,18 @@ def basis_of(area: AreaCount, result: CountResult) -> str:
 
 def summary(result: CountResult, with_zones: bool) -> str:
     """For the terminal and QGIS's log."""
-    lines = [headline(result)]
+    lines = [headline(result), *filter(None, [cover(result)])]
     if result.basis == "model's raw count" and result.searched_share:
         waiting = result.sample.drawn - result.sample.checked
         remedy = f"{plural(waiting, 'drawn cell')} can be checked" if waiting else "Draw some with --sample"
         lines.append(f"An interval needs {MIN_CELLS} checked random cells, and has {result.cells}. {remedy}.")
     if len(result.classes) > 1:
-        lines += [f"  {name}: {count.describe()}" for name, count in result.classes.items()]
+        lines += [f"  {name}: {_with_cover(count)}" for name, count in result.classes.items()]
     if with_zones and result.zones:
         lines.append("Zones:")
         for zone in result.zones[:_LISTED]:
             lines.append(
-                f"  {zone.name}: {', '.join(filter(None, (zone.describe(), basis_of(zone, result))))}"
+                f"  {zone.name}: {', '.join(filter(None, (_with_cover(zone), basis_of(zone, result))))}"
             )
         lines += [f"  and {len(result.zones) - _LISTED:,} more, which --out lists"] * (
             len(result.zones) > _LISTED

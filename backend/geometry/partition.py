@@ -5,7 +5,7 @@ result at a higher threshold is an exact subset of one at a lower threshold.
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 import shapely
@@ -44,10 +44,10 @@ def without_overlaps(objects: Objects, pixel: float = 1.0) -> Objects:
 def stream_without_overlaps(batches: Iterable[tuple[Objects, float]]) -> Iterator[Objects]:
     """As `without_overlaps` for all the batches together, holding only the outlines that are still needed.
 
-    Each batch, in pixels, comes with a y that all later outlines lie beyond. The last one's is infinite.
+    Each batch, in pixels, comes with a y that all later outlines lie beyond.
     """
     held, was_settled = Objects.empty(), np.empty(0, bool)
-    for batch, frontier in batches:
+    for batch, frontier in chain(batches, [(Objects.empty(), np.inf)]):
         held = Objects.concatenate([held, batch])
         was_settled = np.append(was_settled, np.zeros(len(batch), bool))
         outlines, is_settled, is_needed = _settle(held, was_settled, held.bounds()[:, 3] < frontier, 1.0)

@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike
 
-from backend.geometry.types import Bools, Ints, Shapes
+from backend.geometry.types import Bools, Floats, Ints, Shapes
 
 EMPTY = shapely.Polygon()
 LEAST_PART_SHARE = 0.03
@@ -28,6 +28,16 @@ def only_polygons(shapes: Shapes) -> Shapes:
         parts = shapely.get_parts(shapely.get_parts(shapes[row]))
         parts = parts[shapely.area(parts) > 0]
         shapes[row] = shapely.union_all(parts) if len(parts) else EMPTY
+    return shapes
+
+
+def clipped(shapes: Shapes, frames: Floats) -> Shapes:
+    """The part of each valid polygon within bounds, (4,) or (N, 4), whose sides may be at infinity."""
+    bounds, frames = shapely.bounds(shapes), np.broadcast_to(frames, (len(shapes), 4))
+    cut = ((bounds[:, :2] < frames[:, :2]) | (bounds[:, 2:] > frames[:, 2:])).any(axis=1)
+    near = frames[cut].clip(np.tile(bounds[cut, :2], 2) - 1, np.tile(bounds[cut, 2:], 2) + 1)
+    shapes = shapes.copy()
+    shapes[cut] = only_polygons(shapely.intersection(shapes[cut], shapely.box(*near.T)))
     return shapes
 
 

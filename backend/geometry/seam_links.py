@@ -1,5 +1,6 @@
 """Sightings, which are what single tiles reported, and which of them are one object."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
 
@@ -57,14 +58,19 @@ def depth_inside(bounds: Floats, frames: Floats) -> Floats:
     return np.hstack([bounds[:, :2] - frames[:, :2], frames[:, 2:] - bounds[:, 2:]]).min(axis=1)
 
 
+def new_pairs(seen: Sightings, first_new: int, reach: float = 0.0) -> tuple[Ints, Ints]:
+    """Pairs from two tiles whose bounds come within `reach`, one of them at or after the row `first_new`."""
+    i, j = overlapping_pairs(seen.objects[first_new:], seen.objects, reach)
+    i = i + first_new
+    apart = (j < i) & (seen.tiles[i] != seen.tiles[j])
+    return i[apart], j[apart]
+
+
 def find_links(
     seen: Sightings, first_new: int, geometry: "Geometry", spacing_px: float, tolerance_px: float
 ) -> tuple[Ints, Ints]:
     """Likely pairs (i, j), strongest first, of which at least one is at or after the row `first_new`."""
-    i, j = overlapping_pairs(seen.objects[first_new:], seen.objects, spacing_px)
-    i = i + first_new
-    apart = (j < i) & (seen.tiles[i] != seen.tiles[j])
-    i, j = i[apart], j[apart]
+    i, j = new_pairs(seen, first_new, spacing_px)
     a, b = seen[i], seen[j]
     common = intersect_bounds(a.windows, b.windows)
     agreement = geometry.seam_agreement(a.objects, b.objects, common, spacing_px)
@@ -87,15 +93,21 @@ def _shortfall(own: Sightings, other: Sightings) -> Floats:
     return -depth_inside(intersect_bounds(own.windows, other.windows), own.objects.bounds())
 
 
-def join_groups(groups: Ints, tiles: Ints, links: tuple[Ints, Ints]) -> Ints:
+def join_groups(
+    groups: Ints,
+    tiles: Ints,
+    links: tuple[Ints, Ints],
+    can_be_one: Callable[[int, int], bool] = lambda i, j: False,
+) -> Ints:
     """Apply links in order, and return each sighting's new group, named by the row of one member.
 
-    A group never takes two sightings from one tile: that tile saw them side by side, so they are two objects.
+    A group takes no two sightings from one tile, unless they `can_be_one`: that tile saw them side by side,
+    so they are two objects.
     """
     parent = groups.tolist()
-    tiles_of: dict[int, set[int]] = {}
-    for group, tile in zip(parent, tiles.tolist(), strict=True):
-        tiles_of.setdefault(group, set()).add(tile)
+    members: dict[int, dict[int, list[int]]] = {}
+    for row, (group, tile) in enumerate(zip(parent, tiles.tolist(), strict=True)):
+        members.setdefault(group, {}).setdefault(tile, []).append(row)
 
     def root(row: int) -> int:
         while parent[row] != row:
@@ -104,9 +116,16 @@ def join_groups(groups: Ints, tiles: Ints, links: tuple[Ints, Ints]) -> Ints:
 
     for i, j in zip(links[0].tolist(), links[1].tolist(), strict=True):
         large, small = root(i), root(j)
-        if tiles_of[large].isdisjoint(tiles_of[small]):
-            if len(tiles_of[large]) < len(tiles_of[small]):
-                large, small = small, large
+        if len(members[large]) < len(members[small]):
+            large, small = small, large
+        by_tile = members[large]
+        if large != small and all(
+            can_be_one(a, b)
+            for tile, rows in members[small].items()
+            for a in by_tile.get(tile, ())
+            for b in rows
+        ):
             parent[small] = large
-            tiles_of[large] |= tiles_of.pop(small)
+            for tile, rows in members.pop(small).items():
+                by_tile.setdefault(tile, []).extend(rows)
     return np.array([root(row) for row in range(len(parent))], np.int64)

@@ -6,6 +6,8 @@
 4. A group of cut sightings that all lie outside their tiles' cores is dropped: the tiles that had a better
    view of that place found nothing there.
 
+One tile can see a concave outline as several pieces. `seam_parts` links those after step 2.
+
 Tiles arrive a row at a time, and only groups that the next row can still reach are kept in memory.
 """
 
@@ -16,7 +18,11 @@ import numpy as np
 from backend.geometry.kinds import Geometry
 from backend.geometry.objects import Objects
 from backend.geometry.seam_links import Sightings, depth_inside, find_links, join_groups
+from backend.geometry.seam_parts import join_parts, lacks_a_part
 from backend.geometry.types import Floats, Ints
+
+Batches = Iterator[tuple[Objects, float]]
+"""Objects from the top of an image down, each batch with a y that all later outlines lie beyond."""
 
 
 class _Axis:
@@ -43,7 +49,7 @@ def merge_seams(
     overlap_px: int,
     geometry: Geometry,
     spacing_px: float = 0.0,
-) -> Iterator[Objects]:
+) -> Batches:
     """Yield the merged objects in batches.
 
     `tile_rows` gives, for every row of the grid from the top, the (column, objects in `view_px`) of its tiles
@@ -74,13 +80,16 @@ def merge_seams(
         )
         links = find_links(seen, len(waiting), geometry, spacing_px, tolerance)
         groups = join_groups(np.append(groups, np.arange(len(waiting), len(seen))), seen.tiles, links)
+        if geometry.has_outline:
+            groups = join_parts(seen, groups, len(waiting), tolerance)
 
         reaches_next_row = seen.objects.bounds()[:, 3] + spacing_px >= rows.unshared[row, 1]
         still_open = np.isin(groups, groups[reaches_next_row])
         settled = _resolve(seen[~still_open], groups[~still_open], geometry, tolerance, overlap_px)
-        yield Objects.concatenate([objects[inland], settled])
-
         waiting = seen[still_open]
+        frontier = waiting.objects.bounds()[:, 1].min(initial=rows.unshared[row, 1])
+        yield Objects.concatenate([objects[inland], settled]), float(frontier)
+
         _, first_rows, members = np.unique(groups[still_open], return_index=True, return_inverse=True)
         groups = first_rows[members]
 
@@ -91,6 +100,8 @@ def _resolve(seen: Sightings, groups: Ints, geometry: Geometry, tolerance: float
         return Objects.empty()
     margins = seen.margins()
     whole = margins > tolerance
+    if geometry.has_outline:
+        whole &= ~lacks_a_part(seen, groups)
     # A tile sees an object better the further it is from the tile's edge.
     trust = np.where(whole, margins.clip(max=overlap_px), 0.0)
     order = np.lexsort((-seen.objects.scores, -trust * seen.objects.scores, groups))

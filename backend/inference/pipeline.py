@@ -16,8 +16,11 @@ from backend.geo.grid import MIN_OVERLAP_PX, TileGrid
 from backend.geo.surface import Surface
 from backend.geo.view import View, scale_for
 from backend.geo.zones import split_into_zones
+from backend.geometry.kinds import OUTLINE
 from backend.geometry.objects import Objects
-from backend.geometry.seams import merge_seams
+from backend.geometry.partition import stream_without_overlaps
+from backend.geometry.regularise import REACH, regularise
+from backend.geometry.seams import Batches, merge_seams
 from backend.geometry.types import Bools
 from backend.inference.detector import Detector
 from backend.inference.runner import TileResult, run_tiles
@@ -27,6 +30,9 @@ from backend.modelfile.card import Card
 FLOOR_SCORE = 0.05
 """Tiles report down to this score, and thresholds apply after merging. So a result at a higher threshold is
 exactly a subset of the result at a lower one, and a faint piece of a large object still extends it."""
+
+_WOBBLE_PX = 1.5
+"""About how far a traced outline strays from a straight side."""
 
 TileRunner = Callable[[Mapping[int, Bools], float], Iterator[TileResult]]
 """Runs the tiles that a (rows, columns) mask marks, for each image by its index, down to a floor score."""
@@ -115,20 +121,35 @@ class TiledView:
         reached = np.zeros(self.grid.shape, bool)
         if self._area is not None:
             reach = np.array([-1, -1, 1, 1]) * self.card.spacing_px
-            for objects in self._merge(store):
+            for objects, _ in self._merge(store):
                 bounds = objects.bounds() + reach
                 reached |= self.grid.touching(bounds[shapely.intersects(self._area, shapely.box(*bounds.T))])
         return reached
 
     def objects(self, store: TileStore, min_score: float) -> Iterator[Objects]:
         """The merged objects of a finished run, in `view_px`, in batches."""
-        batches = (objects[objects.scores >= min_score] for objects in self._merge(store))
-        for objects in best_classes(batches, self.card) if self.selection.best_class else batches:
+        batches: Batches = ((found[found.scores >= min_score], y) for found, y in self._merge(store))
+        if self.selection.best_class:
+            batches = best_classes(batches, self.card)
+        for objects in self._fit_for_a_map(batches):
             kept = self.selection.keeps(objects, self.view, self.card)
             if self._area is not None:
                 kept &= shapely.intersects_xy(self._area, objects.centres)
             if kept.any():
                 yield objects[kept]
+
+    def _fit_for_a_map(self, batches: Batches) -> Iterator[Objects]:
+        """Outlines squared up, and then without overlaps, as far as the model's labels were."""
+        card = self.card
+        if card.kind.has_outline and card.regularise:
+            batches = ((self._squared(found), y - REACH * _WOBBLE_PX) for found, y in batches)
+        if card.kind.has_outline and not card.overlapping:
+            return stream_without_overlaps(batches)
+        return (found for found, _ in batches)
+
+    def _squared(self, objects: Objects) -> Objects:
+        squared = OUTLINE.with_outlines(objects, regularise(OUTLINE.shapes(objects), _WOBBLE_PX))
+        return OUTLINE.clip_to_frame(squared, np.array(self.grid.size))
 
     def searched(self, store: TileStore) -> shapely.Geometry:
         """The imagery that a finished run searched, as a MultiPolygon in `raster_px`. It may be empty.
@@ -151,7 +172,7 @@ class TiledView:
         found = shapely.transform(shapely.make_valid(found), lambda xy: xy / self.view.scale)
         return _polygons(found if self.area_px is None else found & self.area_px)
 
-    def _merge(self, store: TileStore) -> Iterator[Objects]:
+    def _merge(self, store: TileStore) -> Batches:
         rows, columns = self.grid.shape
         tile_rows = (
             [

@@ -1,7 +1,7 @@
 """Choosing among merged objects: by class, by size, and the best class of each object."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from backend.errors import RSDetectorError
 from backend.geo.view import View
 from backend.geometry.objects import Objects
+from backend.geometry.seams import Batches
 from backend.geometry.types import Bools
 from backend.modelfile.card import Card
 
@@ -76,13 +77,13 @@ def _class_index(card: Card, name: str) -> int:
     )
 
 
-def best_classes(batches: Iterable[Objects], card: Card) -> Iterator[Objects]:
+def best_classes(batches: Batches, card: Card) -> Batches:
     """Of objects that lie on one another, only the one with the best score, whatever their classes.
 
     Each batch waits for the next, since the two classes of an object on a seam may come one batch apart.
     """
-    waiting = Objects.empty()
-    for batch in batches:
+    waiting, frontier = Objects.empty(), -math.inf
+    for batch, next_frontier in batches:
         both = Objects.concatenate([waiting, batch])
         rows = np.arange(len(both))
         alike = replace(both, classes=np.zeros_like(both.classes), extras={"row": rows})
@@ -90,6 +91,6 @@ def best_classes(batches: Iterable[Objects], card: Card) -> Iterator[Objects]:
         if len(both):
             iou = max(_SAME_OBJECT_IOU, card.suppression_iou)
             kept[card.kind.suppress(alike, iou, card.spacing_px).extras["row"]] = True
-        yield both[kept & (rows < len(waiting))]
-        waiting = both[kept & (rows >= len(waiting))]
-    yield waiting
+        yield both[kept & (rows < len(waiting))], frontier
+        waiting, frontier = both[kept & (rows >= len(waiting))], next_frontier
+    yield waiting, frontier

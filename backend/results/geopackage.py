@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from pyproj import CRS
 
 from backend.errors import RSDetectorError
-from backend.files import write_failure
+from backend.files import is_on_network_share, write_failure
 from backend.geo.georef import parse_crs
 from backend.geo.vectors import pyogrio_path
 from backend.geometry.polygons import as_multipolygons
@@ -80,10 +80,12 @@ def open_geopackage(
     """One transaction: all of it is on the disk when the block ends, or none.
 
     A `large` one uses a write-ahead log, since a killed writer's rollback journal would lock out
-    read-only programs until the next write. Messages call a scratch file by the `name` that it stands for.
+    read-only programs until the next write. On a network share, where that log is not safe, it uses the
+    rollback journal. Messages call a scratch file by the `name` that it stands for.
     """
     if not path.is_file():
         raise RSDetectorError(f"{path} does not exist. Check the path.")
+    large = large and not is_on_network_share(path)
     try:
         with (
             ExitStack() as scratch,

@@ -6,12 +6,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from backend.files import can_change
 from backend.geo.surface import Surface
 from backend.results.geopackage import open_geopackage
 from backend.results.imagery import describe_imagery
 from backend.results.layers import has_review_layer
 from backend.results.record import CANDIDATES, CHECKED, DETECTIONS, REVIEW, Record
-from backend.results.result_file import check_imagery, is_read_only, open_result
+from backend.results.result_file import check_imagery, open_result
 from backend.results.upgrade import is_result, read_record
 
 _LAYER_MARK = "|layername="
@@ -41,7 +42,7 @@ def result_layer(spec: str, default: str = DETECTIONS) -> str:
     if not filled:
         return spec
     if record is not None or filled & {REVIEW, CHECKED}:
-        if is_read_only(path):
+        if not can_change(path):
             folder = tempfile.mkdtemp()
             atexit.register(shutil.rmtree, folder, ignore_errors=True)
             path = Path(shutil.copyfile(path, Path(folder, path.name)))

@@ -12,7 +12,7 @@ import numpy as np
 from pyproj import CRS
 
 from backend.errors import RSDetectorError
-from backend.files import replacing
+from backend.files import can_change, replacing
 from backend.geometry.kinds import GEOMETRIES
 from backend.results.geopackage import open_geopackage, write_layer
 from backend.results.imagery import imagery_name, is_same_imagery
@@ -32,11 +32,6 @@ from backend.results.tables import Rows
 from backend.results.upgrade import load
 
 
-def is_read_only(path: Path) -> bool:
-    """Whether the file, or the folder in which SQLite keeps its journal, is closed to writing."""
-    return not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
-
-
 @contextmanager
 def open_result(path: str | os.PathLike[str], write: bool = False) -> Iterator[ResultLayers]:
     """Open a result file in one transaction, upgraded to the present format and with its review applied.
@@ -47,7 +42,7 @@ def open_result(path: str | os.PathLike[str], write: bool = False) -> Iterator[R
     path = Path(path)
     with tempfile.TemporaryDirectory() as folder:
         opened = path
-        if path.is_file() and is_read_only(path):
+        if path.is_file() and not can_change(path):
             if write:
                 raise RSDetectorError(f"{path} is read-only. Work on a copy in a folder of your own.")
             opened = Path(shutil.copyfile(path, Path(folder, path.name)))

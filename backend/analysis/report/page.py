@@ -38,6 +38,7 @@ def write_report(
         title=f"Count of objects: {subject.path.stem}",
         result=result,
         headline=wording.headline(result),
+        cover=wording.cover(result),
         warnings=wording.warnings(result, subject),
         basis_of=lambda area: wording.basis_of(area, result),
         about={**wording.about(result, subject), "Date of this report": date.today().isoformat()},

@@ -13,9 +13,11 @@ from backend.geometry.kinds.oriented import OrientedBox
 from backend.geometry.matching import Pairs
 from backend.geometry.nms import suppress_boxes, suppress_outlines
 from backend.geometry.objects import Objects
-from backend.geometry.overlap import bounds_area, intersect_bounds, polygons_of, shape_iou
-from backend.geometry.polygons import only_polygons, valid_polygons
+from backend.geometry.overlap import iou_from, polygons_of, shared_areas
+from backend.geometry.polygons import clipped, only_polygons, valid_polygons
 from backend.geometry.types import Bools, Floats, Ints, Shapes
+
+_STEP_PX, _STEP_SHARE = 0.5, 0.01
 
 
 class Outline(Region):
@@ -77,30 +79,25 @@ class Outline(Region):
         }
 
     def seam_agreement(self, a: Objects, b: Objects, common: Floats, spacing: float) -> Floats:
-        clip_a, clip_b = (intersect_bounds(side.bounds(), common) for side in (a, b))
-        meet = bounds_area(intersect_bounds(clip_a, clip_b)) > 0
-        part_a, part_b = (
-            shapely.intersection(self.shapes(side[meet]), shapely.box(*clip[meet].T))
-            for side, clip in ((a, clip_a), (b, clip_b))
-        )
+        shared = shared_areas(self.shapes(a), self.shapes(b))
+        meet = shared > 0
+        area_a, area_b = (shapely.area(clipped(self.shapes(side)[meet], common[meet])) for side in (a, b))
         iou = np.zeros(len(a))
-        iou[meet] = shape_iou(only_polygons(part_a), only_polygons(part_b))
+        iou[meet] = iou_from(np.minimum(shared[meet], np.minimum(area_a, area_b)), area_a, area_b)
         return iou
 
     def join(self, pieces: Objects, windows: Floats, starts: Ints) -> Objects:
-        outlines = self.shapes(pieces)
-        runs = pairwise([*starts, len(pieces)])
-        return self.from_shapes(np.array([shapely.union_all(outlines[slice(*run)]) for run in runs], object))
+        """The union, without the small steps that two tiles leave where they differ a little."""
+        outlines, runs = self.shapes(pieces), pairwise([*starts, len(pieces)])
+        unions = np.array([shapely.union_all(outlines[slice(*run)]) for run in runs], object)
+        thickness = 2 * shapely.area(unions) / shapely.length(unions)
+        return self.from_shapes(shapely.simplify(unions, np.minimum(_STEP_PX, _STEP_SHARE * thickness)))
 
     def fit_parts(self, objects: Objects, parts: Shapes, is_cut: Bools) -> Floats:
         return self.fit(parts)
 
     def clip_to_frame(self, objects: Objects, size: Ints) -> Objects:
-        bounds, outlines = objects.bounds(), self.shapes(objects).copy()
-        overhangs = ((bounds[:, :2] < 0) | (bounds[:, 2:] > size)).any(axis=1)
-        outlines[overhangs] = only_polygons(
-            shapely.intersection(outlines[overhangs], shapely.box(0, 0, *size))
-        )
+        outlines = clipped(self.shapes(objects), np.array([0, 0, *size], np.float64))
         return self.with_outlines(objects, outlines)[shapely.area(outlines) > 0]
 
     def fit_in_frame(self, shapes: Shapes, frame: shapely.Polygon) -> Shapes:

@@ -2,11 +2,12 @@
 
 import numpy as np
 import shapely
+import shapely.affinity
 from scipy.optimize import linear_sum_assignment
 
-from backend.geometry.kinds import GEOMETRIES, ORIENTED
+from backend.geometry.kinds import GEOMETRIES, ORIENTED, OUTLINE
 from backend.geometry.objects import Objects
-from backend.geometry.overlap import overlapping_pairs, paired_iou, polygons
+from backend.geometry.overlap import overlapping_pairs, paired_iou, polygons, shape_iou
 from backend.geometry.seams import merge_seams
 
 
@@ -29,6 +30,30 @@ def scatter(rng, size, count, sides, turned=False, apart=True, classes=2):
     return objects
 
 
+RING = shapely.Point(0, 0).buffer(0.5, 8) - shapely.Point(0.05, 0).buffer(0.35, 8)
+COMB = shapely.box(-0.5, -0.5, 0.5, 0.5) - shapely.multipolygons(
+    shapely.box([-0.35, -0.08, 0.2], [-0.4, -0.6, -0.4], [-0.2, 0.08, 0.35], [0.6, 0.4, 0.6])
+)
+COURTYARDS = shapely.box(-0.5, -0.5, 0.5, 0.5) - shapely.multipolygons(
+    shapely.box([-0.4, 0.1], [-0.4, 0], [0, 0.4], [0.3, 0.2])
+)
+_TURN = np.linspace(2, 16, 50)
+SPIRAL = shapely.linestrings(_TURN * np.cos(_TURN) / 35, _TURN * np.sin(_TURN) / 35).buffer(0.05, 2)
+FORMS = (RING, COMB, COURTYARDS, SPIRAL, shapely.box(-0.5, -0.5, 0.5, 0.5))
+
+
+def scatter_outlines(rng, size, count, sides, apart=True):
+    """Concave shapes and shapes with holes. Small ones may lie in the holes and bays of large ones."""
+    boxes, kept = scatter(rng, size, count, sides, turned=True, apart=False), []
+    for x, y, w, h, angle in boxes.xywha[np.argsort(-boxes.areas)]:
+        cos, sin = np.cos(angle), np.sin(angle)
+        form = FORMS[rng.integers(len(FORMS))]
+        shape = shapely.affinity.affine_transform(form, [w * cos, -h * sin, w * sin, h * cos, x, y])
+        if shapely.box(0, 0, *size).covers(shape) and not (apart and shapely.intersects(shape, kept).any()):
+            kept.append(shape)
+    return OUTLINE.from_shapes(np.array(kept, object), rng.integers(2, size=len(kept)))
+
+
 def packed(size, side, offset=0.0):
     """Boxes that touch on every side."""
     x, y = (
@@ -43,6 +68,9 @@ def visible(truth, window, geometry, keep_angle=True):
     low, high = np.array(window[:2]), np.array(window[2:])
     if geometry == "point":
         return truth[((truth.centres >= low) & (truth.centres < high)).all(axis=1)]
+    if geometry == "outline":
+        seen = OUTLINE.from_shapes(shapely.intersection(truth.outlines, shapely.box(*window)), truth.classes)
+        return seen[OUTLINE.areas(seen) > 0]
     clipped = truth.bounds().clip(np.tile(low, 2), np.tile(high, 2))
     met = (clipped[:, 2:] > clipped[:, :2]).all(axis=1)
     if geometry == "box":
@@ -58,12 +86,15 @@ def visible(truth, window, geometry, keep_angle=True):
     return seen
 
 
-def merged(truth, grid, rng, geometry="box", jitter=0.0, spacing=0.0, keep_angle=True):
+def merged(truth, grid, rng, geometry="box", jitter=0.0, spacing=0.0, keep_angle=True, in_pieces=False):
     """Detect `truth` tile by tile, with random scores and in random order, and merge."""
     columns, rows = grid.spans()
 
     def report(window):
         seen = visible(truth, window, geometry, keep_angle)
+        if in_pieces:
+            parts, owners = shapely.get_parts(seen.outlines, return_index=True)
+            seen = OUTLINE.from_shapes(parts, seen.classes[owners])
         seen = seen[rng.permutation(len(seen))]
         seen.scores[:] = rng.uniform(0.05, 1, len(seen))
         if jitter and geometry == "box":
@@ -72,6 +103,11 @@ def merged(truth, grid, rng, geometry="box", jitter=0.0, spacing=0.0, keep_angle
             return Objects.from_bounds(bounds, seen.classes, seen.scores)[
                 (bounds[:, 2:] > bounds[:, :2]).all(axis=1)
             ]
+        if jitter and geometry == "outline":
+            moved = seen.shifted(*rng.uniform(-jitter, jitter, 2))
+            return OUTLINE.clip_to_frame(moved.shifted(*-np.array(window[:2])), grid.tile_px).shifted(
+                *window[:2]
+            )
         seen.xywha[:, :2] += rng.uniform(-jitter, jitter, (len(seen), 2))
         return seen
 
@@ -79,9 +115,11 @@ def merged(truth, grid, rng, geometry="box", jitter=0.0, spacing=0.0, keep_angle
         [(n, report((left, top, right, bottom))) for n, (left, right) in enumerate(columns)]
         for top, bottom in rows
     )
-    return Objects.concatenate(
-        merge_seams(tile_rows, (columns, rows), grid.overlap_px, GEOMETRIES[geometry], spacing)
-    )
+    return gathered(merge_seams(tile_rows, (columns, rows), grid.overlap_px, GEOMETRIES[geometry], spacing))
+
+
+def gathered(batches):
+    return Objects.concatenate(objects for objects, _ in batches)
 
 
 def paired(found, truth):
@@ -103,3 +141,8 @@ def worst_error_px(found, truth):
 
 def worst_iou(found, truth):
     return paired_iou(paired(found, truth), truth).min(initial=1)
+
+
+def worst_outline_iou(found, truth):
+    assert shapely.is_valid(OUTLINE.shapes(found)).all()
+    return shape_iou(OUTLINE.shapes(paired(found, truth)), OUTLINE.shapes(truth)).min(initial=1)

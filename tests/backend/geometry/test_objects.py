@@ -12,6 +12,7 @@ from backend.geometry.matching import Pairs, match_best
 from backend.geometry.objects import Objects
 from backend.geometry.seams import merge_seams
 from backend.geometry.types import GeometryName
+from tests.backend.geometry.perfect import gathered
 
 BOXES = Objects.from_bounds([(2, 2, 12, 8), (50, 20, 60, 40)], [0, 1], [0.9, 0.4])
 RICH = replace(
@@ -24,7 +25,7 @@ RICH = replace(
 def test_outlines_and_extras_survive_storage_nms_moving_and_seam_merging():
     stored = Objects.from_bytes(BOX.suppress(RICH, 0.5, 0).shifted(1, 0).to_bytes())
     spans = (np.array([[0, 64.0], [48, 112]]), np.array([[0, 64.0]]))
-    merged = Objects.concatenate(merge_seams([[(0, stored), (1, stored[1:])]], spans, 16, BOX))
+    merged = gathered(merge_seams([[(0, stored), (1, stored[1:])]], spans, 16, BOX))
     assert shapely.bounds(merged.outlines).tolist() == [[3, 2, 13, 8], [51, 20, 61, 40]]
     assert {name: column.tolist() for name, column in merged.extras.items()} == {
         "height": [3.5, 7.0],

@@ -1,14 +1,24 @@
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backend.geo.grid import MIN_OVERLAP_PX, TileGrid
-from backend.geometry.kinds import BOX
+from backend.geometry.kinds import BOX, OUTLINE
 from backend.geometry.nms import suppress_points
 from backend.geometry.objects import Objects
 from backend.geometry.seams import merge_seams
-from tests.backend.geometry.perfect import merged, packed, scatter, worst_error_px, worst_iou
+from tests.backend.geometry.perfect import (
+    gathered,
+    merged,
+    packed,
+    scatter,
+    scatter_outlines,
+    worst_error_px,
+    worst_iou,
+    worst_outline_iou,
+)
 
 
 @st.composite
@@ -82,6 +92,37 @@ def test_larger_oriented_boxes_keep_their_count_where_cut_pieces_lose_the_angle(
     assert len(merged(truth, grid, rng, "oriented", keep_angle=False)) == len(truth)
 
 
+@quick
+@given(grids(), rngs, st.sampled_from([(8, 60), (10, 600), (200, 800)]), st.booleans())
+def test_concave_outlines_with_holes_come_out_once_across_any_number_of_seams(grid, rng, sides, in_pieces):
+    truth = scatter_outlines(rng, grid.size, 60, sides)
+    assert worst_outline_iou(merged(truth, grid, rng, "outline", in_pieces=in_pieces), truth) >= 0.98
+
+
+@pytest.mark.parametrize("in_pieces", [False, True])
+def test_outlines_that_touch_stay_apart(in_pieces):
+    rng = np.random.default_rng(0)
+    plots = shapely.voronoi_polygons(shapely.multipoints(rng.uniform(0, GRID.size, (60, 2))))
+    truth = OUTLINE.from_shapes(shapely.intersection(shapely.get_parts(plots), shapely.box(0, 0, *GRID.size)))
+    assert worst_outline_iou(merged(truth, GRID, rng, "outline", in_pieces=in_pieces), truth) >= 0.98
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_outlines_that_overlap_or_jitter_keep_their_count(seed):
+    rng = np.random.default_rng(seed)
+    truth = scatter_outlines(rng, GRID.size, 60, (30, 300), apart=False)
+    assert worst_outline_iou(merged(truth, GRID, rng, "outline"), truth) >= 0.98
+    truth = scatter_outlines(rng, GRID.size, 60, (80, 400))
+    assert worst_outline_iou(merged(truth, GRID, rng, "outline", jitter=0.7), truth) > 0.8
+
+
+def test_an_outline_keeps_a_second_part_that_only_the_next_tile_saw():
+    truth = OUTLINE.from_shapes(
+        np.array([shapely.multipolygons(shapely.box([200, 270], 50, [240, 300], 90))])
+    )
+    assert worst_outline_iou(merged(truth, GRID, np.random.default_rng(0), "outline"), truth) >= 0.98
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_huge_boxes_that_fill_the_same_seam_are_told_apart(seed):
     rng = np.random.default_rng(seed)
@@ -114,7 +155,7 @@ def test_a_row_of_buses_at_45_degrees_survives(keep_angle):
 
 def merge_two(left, right):
     grid = TileGrid.cover((448, 256), (256, 256), 64)
-    return Objects.concatenate(merge_seams([[(0, left), (1, right)]], grid.spans(), 64, BOX))
+    return gathered(merge_seams([[(0, left), (1, right)]], grid.spans(), 64, BOX))
 
 
 def test_tiles_that_disagree_on_the_class_count_an_object_once():
@@ -152,5 +193,5 @@ def test_results_leave_before_later_rows_are_read():
             rows_read.append(row)
             yield [(0, Objects.from_bounds((230, top + 100, 240, top + 110)))]
 
-    first = next(merge_seams(tile_rows(), GRID.spans(), GRID.overlap_px, BOX))
+    first, _ = next(merge_seams(tile_rows(), GRID.spans(), GRID.overlap_px, BOX))
     assert (len(first), rows_read) == (1, [0])

@@ -58,7 +58,10 @@ def test_an_object_keeps_its_best_class_across_batches():
         Objects.from_bounds([(0, 0, 10, 10), (0, 0, 10, 11), (50, 50, 70, 70)], [0, 1, 0], [0.6, 0.9, 0.5]),
         Objects.from_bounds([(50, 50, 70, 71), (52, 52, 58, 58)], [1, 0], [0.8, 0.7]),
     ]
-    kept = Objects.concatenate(best_classes(batches, Card(name="m", classes=("a", "b"), tile_px=(64, 64))))
+    card = Card(name="m", classes=("a", "b"), tile_px=(64, 64))
+    chosen, frontiers = zip(*best_classes(zip(batches, (40, np.inf), strict=True), card), strict=True)
+    assert frontiers == (-np.inf, 40, np.inf)
+    kept = Objects.concatenate(chosen)
     np.testing.assert_array_equal(kept.scores, [0.9, 0.8, 0.7])
     np.testing.assert_array_equal(kept.classes, [1, 1, 0])
     assert not kept.extras
