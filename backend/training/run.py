@@ -20,6 +20,7 @@ from backend.scoring.report.page import TrainingCurves, write_report
 from backend.scoring.scores import Scores
 from backend.training.checkpoint import Checkpoint
 from backend.training.data.samples import Sampler
+from backend.training.data.stream import stream_batches
 from backend.training.false_positives import BLANK_TILES, SURVEY_TILES, check_empty_areas
 from backend.training.initial_network import build_network, credit_for
 from backend.training.loop import History, Length, Loop
@@ -91,7 +92,9 @@ class Run:
             self._loop.resume(checkpoint)
         sampler = Sampler(plan.sources, card.kind, card.bands, plan.scale.crop_px, recipe, options.seed)
         threads = 1 if group.device.type == "cpu" else min(os.cpu_count() or 1, 8)
-        self._batches = partial(sampler.batches, rank=group.rank, processes=group.size, threads=threads)
+        self._batches = partial(
+            stream_batches, sampler.batch, rank=group.rank, processes=group.size, threads=threads
+        )
         self._steps = options.steps
         if options.time_budget_s is None and self._steps is None:
             steps_per_epoch = math.ceil(sampler.crops_per_epoch / (recipe.batch * group.size))

@@ -1,40 +1,73 @@
 """What the loop learns from."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-LATTICE_PX = 4
-"""The spacing of `Batch.labelled`. The centre of every cell, at every level, is one of its points."""
+from backend.training.data.candidates import LATTICE_PX, Candidates, list_candidates
+from backend.training.data.padding import filled_slots, padded
+
+__all__ = ["LATTICE_PX", "Batch"]
+
+_NO_OBJECT = (0, 0, 1, 1, 0, 0)
+"""Padding must give finite errors, since it is multiplied by 0 and not left out."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Crops with their objects, and the parts of them that are labelled."""
+    """Crops with their objects, and the parts of them that are labelled. `Batch.of` makes one."""
 
     images: Tensor
     """uint8 (batch, bands, H, W)."""
-    objects: list[Tensor]
-    """For each image, float32 (M, 6): cx, cy, w, h, angle and class, in the image's pixels."""
+    objects: Tensor
+    """float32 (batch, M, 6): cx, cy, w, h, angle and class, in the image's pixels, and then padding."""
+    present: Tensor
+    """bool (batch, M): false for padding."""
     labelled: Tensor
     """bool (batch, H / LATTICE_PX, W / LATTICE_PX): whether (x, y) = (4 j, 4 i) adds to the loss."""
+    candidates: Candidates
     class_weights: Tensor | None = None
     """By class index: how much an object counts in the loss."""
+    outline_samples: Tensor | None = None
+    """For outlines, float32 (batch, samples, 6): x, y, u, v, class and target, in the image's pixels."""
+
+    @classmethod
+    def of(
+        cls,
+        images: Tensor,
+        objects: Sequence[ArrayLike],
+        labelled: Tensor,
+        class_weights: Tensor | None = None,
+        outline_samples: Tensor | None = None,
+    ) -> Self:
+        """Make a batch on the CPU. `objects` has any number of rows for each image, and keeps their order."""
+        rows = [np.asarray(each, np.float32).reshape(-1, 6) for each in objects]
+        filled = filled_slots(np.array([len(each) for each in rows]))
+        table, present = padded(np.concatenate(rows), filled, _NO_OBJECT), torch.from_numpy(filled)
+        candidates = list_candidates(table, present, labelled)
+        return cls(images, table, present, labelled, candidates, class_weights, outline_samples)
 
     def __len__(self) -> int:
         return len(self.images)
 
     def __getitem__(self, rows: slice) -> Self:
-        return type(self)(self.images[rows], self.objects[rows], self.labelled[rows], self.class_weights)
+        return replace(self.map(lambda tensor: tensor[rows]), class_weights=self.class_weights)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """Return the batch with a change made to each of its tensors."""
+        tensors = {name: change(value) for name, value in vars(self).items() if isinstance(value, Tensor)}
+        return replace(self, candidates=Candidates(*map(change, self.candidates)), **tensors)
 
     def to(self, device: torch.device) -> Self:
-        """Return the same batch on another device."""
-        weights = None if self.class_weights is None else self.class_weights.to(device)
-        return type(self)(
-            self.images.to(device), [o.to(device) for o in self.objects], self.labelled.to(device), weights
-        )
+        """Return the same batch on another device. CUDA copies it while the host goes on."""
+        if device.type == "cuda":
+            return self.map(lambda tensor: tensor.pin_memory().to(device, non_blocking=True))
+        return self.map(lambda tensor: tensor.to(device))
 
     def labelled_at(self, centres: Tensor) -> Tensor:
         """Return which of the cell centres (N, 2) are labelled in each image, as bool (batch, N)."""

@@ -6,7 +6,7 @@ shared among threads and processes with no coordination.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -16,7 +16,6 @@ import torch
 from backend.geometry.kinds import Geometry
 from backend.geometry.objects import Objects
 from backend.geometry.types import PAD_VALUE, Ints
-from backend.threads import map_ahead
 from backend.training.data.batch import LATTICE_PX, Batch
 from backend.training.data.cache import BlockCache
 from backend.training.data.colour import featureless_image, jitter_colour
@@ -32,12 +31,6 @@ _FREE_TURNS = 0.5
 @lru_cache(maxsize=2)
 def _epoch_order(seed: int, epoch: int, count: int) -> Ints:
     return np.random.default_rng([seed, epoch, count]).permutation(count)
-
-
-def _work_alone() -> None:
-    """Workers of its own would put more threads than cores under OpenMP, which slows the whole step."""
-    torch.get_num_threads()  # Lets torch set this thread up now, and not over the next line later.
-    torch.set_num_threads(1)
 
 
 class Sampler:
@@ -66,24 +59,13 @@ class Sampler:
         self.crops_per_epoch = len(self._tiles) or self._positions.crops_per_epoch
         """As many as cover the labelled area once."""
 
-    def batches(
-        self, first_step: int, rank: int = 0, processes: int = 1, threads: int = 0
-    ) -> Iterator[Batch]:
-        """Yield the endless batches of the process `rank`, made ahead on `threads`."""
-        numbers = (step * processes + rank for step in itertools.count(first_step))
-        usual, stream = torch.get_num_threads(), map_ahead(self.batch, numbers, threads, _work_alone)
-        first = next(stream)
-        torch.set_num_threads(usual)  # The last value set is also the one that new threads start with.
-        yield first
-        yield from stream
-
     def batch(self, number: int) -> Batch:
         """Make the batch with this number."""
         crops = [self.sample(number * self._recipe.batch + i) for i in range(self._recipe.batch)]
         rows = [np.column_stack([crop.objects.xywha, crop.objects.classes]) for crop in crops]
-        return Batch(
+        return Batch.of(
             torch.stack([(crop.image * 255).add_(0.5).to(torch.uint8) for crop in crops]),
-            [torch.tensor(objects, dtype=torch.float32) for objects in rows],
+            rows,
             torch.from_numpy(np.stack([crop.labelled for crop in crops])),
             self._class_weights,
         )

@@ -1,5 +1,8 @@
 """YOLOv5's anchors: fitting them to the labels by k-means, and matching objects to them."""
 
+import itertools
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +10,7 @@ from torch import Tensor
 from backend.geometry.types import Floats
 from backend.networks.anchor_head import ANCHORS_PER_CELL
 from backend.networks.architecture import STRIDES, Anchors
+from backend.training.losses.rows import constant
 
 _MAX_RATIO = 4.0
 _MAX_FITTED = 20_000
@@ -34,20 +38,32 @@ def fit_anchors(sizes_px: Floats) -> Anchors:
     return tuple((round(float(w), 1), round(float(h), 1)) for w, h in anchors[np.argsort(anchors.prod(1))])
 
 
-def match_anchors(
-    objects: Tensor, anchors: Tensor, stride: int, rows: int, columns: int
-) -> tuple[Tensor, ...]:
-    """The positives of one level: indexes of their objects, cells and anchors.
+class Matches(NamedTuple):
+    """Each field is (batch, M, levels, 3 cells, ANCHORS_PER_CELL)."""
 
-    An object (M, 6) takes each anchor (3, 2) within a factor of 4 of its sides, in its own cell and in the
-    two neighbours that its centre is nearest to.
+    slots: Tensor
+    """A cell's index among all levels, times ANCHORS_PER_CELL, plus the anchor's. It is always in range."""
+    is_positive: Tensor
+
+
+def match_anchors(objects: Tensor, anchors: Tensor, grids: tuple[tuple[int, int], ...]) -> Matches:
+    """Match objects (batch, M, 6) to anchors (levels, 3, 2), on levels of these columns and rows.
+
+    An object takes each anchor within a factor of 4 of its sides, in its own cell and in the two neighbours
+    that its centre is nearest to.
     """
-    ratios = objects[:, None, 2:4] / anchors
-    owners, slots = (ratios.maximum(1 / ratios).amax(2) < _MAX_RATIO).nonzero(as_tuple=True)
-    positions = objects[owners, :2] / stride
+    device = objects.device
+    ratios = objects[:, :, None, None, None, 2:4] / anchors[:, None]
+    suits = ratios.maximum(1 / ratios).amax(-1) < _MAX_RATIO
+    positions = objects[:, :, None, None, :2] / constant(tuple(((s,),) for s in STRIDES), device)
     own = positions.floor()
     toward = torch.where(positions - own < 0.5, -1.0, 1.0)
-    steps = positions.new_tensor([[0, 0], [1, 0], [0, 1]])[:, None]
-    x, y = (own + steps * toward).long().flatten(0, 1).unbind(1)
-    on_grid = (x >= 0) & (x < columns) & (y >= 0) & (y < rows)
-    return owners.repeat(3)[on_grid], (y * columns + x)[on_grid], slots.repeat(3)[on_grid]
+    xy = (own + toward * constant(((0, 0), (1, 0), (0, 1)), device)).long()
+    sizes = constant(tuple((grid,) for grid in grids), device)
+    on_grid = ((xy >= 0) & (xy < sizes)).all(-1, keepdim=True)
+    starts = itertools.accumulate((columns * rows for columns, rows in grids[:-1]), initial=0)
+    cells = (
+        constant(tuple(((start,),) for start in starts), device) + xy[..., 1:] * sizes[..., :1] + xy[..., :1]
+    )
+    slots = torch.arange(ANCHORS_PER_CELL, device=device).add(cells * on_grid, alpha=ANCHORS_PER_CELL)
+    return Matches(slots, suits & on_grid)

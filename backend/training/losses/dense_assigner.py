@@ -5,60 +5,53 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from backend.networks.architecture import STRIDES
+from backend.training.data.batch import Batch
 from backend.training.losses.overlaps import box_overlap
+from backend.training.losses.rows import take_rows
 
-_CELLS_PER_OBJECT = 10
 _SCORE_POWER = 0.5
 _OVERLAP_POWER = 6
 
 
 class Assignment(NamedTuple):
-    """One row for each positive cell of one image."""
+    """Each field is (batch, P): every object's best cell, then every object's second best, and so on."""
 
     cells: Tensor
     objects: Tensor
+    """Rows of `Batch.objects`."""
+    is_positive: Tensor
+    """False for padding, and for a cell that another object won. The indexes are valid all the same."""
     quality: Tensor
-    """The target for the object's class, and the weight of the cell's box loss."""
+    """The target for the object's class, and the weight of the cell's box loss. It is 0 if not positive."""
 
 
-def _candidates(objects: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
-    """bool (M, N): the cells whose centres lie in each object."""
-    dx, dy = (centres - objects[:, None, :2]).unbind(2)
-    cos, sin = objects[:, 4:5].cos(), objects[:, 4:5].sin()
-    inside = ((dx * cos + dy * sin).abs() < objects[:, 2:3] / 2) & (
-        (dy * cos - dx * sin).abs() < objects[:, 3:4] / 2
-    )
-    # An object thinner than a cell may hold no centre, so each also has its nearest P3 cell.
-    nearest = (dx**2 + dy**2).masked_fill(strides[:, 0] != STRIDES[0], torch.inf).argmin(1)
-    return inside.scatter_(1, nearest[:, None], True)
+def _group_maxima(values: Tensor, groups: Tensor, count: int) -> Tensor:
+    """For each of `values` (batch, P), none of them negative: the highest in its group, of `count` groups."""
+    return values.new_zeros(len(values), count).scatter_reduce_(1, groups, values, "amax").gather(1, groups)
 
 
 @torch.no_grad()
-def assign_cells(
-    objects: Tensor, boxes: Tensor, logits: Tensor, centres: Tensor, strides: Tensor, labelled: Tensor
-) -> Assignment:
-    """For one image: objects (M, 6), and the boxes, class logits and `labelled` flags of its N cells."""
-    if not len(objects):
-        nothing = torch.zeros(0, dtype=torch.long, device=boxes.device)
-        return Assignment(nothing, nothing, nothing.float())
-    owners, cells = (_candidates(objects, centres, strides) & labelled).nonzero(as_tuple=True)
+def assign_cells(batch: Batch, boxes: Tensor, logits: Tensor) -> Assignment:
+    """Choose the positive cells, from the boxes (batch, N, 4 or 5) and class logits of the N cells."""
+    objects, cells, is_pair, shortlist, is_listed = batch.candidates
+    true = take_rows(batch.objects, objects)
     # The floor keeps an order among the cells of an object that no box overlaps yet.
-    fits = box_overlap(boxes[cells], objects[owners]).clamp(min=1e-3)
-    scores = logits[cells, objects[owners, 5].long()].sigmoid().clamp(min=1e-9)
+    fits = box_overlap(take_rows(boxes, cells), true).clamp(min=1e-3)
+    scores = logits.flatten(1).gather(1, true[..., 5].long().add_(cells, alpha=logits.shape[2]))
+    alignment = scores.sigmoid().clamp(min=1e-9) ** _SCORE_POWER * fits**_OVERLAP_POWER * is_pair
 
-    overlap = boxes.new_zeros(len(objects), len(boxes)).index_put_((owners, cells), fits)
-    alignment = torch.zeros_like(overlap).index_put_(
-        (owners, cells), scores**_SCORE_POWER * fits**_OVERLAP_POWER
-    )
-    top = alignment.topk(min(_CELLS_PER_OBJECT, len(boxes)), 1)
-    chosen = torch.zeros_like(overlap, dtype=torch.bool).scatter_(1, top.indices, top.values > 0)
+    # Each object's group keeps its places, with its best cells first.
+    order = alignment.argsort(dim=1, descending=True, stable=True)
+    chosen = order.gather(1, objects.gather(1, order).argsort(dim=1, stable=True).gather(1, shortlist))
+    objects, cells, fits, alignment = (each.gather(1, chosen) for each in (objects, cells, fits, alignment))
 
-    cells = chosen.any(0).nonzero()[:, 0]
-    owners = (overlap * chosen)[:, cells].argmax(0)
-    fits, aligned = overlap[owners, cells], alignment[owners, cells]
-    best_fit, best_aligned = (
-        values.new_zeros(len(objects)).scatter_reduce_(0, owners, values, "amax")
-        for values in (fits, aligned)
-    )
-    return Assignment(cells, owners, aligned / best_aligned[owners] * best_fit[owners])
+    # A cell that several objects chose goes to the one that its box overlaps most, or else to the first.
+    cell_count, object_count = boxes.shape[1], batch.objects.shape[1]
+    fits = fits * is_listed
+    priority = (object_count - objects.float()) * (fits == _group_maxima(fits, cells, cell_count))
+    priority = priority * is_listed
+    is_positive = is_listed & (priority == _group_maxima(priority, cells, cell_count))
+
+    fits, alignment = fits * is_positive, alignment * is_positive
+    best_fit, best_aligned = (_group_maxima(each, objects, object_count) for each in (fits, alignment))
+    return Assignment(cells, objects, is_positive, alignment / best_aligned.clamp(min=1e-30) * best_fit)

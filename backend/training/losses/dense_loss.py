@@ -8,6 +8,7 @@ from backend.networks.dense_head import BINS, DenseHead, enclosing_sizes, encode
 from backend.training.data.batch import Batch
 from backend.training.losses.dense_assigner import assign_cells
 from backend.training.losses.overlaps import box_overlap
+from backend.training.losses.rows import constant, take_rows
 from backend.training.recipes import Emphasis
 
 _BOX_GAIN = 7.5
@@ -16,45 +17,43 @@ _SHAPE_GAINS = (2.0, 2.0, 2.0, 0.5, 0.5)
 
 
 def distribution_focal_loss(bins: Tensor, distances: Tensor) -> Tensor:
-    """(P,): cross-entropy of bins (P, 4, BINS) on the two bins around each distance (P, 4), in strides."""
-    distances = distances.clamp(0, BINS - 1.01)
-    steps = torch.arange(BINS, device=bins.device)
-    shares = (1 - (distances[..., None] - steps).abs()).clamp(min=0)
-    return -(shares * bins.log_softmax(2)).sum(2).mean(1)
+    """Cross-entropy of bins (..., 4, BINS) on the two bins around each distance (..., 4), in strides."""
+    distances = distances.clamp(0, BINS - 1.01).unsqueeze(-1)
+    lower, logs = distances.long(), bins.log_softmax(-1)
+    return -logs.gather(-1, lower).lerp(logs.gather(-1, lower + 1), distances.frac()).mean((-2, -1))
 
 
 def dense_loss(head: DenseHead, maps: list[Tensor], batch: Batch, emphasis: Emphasis) -> dict[str, Tensor]:
     """The loss for one image, by part. Cells outside the labelled area add nothing."""
     found = head.predictions(maps)
-    labelled = batch.labelled_at(found.centres)
-    assignments = [
-        assign_cells(objects, found.boxes[i], found.logits[i], found.centres, found.strides, labelled[i])
-        for i, objects in enumerate(batch.objects)
-    ]
-    images = torch.cat([torch.full_like(a.cells, i) for i, a in enumerate(assignments)])
-    cells = torch.cat([a.cells for a in assignments])
-    quality = torch.cat([a.quality for a in assignments]) ** emphasis.quality_power
-    true = torch.cat([objects[a.objects] for objects, a in zip(batch.objects, assignments, strict=True)])
-    classes = true[:, 5].long()
-    weights = torch.ones_like(quality) if batch.class_weights is None else batch.class_weights[classes]
-    total = (weights * quality).sum().clamp(min=1)
+    assigned = assign_cells(batch, found.boxes, found.logits)
+    cells, true = assigned.cells, take_rows(batch.objects, assigned.objects)
+    classes, quality = true[..., 5].long(), assigned.quality**emphasis.quality_power
+    class_weights = torch.ones_like(quality) if batch.class_weights is None else batch.class_weights[classes]
+    weights = class_weights * quality
+    total = weights.sum().clamp(min=1)
 
-    targets = torch.zeros_like(found.logits).index_put_((images, cells, classes), quality)
-    class_errors = functional.binary_cross_entropy_with_logits(found.logits, targets, reduction="none")
-    cell_weights = labelled.float().index_put_((images, cells), weights)
+    # A cell is positive in one slot at most, and its other slots add 0.
+    targets = quality.new_zeros(len(batch), found.logits.shape[1] * head.class_count)
+    targets = targets.scatter_add_(1, classes.add(cells, alpha=head.class_count), quality)
+    class_errors = functional.binary_cross_entropy_with_logits(
+        found.logits, targets.view(found.logits.shape), reduction="none"
+    )
+    cell_weights = batch.labelled_at(found.centres).float()
+    cell_weights = cell_weights.scatter_add_(1, cells, (class_weights - 1) * assigned.is_positive)
 
-    box_errors = _BOX_GAIN * (1 - box_overlap(found.boxes[images, cells], true))
+    box_errors = _BOX_GAIN * (1 - box_overlap(take_rows(found.boxes, cells), true))
     if head.is_oriented:
         misses = functional.smooth_l1_loss(
-            found.shapes[images, cells], encode_shapes(true), reduction="none", beta=0.1
+            take_rows(found.shapes, cells), encode_shapes(true), reduction="none", beta=0.1
         )
-        box_errors = box_errors + (misses * misses.new_tensor(_SHAPE_GAINS)).sum(1)
+        box_errors = box_errors + (misses * constant(_SHAPE_GAINS, misses.device)).sum(2)
 
-    offsets, halves = true[:, :2] - found.centres[cells], enclosing_sizes(true) / 2
-    distances = torch.cat([halves - offsets, halves + offsets], 1) / found.strides[cells]
-    side_errors = distribution_focal_loss(found.bins[images, cells], distances)
+    offsets, halves = true[..., :2] - found.centres[cells], enclosing_sizes(true) / 2
+    distances = torch.cat([halves - offsets, halves + offsets], 2) / found.strides[cells]
+    side_errors = distribution_focal_loss(take_rows(found.bins, cells), distances)
     return {
-        "box": (weights * quality * box_errors).sum() / total,
+        "box": (weights * box_errors).sum() / total,
         "class": emphasis.class_gain * (class_errors.sum(2) * cell_weights).sum() / total,
-        "sides": _SIDES_GAIN * (weights * quality * side_errors).sum() / total,
+        "sides": _SIDES_GAIN * (weights * side_errors).sum() / total,
     }

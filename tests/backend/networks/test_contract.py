@@ -75,9 +75,9 @@ def test_contract(tmp_path, name, backbone, geometry):
     rows = np.column_stack([objects.xywha, objects.classes])
     if geometry == "point":
         rows[:, 2:4] = 24
-    batch = Batch(
+    batch = Batch.of(
         torch.tensor(pixels).permute(2, 0, 1)[None],
-        [torch.tensor(rows, dtype=torch.float32)],
+        [rows],
         torch.ones(1, SIDE // LATTICE_PX, SIDE // LATTICE_PX, dtype=torch.bool),
     )
     is_yolo = isinstance(variant, YoloVariant)

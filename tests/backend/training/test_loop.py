@@ -36,7 +36,7 @@ def batch(number=0, size=2):
     images = torch.randint(
         255, (size, 3, 64, 64), dtype=torch.uint8, generator=torch.Generator().manual_seed(number)
     )
-    return Batch(
+    return Batch.of(
         images, [torch.tensor([[30.0, 30, 20, 24, 0, 0]])] * size, torch.ones(size, 16, 16, dtype=torch.bool)
     )
 

@@ -17,6 +17,7 @@ from backend.training.data.crop_positions import RandomPositions, grid_tiles
 from backend.training.data.crops import Placement, cut_crop
 from backend.training.data.samples import Sampler
 from backend.training.data.sources import Source
+from backend.training.data.stream import stream_batches
 from backend.training.recipes import FINE_TUNE, RECIPES, Augmentation
 from tests.backend.training.scenes import scatter, write_scene
 
@@ -91,7 +92,7 @@ def test_a_rare_class_weighs_more_and_the_mean_weight_in_the_crops_is_about_one(
     batches = list(map(sampler_of(source_of(write_scene(tmp_path, 768, objects=objects))).batch, range(10)))
     common, rare = weights = batches[0].class_weights
     assert rare > 1 > common
-    seen = torch.cat([rows[:, 5] for batch in batches for rows in batch.objects]).long()
+    seen = torch.cat([batch.objects[batch.present][:, 5] for batch in batches]).long()
     assert weights[seen].mean() == pytest.approx(1, abs=0.15)
 
 
@@ -170,7 +171,9 @@ def test_batches_depend_only_on_the_seed_and_their_number(tmp_path):
     def images(seed, *arguments, **options):
         return [
             b.images
-            for b in itertools.islice(sampler_of(source, seed=seed).batches(*arguments, **options), 2)
+            for b in itertools.islice(
+                stream_batches(sampler_of(source, seed=seed).batch, *arguments, **options), 2
+            )
         ]
 
     first, second = images(0, 2)

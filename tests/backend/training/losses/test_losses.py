@@ -25,7 +25,7 @@ def loss_and_gradients(name, geometry, objects, labelled):
     torch.manual_seed(0)
     network = Network(Architecture(name, 2, geometry=geometry))
     images = torch.randint(255, (1, 3, 64, 64), dtype=torch.uint8)
-    batch = Batch(images, [torch.tensor(objects).float().view(-1, 6)], labelled)
+    batch = Batch.of(images, [objects], labelled)
     maps = network(images / 255)
     loss = sum(compute_loss(network, maps, batch, Emphasis()).values())
     return loss, torch.autograd.grad(loss, maps)
@@ -33,10 +33,10 @@ def loss_and_gradients(name, geometry, objects, labelled):
 
 def assign(objects, boxes=None):
     boxes = torch.cat([CENTRES, 3 * STRIDES, 3 * STRIDES], 1) if boxes is None else boxes
-    everywhere = torch.ones(len(CENTRES), dtype=torch.bool)
-    return assign_cells(
-        torch.tensor(objects).float(), boxes, torch.zeros(len(CENTRES), 1), CENTRES, STRIDES, everywhere
-    )
+    batch = Batch.of(torch.zeros(1, 3, 64, 64), [objects], torch.ones(1, 16, 16, dtype=torch.bool))
+    cells, owners, is_positive, quality = assign_cells(batch, boxes[None], torch.zeros(1, len(CENTRES), 1))
+    assert not quality[~is_positive].any()
+    return cells[is_positive], owners[is_positive], quality[is_positive]
 
 
 def test_ciou_equals_that_of_torchvision():
@@ -89,14 +89,38 @@ def test_a_contested_cell_goes_to_the_box_that_it_overlaps_more():
     assert owners.unique().tolist() == [1]
 
 
-def test_anchors_match_within_a_factor_of_four_in_three_cells():
-    anchors = torch.tensor(DOTA_ANCHORS[:3]).float()
-    owners, cells, slots = match_anchors(torch.tensor([[17.0, 30, 50, 20, 0, 0]]), anchors, 8, 8, 8)
+def test_equal_objects_do_not_share_a_cell():
+    cells, owners, _ = assign([[20, 20, 20, 20, 0, 0]] * 2)
+    assert len(cells) == len(cells.unique()) > 0
     assert not owners.any()
-    assert set(zip(cells.tolist(), slots.tolist(), strict=True)) == {
-        (c, s) for c in (26, 25, 34) for s in (1, 2)
-    }
-    assert match_anchors(torch.tensor([[1.0, 1, 11, 11, 0, 0]]), anchors[:1], 8, 8, 8)[1].tolist() == [0]
+
+
+def test_every_object_has_its_best_cell_before_any_has_its_second():
+    _, owners, quality = assign([[14, 14, 24, 24, 0, 0], [46, 46, 30, 30, 0, 0]])
+    assert owners[:4].tolist() == [0, 1, 0, 1]
+    assert quality[:2].tolist() == [quality[owners == row].max() for row in (0, 1)]
+
+
+@pytest.mark.parametrize(("name", "geometry"), HEADS)
+def test_padding_changes_no_loss(name, geometry):
+    network = Network(Architecture(name, 2, geometry=geometry))
+    images = torch.randint(255, (2, 3, 64, 64), dtype=torch.uint8)
+    few, many = [[5, 6, 12, 14, 0.2, 1]], [[x, 30, 20, 40, 0, 0] for x in range(10, 50)]
+    labelled, maps = torch.ones(2, 16, 16, dtype=torch.bool), network(images[:1] / 255)
+    alone, padded = Batch.of(images[:1], [few], labelled[:1]), Batch.of(images, [few, many], labelled)[:1]
+    assert (alone.objects.shape[1], padded.objects.shape[1]) == (16, 64)
+    torch.testing.assert_close(*(compute_loss(network, maps, b, Emphasis()) for b in (alone, padded)))
+
+
+def test_anchors_match_within_a_factor_of_four_in_three_cells():
+    def on_level(row, level):
+        anchors = torch.tensor(DOTA_ANCHORS).float().view(3, 3, 2)
+        slots, is_positive = match_anchors(torch.tensor([[row]]), anchors, ((8, 8), (4, 4), (2, 2)))
+        return {divmod(slot, 3) for slot in slots[0, 0, level][is_positive[0, 0, level]].tolist()}
+
+    assert on_level([17.0, 30, 50, 20, 0, 0], 0) == {(c, s) for c in (26, 25, 34) for s in (1, 2)}
+    assert {cell for cell, _ in on_level([17.0, 30, 50, 20, 0, 0], 1)} == {64 + 5, 64 + 4, 64 + 9}
+    assert {cell for cell, _ in on_level([1.0, 1, 11, 11, 0, 0], 0)} == {0}
 
 
 def test_fitted_anchors_lie_on_the_clusters_of_sizes():
@@ -139,7 +163,7 @@ def test_a_class_weight_scales_the_pull_of_its_own_objects():
     maps = network(images / 255)
 
     def right_over_left(weights):
-        batch = Batch(images, objects, torch.ones(1, 16, 16, dtype=torch.bool), weights)
+        batch = Batch.of(images, objects, torch.ones(1, 16, 16, dtype=torch.bool), weights)
         (pull,) = torch.autograd.grad(compute_loss(network, maps, batch, Emphasis())["box"], maps[0])
         return pull[..., 4:].abs().sum() / pull[..., :4].abs().sum()
 
