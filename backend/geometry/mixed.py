@@ -9,16 +9,17 @@ from backend.geometry.objects import Objects
 from backend.geometry.overlap import (
     bounds_area,
     intersect_bounds,
-    iou_from,
     overlapping_pairs,
     paired_iou,
-    shared_areas,
+    shape_iou,
 )
 from backend.geometry.polygons import are_rectangles, valid_polygons
 from backend.geometry.types import Floats, Shapes
 
 _BOX_AND_OUTLINE = 0.99
 """The most that they agree, so that an outline is never taken to be identical with its box."""
+_INSIDE, _INSIDE_RECTANGLE = 0.5, 0.8
+"""How much of an outline must lie in a box. Two oriented boxes that merely cross are not one object."""
 
 
 def mixed_overlaps(a: Shapes, b: Shapes, least: float) -> Pairs:
@@ -35,18 +36,23 @@ def mixed_overlaps(a: Shapes, b: Shapes, least: float) -> Pairs:
     a, b = a[rows], b[columns]
 
     closeness, differ = np.ones(len(rows)), ~shapely.equals_exact(a, b)
-    a_is_box, b_is_box = are_rectangles(a), are_rectangles(b)
-    boxes = differ & a_is_box & b_is_box
-    closeness[boxes] = paired_iou(ORIENTED.from_shapes(a[boxes]), ORIENTED.from_shapes(b[boxes]))
-    rest = differ & ~boxes
-    # Any box comes first.
-    one, other = (valid_polygons(np.where(b_is_box, *sides)[rest]) for sides in ((b, a), (a, b)))
-    shared = shared_areas(one, other)
-    iou = iou_from(shared, shapely.area(one), shapely.area(other))
-    boxed = (a_is_box | b_is_box)[rest] & (shared > shapely.area(other) / 2)
-    iou[boxed] = np.maximum(iou[boxed], _iou_as_boxes(one[boxed], other[boxed]).clip(max=_BOX_AND_OUTLINE))
-    closeness[rest] = iou
+    closeness[differ] = _agreement(a[differ], b[differ])
     return Pairs(rows, columns, closeness)[closeness >= least - 1e-9]
+
+
+def _agreement(a: Shapes, b: Shapes) -> Floats:
+    """Of two rectangles, the smaller may be an outline that was squared up."""
+    a_is_box, b_is_box = are_rectangles(a), are_rectangles(b)
+    both = a_is_box & b_is_box
+    swap = np.where(both, shapely.area(b) > shapely.area(a), b_is_box)
+    box, inner = valid_polygons(np.where(swap, b, a)), valid_polygons(np.where(swap, a, b))
+    area, inner_area, iou = shapely.area(box), shapely.area(inner), np.zeros(len(a))
+    iou[both] = paired_iou(ORIENTED.from_shapes(box[both]), ORIENTED.from_shapes(inner[both]))
+    iou[~both] = shape_iou(box[~both], inner[~both])
+    shared = iou * (area + inner_area) / (1 + iou)
+    boxed = (a_is_box | b_is_box) & (shared > np.where(both, _INSIDE_RECTANGLE, _INSIDE) * inner_area)
+    iou[boxed] = np.maximum(iou[boxed], _iou_as_boxes(box[boxed], inner[boxed]).clip(max=_BOX_AND_OUTLINE))
+    return iou
 
 
 def _iou_as_boxes(boxes: Shapes, outlines: Shapes) -> Floats:

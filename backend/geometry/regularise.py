@@ -34,11 +34,11 @@ _ENOUGH_LABELS = 2000
 
 
 def regularise(shapes: Shapes, tolerance: float) -> Shapes:
-    """The valid polygons `shapes`, squared up. Each keeps its area, and does not depend on the others.
+    """The polygons, valid and squared up. Each keeps its area, and does not depend on the others.
 
     `tolerance` is about how far an outline strays from the true side. Units must be square on the ground.
     """
-    shapes = np.array(shapes, object)
+    shapes = valid_polygons(shapes)
     rings = Rings.of(shapes)
     if not len(rings):
         return shapes

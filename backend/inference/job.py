@@ -151,8 +151,8 @@ def _report_review(stored: Stored, reporter: Reporter) -> None:
         reporter.info(f"Applied the {stored.decisions:,} decisions of the file's review.")
     if stored.boxes:
         reporter.warn(
-            f"{stored.boxes:,} objects that you kept in Review are boxes, and stay boxes among the outlines. "
-            "Outline them in Review to give them their true areas."
+            f"{stored.boxes:,} objects that you kept in Review are rectangles, and stay so among the "
+            "outlines. If they are boxes, outline them in Review to give them their true areas."
         )
     if stored.lost_values:
         reporter.warn(

@@ -1,6 +1,5 @@
 """Oriented boxes."""
 
-import math
 from itertools import pairwise
 
 import numpy as np
@@ -9,6 +8,7 @@ import shapely
 from backend.geometry.kinds.base import Rectangle
 from backend.geometry.objects import Objects
 from backend.geometry.overlap import bounds_area, intersect_bounds, iou_from, polygons
+from backend.geometry.rings import complex_xy
 from backend.geometry.types import Bools, Floats, Ints, Shapes
 
 
@@ -56,12 +56,14 @@ class OrientedBox(Rectangle):
     def fit_parts(self, objects: Objects, parts: Shapes, is_cut: Bools) -> Floats:
         """A cut piece keeps its object's angle, as seam merging expects."""
         rows = objects.xywha.copy()
-        for n in np.flatnonzero(is_cut):
-            cos, sin = math.cos(rows[n, 4]), math.sin(rows[n, 4])
-            axes = np.array([[cos, sin], [-sin, cos]])
-            along = shapely.get_coordinates(parts[n]) @ axes.T
-            low, high = along.min(0), along.max(0)
-            rows[n, :4] = [*((low + high) / 2 @ axes), *(high - low)]
+        xy, owners = shapely.get_coordinates(parts[is_cut], return_index=True)
+        cut, turns = np.flatnonzero(is_cut)[owners], np.exp(1j * rows[:, 4])
+        along = complex_xy(xy) * turns[cut].conj()
+        along = np.column_stack([along.real, along.imag])
+        cut, starts = np.unique(cut, return_index=True)
+        low, high = np.minimum.reduceat(along, starts), np.maximum.reduceat(along, starts)
+        centres = complex_xy((low + high) / 2) * turns[cut]
+        rows[cut, :4] = np.column_stack([centres.real, centres.imag, high - low])
         return rows
 
 
