@@ -41,10 +41,18 @@ def forest_plots(resolution_m: float) -> list[Pixels]:
 def forest_mosaic(side: int, resolution_m: float, layout: dict[str, Any]) -> Path:
     """Real forest plots, repeated side by side. Built once."""
     path = WORK / f"forest-{side}-{resolution_m:g}-{'tiled' if layout['tiled'] else 'striped'}.tif"
-    if path.exists():
-        return path
+    return (
+        path
+        if path.exists()
+        else repeated_mosaic(path, forest_plots(resolution_m), side, resolution_m, layout)
+    )
+
+
+def repeated_mosaic(
+    path: Path, plots: list[Pixels], side: int, resolution_m: float, layout: dict[str, Any]
+) -> Path:
+    """Write square plots of one size side by side, over and over."""
     WORK.mkdir(parents=True, exist_ok=True)
-    plots = forest_plots(resolution_m)
     step = len(plots[0])
     across = -(-side // step)
     with rasterio.open(

@@ -112,9 +112,10 @@ def choose_scale(
     sides = np.array([max(scene.surface.width, scene.surface.height) for scene in scenes]) * factors * zoom
     usual_side = float(np.percentile(sides, 90, weights=sides**2, method="inverted_cdf"))
     tile = crop_px or max(crop, min(_whole_cells(usual_side), _MAX_TILE_PX))
-    # Seam merging restores a horizontal box of any length, but an oriented one best within the overlap.
+    # Seam merging restores a box or an outline of any length, but an oriented box best within the overlap.
     most = tile // (2 if kind.has_angle else 4)
-    needed = long if kind.keeps_size_when_turned else min(long, _OVERLAP_OBJECTS * typical * zoom)
+    is_restored = kind.has_size and not kind.has_angle
+    needed = min(long, _OVERLAP_OBJECTS * typical * zoom) if is_restored else long
     overlap = max(min(math.ceil(needed), most), _MIN_OVERLAP_PX)
     return Scale(resolution_m, float(f"{zoom:.4g}"), crop, tile, overlap, typical * zoom)
 

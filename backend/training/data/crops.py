@@ -12,7 +12,8 @@ from torch.nn import functional
 
 from backend.geometry.kinds import Geometry
 from backend.geometry.objects import Objects
-from backend.geometry.types import Bools, Floats, Shapes
+from backend.geometry.polygons import only_polygons
+from backend.geometry.types import Bools, Floats
 from backend.training.data.batch import LATTICE_PX
 from backend.training.data.cache import BlockCache
 from backend.training.data.sources import Source
@@ -51,7 +52,8 @@ class Placement:
         """Convert objects from view pixels to crop pixels. Horizontal boxes come out turned."""
         angles = objects.xywha[:, 4] * (-1 if self.mirrored else 1) + self.turn
         rows = np.column_stack([self.to_crop(objects.centres), objects.xywha[:, 2:4] * self.zoom, angles])
-        return replace(objects, xywha=rows)
+        outlines = None if objects.outlines is None else shapely.transform(objects.outlines, self.to_crop)
+        return replace(objects, xywha=rows, outlines=outlines)
 
 
 @dataclass(frozen=True)
@@ -82,13 +84,8 @@ def cut_crop(source: Source, placement: Placement, kind: Geometry, cache: BlockC
         visible = shapely.intersection(
             visible, shapely.transform(shapely.box(*placement.limits), placement.to_crop)
         )
-    near = _near(source.objects, reach)
-    moved = placement.move(source.objects[near])
-    if source.outlines is None:
-        outlines = shapely.polygons(moved.corners())
-    else:
-        outlines = shapely.transform(source.outlines[near], placement.to_crop)
-    objects, slivers = _clip(moved, outlines, visible, kind, placement)
+    moved = placement.move(source.objects[_near(source.objects, reach)])
+    objects, slivers = _clip(moved, visible, kind, placement)
     image, valid = _resample(source, placement, reach, cache)
 
     lattice = _lattice(placement.width, placement.height)
@@ -126,7 +123,7 @@ def _covers(objects: Objects, points: Floats, margin: float = 0.0) -> Bools:
 
 
 def _clip(
-    objects: Objects, outlines: Shapes, visible: shapely.Geometry, kind: Geometry, placement: Placement
+    objects: Objects, visible: shapely.Geometry, kind: Geometry, placement: Placement
 ) -> tuple[Objects, Objects]:
     """The objects as far as they show, and those of which too little shows to learn from."""
     if not len(objects):
@@ -136,6 +133,11 @@ def _clip(
         objects = replace(objects, xywha=objects.xywha * [1, 1, 1 / placement.zoom, 1 / placement.zoom, 0])
         kept = shapely.intersects_xy(visible, objects.centres)
         return objects[kept], objects[~kept]
+    outlines, is_traced = shapely.polygons(objects.corners()), np.zeros(len(objects), bool)
+    if objects.outlines is not None:
+        is_traced = shapely.is_geometry(objects.outlines)
+        outlines[is_traced] = objects.outlines[is_traced]
+        objects = replace(objects, outlines=None)
     shapely.prepare(visible)
     parts, crosses = outlines.copy(), ~shapely.contains(visible, outlines)
     parts[crosses] = shapely.intersection(outlines[crosses], visible)
@@ -147,7 +149,10 @@ def _clip(
     rows = kind.fit_parts(objects[kept], parts[kept], is_cut)
     is_thick = ~is_cut | (rows[:, 2:4].min(1) >= _MIN_VISIBLE_PX)
     clipped = replace(objects[kept], xywha=rows)
-    return clipped[is_thick], Objects.concatenate([objects[~kept & (shares > 0)], clipped[~is_thick]])
+    slivers = Objects.concatenate([objects[~kept & (shares > 0)], clipped[~is_thick]])
+    if kind.has_outline:
+        clipped = replace(clipped, outlines=np.where(is_traced, only_polygons(parts), None)[kept])
+    return clipped[is_thick], slivers
 
 
 def _resample(
