@@ -9,6 +9,9 @@ import shapely
 
 from backend.errors import RSDetectorError
 from backend.geo.bands import choose_bands, roles_of
+from backend.geometry.objects import Objects
+from backend.geometry.partition import do_overlap
+from backend.geometry.regularise import are_rectilinear
 from backend.inference.pipeline import view_for
 from backend.labels.names import UNNAMED
 from backend.labels.scene import LabelSet
@@ -77,6 +80,17 @@ def _split(labelset: LabelSet, requested: Model | None) -> Split:
     return replace(split, train=labelset.scenes)
 
 
+def _outline_habits(sources: list[Source]) -> dict[str, bool]:
+    """The card's fields that make results follow the labels. A label that is a mere box has no say."""
+    traced = [s.objects[shapely.is_geometry(s.objects.outlines)] for s in sources]
+    # Each scene has its own pixels, so scenes are laid side by side.
+    lefts = np.cumsum([0, *(source.view.width for source in sources)])
+    labels = Objects.concatenate(o.shifted(float(left), 0) for o, left in zip(traced, lefts, strict=False))
+    if labels.outlines is None:
+        return {}
+    return {"regularise": are_rectilinear(labels.outlines), "overlapping": do_overlap(labels)}
+
+
 def make_plan(options: TrainOptions, labelset: LabelSet, split: Split | None = None) -> Plan:
     """Choose the initial weights, the validation area, the scale and the architecture.
 
@@ -140,4 +154,6 @@ def make_plan(options: TrainOptions, labelset: LabelSet, split: Split | None = N
     card = card.model_copy(update={"architecture": architecture.to_json()})
     if kind.has_size:
         card = card.model_copy(update={"suppression_iou": choose_nms_iou([s.objects for s in sources])})
+    if kind.has_outline:
+        card = card.model_copy(update=_outline_habits(sources))
     return Plan(options, initial, recipe, classes, split, scale, architecture, card, sources)

@@ -34,7 +34,7 @@ class Batch:
     class_weights: Tensor | None = None
     """By class index: how much an object counts in the loss."""
     outline_samples: Tensor | None = None
-    """For outlines, float32 (batch, samples, 6): x, y, u, v, class and target, in the image's pixels."""
+    """For outlines, float32 (batch, samples, columns), as `mask_samples.sample_masks` draws them."""
 
     @classmethod
     def of(

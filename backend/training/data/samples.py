@@ -21,6 +21,7 @@ from backend.training.data.cache import BlockCache
 from backend.training.data.colour import featureless_image, jitter_colour
 from backend.training.data.crop_positions import RandomPositions, grid_tiles
 from backend.training.data.crops import Crop, Placement, cut_crop
+from backend.training.data.mask_samples import sample_masks
 from backend.training.data.sources import Source
 from backend.training.recipes import Recipe
 
@@ -48,9 +49,7 @@ class Sampler:
         self._kind, self._bands, self._side = kind, bands, crop_px
         self._recipe, self._seed = recipe, seed
         self._cache = BlockCache()
-        self._turns_freely = kind.keeps_size_when_turned or all(
-            s.outlines is not None for s in sources if len(s.objects)
-        )
+        self._turns_freely = all(source.turns_freely(kind) for source in sources)
         self._positions = RandomPositions(sources, crop_px)
         self._class_weights = torch.tensor(
             self._positions.class_weights(recipe.emphasis.rarity), dtype=torch.float32
@@ -63,11 +62,18 @@ class Sampler:
         """Make the batch with this number."""
         crops = [self.sample(number * self._recipe.batch + i) for i in range(self._recipe.batch)]
         rows = [np.column_stack([crop.objects.xywha, crop.objects.classes]) for crop in crops]
+        masks = None
+        if self._kind.has_outline:
+            rng = np.random.default_rng([self._seed, number, 1])
+            masks = torch.from_numpy(
+                np.stack([sample_masks(crop.objects, self._side, rng) for crop in crops])
+            )
         return Batch.of(
             torch.stack([(crop.image * 255).add_(0.5).to(torch.uint8) for crop in crops]),
             rows,
             torch.from_numpy(np.stack([crop.labelled for crop in crops])),
             self._class_weights,
+            masks,
         )
 
     def sample(self, number: int) -> Crop:

@@ -7,6 +7,7 @@ from torch.nn import functional
 from backend.networks.dense_head import BINS, DenseHead, enclosing_sizes, encode_shapes
 from backend.training.data.batch import Batch
 from backend.training.losses.dense_assigner import assign_cells
+from backend.training.losses.mask_loss import mask_loss
 from backend.training.losses.overlaps import box_overlap
 from backend.training.losses.rows import constant, take_rows
 from backend.training.recipes import Emphasis
@@ -52,8 +53,11 @@ def dense_loss(head: DenseHead, maps: list[Tensor], batch: Batch, emphasis: Emph
     offsets, halves = true[..., :2] - found.centres[cells], enclosing_sizes(true) / 2
     distances = torch.cat([halves - offsets, halves + offsets], 2) / found.strides[cells]
     side_errors = distribution_focal_loss(take_rows(found.bins, cells), distances)
-    return {
+    parts = {
         "box": (weights * box_errors).sum() / total,
         "class": emphasis.class_gain * (class_errors.sum(2) * cell_weights).sum() / total,
         "sides": _SIDES_GAIN * (weights * side_errors).sum() / total,
     }
+    if batch.outline_samples is not None:
+        parts["mask"] = mask_loss(maps[-1], batch.outline_samples)
+    return parts

@@ -83,7 +83,7 @@ def test_outlines_turn_by_any_angle_and_their_boxes_stay_tight(tmp_path):
                 assert all(edge.any() for edge in (inside[:3], inside[-3:], inside[:, :3], inside[:, -3:]))
         assert whole > 5
         assert not (bright & ~covered(crop.objects, bright.shape, 1.5))[::4, ::4][crop.labelled].any()
-    assert source_of(write_scene(tmp_path / "boxes")).outlines is None
+    assert source_of(write_scene(tmp_path / "boxes")).objects.outlines is None
 
 
 def test_a_rare_class_weighs_more_and_the_mean_weight_in_the_crops_is_about_one(tmp_path):
