@@ -68,8 +68,11 @@ class Objects:
     def to_bytes(self) -> bytes:
         """The count, the numbers as float64, and then any outlines and extra columns as JSON."""
         rows = np.column_stack([self.xywha, self.classes, self.scores]).astype("<f8")
+        # Python writes and reads hexadecimal many times faster than GEOS does.
         rest = {
-            "outlines": None if self.outlines is None else shapely.to_wkb(self.outlines, hex=True).tolist(),
+            "outlines": None
+            if self.outlines is None
+            else [wkb.hex() for wkb in shapely.to_wkb(self.outlines)],
             "extras": {name: (column.dtype.str, column.tolist()) for name, column in self.extras.items()},
         }
         return struct.pack("<Q", len(self)) + rows.tobytes() + json.dumps(rest).encode()
@@ -79,9 +82,10 @@ class Objects:
         """The objects that `to_bytes` was given."""
         rows = np.frombuffer(data, "<f8", 7 * struct.unpack_from("<Q", data)[0], 8).reshape(-1, 7)
         rest = json.loads(data[8 + rows.nbytes :])
+        wkb = rest["outlines"] and np.array([bytes.fromhex(text) for text in rest["outlines"]], object)
         return replace(
             cls.of(rows[:, :5], rows[:, 5], rows[:, 6]),
-            outlines=None if rest["outlines"] is None else shapely.from_wkb(rest["outlines"]),
+            outlines=None if wkb is None else shapely.from_wkb(wkb),
             extras={name: np.array(values, dtype) for name, (dtype, values) in rest["extras"].items()},
         )
 

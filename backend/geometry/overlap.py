@@ -23,10 +23,7 @@ def polygons_of(objects: Objects) -> Shapes:
 
 def shared_areas(a: Shapes, b: Shapes) -> Floats:
     """Row by row, the area that two valid polygons share."""
-    shared = np.zeros(len(a))
-    meet = shapely.intersects(a, b)
-    shared[meet] = shapely.area(shapely.intersection(a[meet], b[meet]))
-    return shared
+    return shapely.area(shapely.intersection(a, b))
 
 
 def shape_iou(a: Shapes, b: Shapes) -> Floats:

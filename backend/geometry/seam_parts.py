@@ -3,6 +3,7 @@
 import numpy as np
 import shapely
 
+from backend.geometry.framed import Framed
 from backend.geometry.overlap import intersect_bounds, polygons_of, shape_iou
 from backend.geometry.polygons import clipped
 from backend.geometry.seam_links import Sightings, depth_inside, join_groups, new_pairs
@@ -12,18 +13,23 @@ _SAME_PART_IOU = 0.6
 """Above a half, so that a tile which took two neighbours for one object cannot join them in another tile."""
 
 
-def join_parts(seen: Sightings, groups: Ints, first_new: int, tolerance_px: float) -> Ints:
+def join_parts(
+    seen: Sightings, groups: Ints, links: tuple[Ints, Ints], first_new: int, tolerance_px: float
+) -> Ints:
     """Join the groups that have a part in common, within the area that two tiles both saw.
 
-    Such a group may hold several sightings from one tile, if they are all cut and do not touch.
+    Such a group may hold several sightings from one tile, if they are all cut and do not touch. `links` are
+    those that made the groups, of which some were refused for that reason.
     """
     outlines, classes = polygons_of(seen.objects), seen.objects.classes
     is_cut = seen.margins() <= tolerance_px
     i, j = new_pairs(seen, first_new)
     open_pairs = (groups[i] != groups[j]) & (classes[i] == classes[j]) & (is_cut[i] | is_cut[j])
-    open_pairs[open_pairs] = shapely.intersects(outlines[i[open_pairs]], outlines[j[open_pairs]])
     i, j = i[open_pairs], j[open_pairs]
     common = intersect_bounds(seen.windows[i], seen.windows[j])
+    hopeful = np.isin(i * len(seen) + j, links[0] * len(seen) + links[1])
+    hopeful |= Framed.of(outlines[i], common).may_have_parts | Framed.of(outlines[j], common).may_have_parts
+    i, j, common = i[hopeful], j[hopeful], common[hopeful]
     (a, pair_of_a), (b, pair_of_b) = (
         shapely.get_parts(clipped(outlines[rows], common), return_index=True) for rows in (i, j)
     )

@@ -81,7 +81,7 @@ def merge_seams(
         links = find_links(seen, len(waiting), geometry, spacing_px, tolerance)
         groups = join_groups(np.append(groups, np.arange(len(waiting), len(seen))), seen.tiles, links)
         if geometry.has_outline:
-            groups = join_parts(seen, groups, len(waiting), tolerance)
+            groups = join_parts(seen, groups, links, len(waiting), tolerance)
 
         reaches_next_row = seen.objects.bounds()[:, 3] + spacing_px >= rows.unshared[row, 1]
         still_open = np.isin(groups, groups[reaches_next_row])

@@ -31,7 +31,7 @@ FLOOR_SCORE = 0.05
 """Tiles report down to this score, and thresholds apply after merging. So a result at a higher threshold is
 exactly a subset of the result at a lower one, and a faint piece of a large object still extends it."""
 
-_WOBBLE_PX = 1.5
+WOBBLE_PX = 1.5
 """About how far a traced outline strays from a straight side."""
 
 TileRunner = Callable[[Mapping[int, Bools], float], Iterator[TileResult]]
@@ -142,13 +142,13 @@ class TiledView:
         """Outlines squared up, and then without overlaps, as far as the model's labels were."""
         card = self.card
         if card.kind.has_outline and card.regularise:
-            batches = ((self._squared(found), y - REACH * _WOBBLE_PX) for found, y in batches)
+            batches = ((self._squared(found), y - REACH * WOBBLE_PX) for found, y in batches)
         if card.kind.has_outline and not card.overlapping:
             return stream_without_overlaps(batches)
         return (found for found, _ in batches)
 
     def _squared(self, objects: Objects) -> Objects:
-        squared = OUTLINE.with_outlines(objects, regularise(OUTLINE.shapes(objects), _WOBBLE_PX))
+        squared = OUTLINE.with_outlines(objects, regularise(OUTLINE.shapes(objects), WOBBLE_PX))
         return OUTLINE.clip_to_frame(squared, np.array(self.grid.size))
 
     def searched(self, store: TileStore) -> shapely.Geometry:

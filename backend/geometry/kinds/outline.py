@@ -8,13 +8,15 @@ import shapely
 from numpy.typing import ArrayLike
 
 from backend.geometry import matching
+from backend.geometry.framed import Framed
 from backend.geometry.kinds.base import Measure, Region
 from backend.geometry.kinds.oriented import OrientedBox
 from backend.geometry.matching import Pairs
 from backend.geometry.nms import suppress_boxes, suppress_outlines
 from backend.geometry.objects import Objects
-from backend.geometry.overlap import iou_from, polygons_of, shared_areas
+from backend.geometry.overlap import bounds_area, intersect_bounds, iou_from, polygons_of
 from backend.geometry.polygons import clipped, only_polygons, valid_polygons
+from backend.geometry.seam_links import LEAST_AGREEMENT
 from backend.geometry.types import Bools, Floats, Ints, Shapes
 
 _STEP_PX, _STEP_SHARE = 0.5, 0.01
@@ -79,12 +81,13 @@ class Outline(Region):
         }
 
     def seam_agreement(self, a: Objects, b: Objects, common: Floats, spacing: float) -> Floats:
-        shared = shared_areas(self.shapes(a), self.shapes(b))
-        meet = shared > 0
-        area_a, area_b = (shapely.area(clipped(self.shapes(side)[meet], common[meet])) for side in (a, b))
-        iou = np.zeros(len(a))
-        iou[meet] = iou_from(np.minimum(shared[meet], np.minimum(area_a, area_b)), area_a, area_b)
-        return iou
+        """An overlay is slow, so pairs whose bounds and areas rule out a link are given 0 without one."""
+        area_a, area_b = (Framed.of(self.shapes(side), common).areas for side in (a, b))
+        most = np.min([bounds_area(intersect_bounds(a.bounds(), b.bounds())), area_a, area_b], axis=0)
+        hopeful = iou_from(most, area_a, area_b) > LEAST_AGREEMENT
+        shared = np.zeros(len(a))
+        shared[hopeful] = shapely.area(shapely.intersection(self.shapes(a)[hopeful], self.shapes(b)[hopeful]))
+        return iou_from(np.minimum(shared, most), area_a, area_b)
 
     def join(self, pieces: Objects, windows: Floats, starts: Ints) -> Objects:
         """The union, without the small steps that two tiles leave where they differ a little."""

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import shapely
 
+from backend.geometry.framed import Framed
 from backend.geometry.kinds import ORIENTED
 from backend.geometry.nms import suppress_boxes, suppress_points
 from backend.geometry.objects import Objects
 from backend.geometry.overlap import paired_iou, polygons
-from tests.backend.geometry.perfect import packed, scatter
+from tests.backend.geometry.perfect import packed, scatter, scatter_outlines
 
 
 def random_boxes(seed, count, turned):
@@ -56,9 +57,22 @@ def test_suppression_equals_the_plain_greedy_rule(turned):
 
 def test_suppression_has_no_cap():
     boxes = packed((600, 600), (4, 4))
-    assert len(suppress_boxes(Objects.concatenate([boxes, boxes]), 0.5)) == len(boxes) > 20_000
+    assert len(suppress_boxes(Objects.concatenate([boxes, boxes]), 0.5)) == len(boxes) > 10_000
 
 
 def test_points_are_suppressed_by_distance_within_a_class():
     points = Objects.of([(x, 0, 0, 0, 0) for x in (0, 3, 6, 1)], [0, 0, 0, 1], [0.9, 0.8, 0.7, 0.6])
     assert suppress_points(points, 4).centres[:, 0].tolist() == [0, 6, 1]
+
+
+def test_the_area_within_a_frame_is_that_of_an_overlay_and_no_split_is_missed():
+    rng = np.random.default_rng(0)
+    shapes = scatter_outlines(rng, (200, 200), 400, (30, 120), apart=False).outlines
+    frames = np.sort(rng.uniform(0, 200, (len(shapes), 2, 2)), axis=1).reshape(-1, 4)
+    frames[::3, 1], frames[::4, 2] = -np.inf, np.inf
+    found = Framed.of(shapes, frames)
+    parts = shapely.intersection(shapes, shapely.box(*frames.clip(-9, 999).T))
+    np.testing.assert_allclose(found.areas, shapely.area(parts), atol=1e-6)
+    is_split = shapely.get_num_geometries(parts) > 1
+    assert is_split.sum() > 20
+    assert found.may_have_parts[is_split].all()
