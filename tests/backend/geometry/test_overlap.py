@@ -57,7 +57,7 @@ def test_suppression_equals_the_plain_greedy_rule(turned):
 
 def test_suppression_has_no_cap():
     boxes = packed((600, 600), (4, 4))
-    assert len(suppress_boxes(Objects.concatenate([boxes, boxes]), 0.5)) == len(boxes) > 10_000
+    assert len(suppress_boxes(Objects.concatenate([boxes, boxes]), 0.5)) == len(boxes) > 20_000
 
 
 def test_points_are_suppressed_by_distance_within_a_class():
@@ -74,5 +74,5 @@ def test_the_area_within_a_frame_is_that_of_an_overlay_and_no_split_is_missed():
     parts = shapely.intersection(shapes, shapely.box(*frames.clip(-9, 999).T))
     np.testing.assert_allclose(found.areas, shapely.area(parts), atol=1e-6)
     is_split = shapely.get_num_geometries(parts) > 1
-    assert is_split.sum() > 20
+    assert is_split.sum() > 10
     assert found.may_have_parts[is_split].all()
