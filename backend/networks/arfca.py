@@ -5,24 +5,46 @@ The paper outputs the selection alone; here it is added through a gate, so it ca
 """
 
 import math
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from backend.networks.blocks import ConvNorm, Gate, batch_norm
 
 _GROUPS = 32
 _REDUCTION = 16
 _MIN_INNER_WIDTH = 32
+_VECTOR_WIDTH = 16
+"""CPU runtimes have fast kernels only for groups of a multiple of this many channels."""
+
+
+def _total(maps: list[Tensor]) -> Tensor:
+    return reduce(torch.add, maps)
+
+
+class NarrowGroups(nn.Conv2d):
+    """On a CPU, runs several narrow groups as one, whose filters are zero between them."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        group_width = self.in_channels // self.groups
+        if x.device.type != "cpu" or _VECTOR_WIDTH % group_width or self.in_channels % _VECTOR_WIDTH:
+            return super().forward(x)
+        slots = torch.arange(self.in_channels) % _VECTOR_WIDTH // group_width
+        is_own = (slots[:, None] == slots[:_VECTOR_WIDTH]).float()[:, :, None, None]
+        weight = torch.cat([self.weight] * (_VECTOR_WIDTH // group_width), 1) * is_own
+        groups = self.in_channels // _VECTOR_WIDTH
+        return functional.conv2d(x, weight, self.bias, self.stride, self.padding, self.dilation, groups)
 
 
 class BranchWeights(nn.Module):
-    """(batch, width, H, W) in; (batch, branches, width, H, W) out, summing to 1 over the branches."""
+    """(batch, width, H, W) in; for each branch, the logits of its weights out, in the same shape."""
 
     def __init__(self, width: int, branches: int) -> None:
         super().__init__()
         inner = max(width // _REDUCTION, _MIN_INNER_WIDTH)
-        self.branches = branches
+        self.width = width
         self.squeeze = nn.Sequential(
             nn.Conv2d(width, inner, 1, bias=False), batch_norm(inner), nn.Hardswish()
         )
@@ -30,11 +52,21 @@ class BranchWeights(nn.Module):
         self.columns = nn.Conv2d(inner, inner, 1)
         self.select = nn.Conv2d(inner, branches * width, 1, bias=False)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> list[Tensor]:
         pooled = torch.cat([x.mean(3), x.mean(2)], 2).unsqueeze(3)
         rows, columns = self.squeeze(pooled).split(list(x.shape[2:]), 2)
         gates = self.rows(rows).sigmoid() * self.columns(columns).sigmoid().transpose(2, 3)
-        return self.select(gates).unflatten(1, (self.branches, -1)).softmax(1)
+        return [functional.conv2d(gates, part) for part in self.select.weight.split(self.width)]
+
+
+def softmax_sum(logits: list[Tensor], fields: list[Tensor]) -> Tensor:
+    """The sum of the fields, weighted by the softmax over the list of their logits.
+
+    A softmax along an axis of three stacked maps takes several times as long on a CPU.
+    """
+    top = reduce(torch.maximum, logits).detach()
+    shares = [(each - top).exp() for each in logits]
+    return _total([share * field for share, field in zip(shares, fields, strict=True)]) / _total(shares)
 
 
 class Arfca(nn.Module):
@@ -43,16 +75,19 @@ class Arfca(nn.Module):
     def __init__(self, width: int, dilations: tuple[int, ...]) -> None:
         super().__init__()
         groups = math.gcd(width, _GROUPS)
-        self.branches = nn.ModuleList(ConvNorm(width, width, 3, groups=groups, dilation=d) for d in dilations)
+        branches = [ConvNorm(width, width, 3, groups=groups, dilation=d) for d in dilations]
+        for branch in branches:
+            branch.conv.__class__ = NarrowGroups
+        self.branches = nn.ModuleList(branches)
         # A softmax over one branch is always 1, so there is nothing to learn.
         self.weights = BranchWeights(width, len(dilations)) if len(dilations) > 1 else None
         self.gate = Gate(width)
 
     def forward(self, x: Tensor) -> Tensor:
+        fields = self._fields(x)
         if self.weights is None:
-            return self.gate(x, self._fields(x)[0])
-        fields = torch.stack(self._fields(x), 1)
-        return self.gate(x, (self.weights(fields.sum(1)) * fields).sum(1))
+            return self.gate(x, fields[0])
+        return self.gate(x, softmax_sum(self.weights(_total(fields)), fields))
 
     def _fields(self, x: Tensor) -> list[Tensor]:
         if not torch.is_autocast_enabled("cpu"):

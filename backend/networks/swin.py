@@ -5,7 +5,6 @@ Unlike stock Swin, the padding that fills the last windows is masked, so that no
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from backend.networks.blocks import C3, Gate
 
@@ -14,29 +13,33 @@ _HEAD_WIDTH = 32
 _MASKED = -100.0
 
 
-def _partition(x: Tensor) -> Tensor:
-    """(batch, H, W, width) to (batch, windows, WINDOW**2, width)."""
-    batch, rows, columns, width = x.shape
-    x = x.reshape(batch, rows // WINDOW, WINDOW, columns // WINDOW, WINDOW, width)
-    return x.transpose(2, 3).reshape(batch, -1, WINDOW**2, width)
+class _Windows:
+    """Which token of a map lies where in which window, once the map is padded and rolled by `shift`.
 
+    One look-up then does the work of padding, rolling, cutting into windows and splitting into heads.
+    """
 
-def _join(windows: Tensor, rows: int, columns: int) -> Tensor:
-    x = windows.reshape(len(windows), rows // WINDOW, columns // WINDOW, WINDOW, WINDOW, -1)
-    return x.transpose(2, 3).reshape(len(windows), rows, columns, -1)
+    def __init__(self, rows: int, columns: int, shift: int, device: torch.device) -> None:
+        shifts = [shift if size > WINDOW else 0 for size in (rows, columns)]
+        padded = [size + -size % WINDOW for size in (rows, columns)]
+        y, x = (
+            (torch.arange(size, device=device) + by) % size for size, by in zip(padded, shifts, strict=True)
+        )
+        y, x = y.view(-1, 1, WINDOW, 1), x.view(1, -1, 1, WINDOW)
+        is_padding = (y >= rows) | (x >= columns)
+        self.tokens = (y * columns + x).masked_fill(is_padding, 0).view(-1, WINDOW**2)
+        """(windows, WINDOW**2). Any token can stand in for the padding, which is masked."""
 
+        # Tokens that the roll wrapped around form regions of their own, and so does the padding.
+        regions = ((y < shifts[0]).float() + 2 * (x < shifts[1]).float()).masked_fill(is_padding, -1.0)
+        self.mask = (regions.view(-1, WINDOW**2, 1) != regions.view(-1, 1, WINDOW**2)).float() * _MASKED
+        """(windows, queries, keys): 0 where a query may see a key, else a large negative number."""
 
-def _window_mask(rows: int, columns: int, shifts: tuple[int, int], device: torch.device) -> Tensor:
-    """(windows, queries, keys): 0 where a query may see a key, else a large negative number."""
-    y, x = (
-        (torch.arange(size + -size % WINDOW, device=device) + shift) % (size + -size % WINDOW)
-        for size, shift in zip((rows, columns), shifts, strict=True)
-    )
-    # Tokens that the roll wrapped around form regions of their own, and so does the padding.
-    regions = (y < shifts[0]).float()[:, None] + 2 * (x < shifts[1]).float()
-    regions = regions.masked_fill((y >= rows)[:, None] | (x >= columns), -1.0)
-    regions = _partition(regions[None, :, :, None])[0]
-    return (regions != regions.transpose(1, 2)).float() * _MASKED
+        y = (torch.arange(rows, device=device)[:, None] + (padded[0] - shifts[0])) % padded[0]
+        x = (torch.arange(columns, device=device) + (padded[1] - shifts[1])) % padded[1]
+        window = y // WINDOW * (padded[1] // WINDOW) + x // WINDOW
+        self.places = (window * WINDOW**2 + y % WINDOW * WINDOW + x % WINDOW).flatten()
+        """(rows * columns): where each token lies in the flattened `tokens`."""
 
 
 class WindowAttention(nn.Module):
@@ -57,21 +60,23 @@ class WindowAttention(nn.Module):
         self.register_buffer("offset_index", (dy * (2 * WINDOW - 1) + dx).flatten(), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        _, rows, columns, _ = x.shape
-        shifts = (self.shift if rows > WINDOW else 0, self.shift if columns > WINDOW else 0)
-        x = functional.pad(x, (0, 0, 0, -columns % WINDOW, 0, -rows % WINDOW))
-        x = x.roll((-shifts[0], -shifts[1]), (1, 2))
+        # Plain integers, so that a saved graph holds no arithmetic on shapes.
+        batch, rows, columns, width = map(int, x.shape)
+        windows, head_width = _Windows(rows, columns, self.shift, x.device), width // self.heads
+        heads = torch.arange(self.heads, device=x.device)
 
-        # Each is (batch, windows, heads, tokens, head width).
+        qkv = self.qkv(x).reshape(batch, -1, head_width)
+        first = (windows.tokens * (3 * self.heads) + heads[:, None, None]).flatten()
         query, key, value = (
-            self.qkv(_partition(x)).unflatten(3, (3 * self.heads, -1)).transpose(2, 3).chunk(3, 2)
+            qkv.index_select(1, first + part * self.heads).view(batch, -1, WINDOW**2, head_width)
+            for part in range(3)
         )
-        bias = self.offset_bias.index_select(0, self.offset_index).T.reshape(self.heads, WINDOW**2, WINDOW**2)
-        mask = _window_mask(rows, columns, shifts, x.device)
-        logits = query @ key.transpose(3, 4) * query.shape[-1] ** -0.5 + bias + mask[:, None]
-        attended = self.project((logits.softmax(-1).to(value.dtype) @ value).transpose(2, 3).flatten(3))
+        bias = self.offset_bias.index_select(0, self.offset_index).T.reshape(-1, 1, WINDOW**2, WINDOW**2)
+        logits = query @ key.transpose(2, 3) * head_width**-0.5 + (bias + windows.mask).flatten(0, 1)
+        attended = (logits.softmax(-1).to(value.dtype) @ value).view(batch, -1, head_width)
 
-        return _join(attended, x.shape[1], x.shape[2]).roll(shifts, (1, 2))[:, :rows, :columns]
+        back = (windows.places[:, None] + heads * int(windows.tokens.numel())).flatten()
+        return self.project(attended.index_select(1, back).view(batch, rows, columns, width))
 
 
 class SwinBlock(nn.Module):

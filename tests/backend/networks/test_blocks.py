@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from backend.networks.architecture import SasamVariant
-from backend.networks.arfca import Arfca, BranchWeights
+from backend.networks.arfca import Arfca, BranchWeights, softmax_sum
 from backend.networks.dense_head import decode_shapes, enclosing_sizes, encode_shapes
 from backend.networks.psa import PsaBlock
 from backend.networks.sasam import C2psaSasam, Sasam
@@ -88,11 +88,29 @@ def test_stock_psa_is_scaled_dot_product_attention():
 
 @pytest.mark.parametrize("branches", [2, 3, 4])
 def test_arfca_weights_sum_to_one_and_vary_by_pixel(branches):
-    weights = BranchWeights(16, branches)(torch.randn(2, 16, 5, 7))
-    assert weights.shape == (2, branches, 16, 5, 7)
-    torch.testing.assert_close(weights.sum(1), torch.ones(2, 16, 5, 7))
-    assert weights.std(3).min() > 0
-    assert weights.std(4).min() > 0
+    logits, ones = BranchWeights(16, branches)(torch.randn(2, 16, 5, 7)), torch.ones(2, 16, 5, 7)
+    torch.testing.assert_close(softmax_sum(logits, [ones] * branches), ones)
+    first = softmax_sum(logits, [ones, *[0 * ones] * (branches - 1)])
+    assert first.std(2).min() > 0
+    assert first.std(3).min() > 0
+
+
+@pytest.mark.parametrize(("width", "sharpness"), [(24, 1), (64, 1), (64, 3000), (256, 1), (1024, 1)])
+def test_arfca_and_its_gradients_are_those_of_the_plain_formulas(width, sharpness):
+    arfca, x = Arfca(width, (1, 2, 3)).double(), torch.randn(2, width, 5, 7).double()
+    attention = arfca.weights
+    attention.select.weight.data *= sharpness
+    fields = torch.stack(
+        [functional.silu(branch.norm(nn.Conv2d.forward(branch.conv, x))) for branch in arfca.branches], 1
+    )
+    total = fields.sum(1)
+    squeezed = attention.squeeze(torch.cat([total.mean(3), total.mean(2)], 2)[..., None])
+    gates = attention.rows(squeezed[:, :, :5]).sigmoid() * attention.columns(squeezed[:, :, 5:]).sigmoid().mT
+    expected = x + (attention.select(gates).view(fields.shape).softmax(1) * fields).sum(1)
+
+    found, filters = arfca(x), [arfca.branches[1].conv.weight, attention.select.weight]
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), filters) for y in (found, expected)))
 
 
 def test_arfca_branches_see_fields_of_3_5_7_and_9():

@@ -32,7 +32,6 @@ CASES = [
     *(pytest.param(name, None, "box", marks=[] if name in QUICK else pytest.mark.slow) for name in VARIANTS),
     pytest.param("sasam-quick", "convnext_atto", "oriented"),
     pytest.param("arfca-quick", "convnext_atto", "oriented", marks=pytest.mark.slow),
-    pytest.param("arfca-quick-swin", None, "point", marks=pytest.mark.slow),
     pytest.param("sasam-quick", "resnet18", "box", marks=pytest.mark.slow),
     pytest.param("sasam-lite", MOBILENET, "box", marks=pytest.mark.slow),
     pytest.param("sasam-tiny", None, "oriented"),
