@@ -42,6 +42,9 @@ def command(
     best_class: Annotated[
         bool, Option("--best-class", help="Keep one class for an object that is found as several.")
     ] = False,
+    thorough: Annotated[
+        bool, Option("--thorough", help="Average eight flips and shifts of each tile. Steadier, and slower.")
+    ] = False,
     out_crs: Annotated[
         str | None, Option(metavar="CRS", help="Of the output. Default: the first raster's.")
     ] = None,
@@ -82,6 +85,7 @@ def command(
             min_size=min_size,
             max_size=max_size,
             best_class=best_class,
+            thorough=thorough,
             out_crs=out_crs,
             keep_review=keep_review,
             device=device,

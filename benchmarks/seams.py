@@ -21,6 +21,7 @@ from backend.geometry.overlap import overlapping_pairs, paired_iou
 from backend.geometry.types import Bools
 from backend.inference.detector import open_detector
 from backend.inference.pipeline import FLOOR_SCORE, TiledView, detect_views, grid_for, view_for
+from backend.inference.thorough import ThoroughDetector
 from backend.labels.load import load_pairs
 from backend.modelfile.card import Card
 from backend.modelfile.load import load_model
@@ -78,10 +79,12 @@ def on_seam(objects: Objects, grid: TileGrid) -> Bools:
     return np.maximum(*covering) > 1
 
 
-def main(extra_px: int = 0) -> None:
+def main(extra_px: int = 0, thorough: bool = False) -> None:
     """Each grid is shifted from the last by a quarter of a tile's step, and by `extra_px` more."""
     model = load_model("tree-crowns")
     card, detector = model.card, open_detector(model)
+    if thorough:
+        detector = ThoroughDetector(detector)
     shifts = [n * (card.tile_px[0] - card.default_overlap_px) // 4 + n * extra_px for n in range(4)]
     agreement, repeated = np.zeros((6, 2)), np.zeros(2)
     tally: Counter[tuple[str, bool, bool]] = Counter()
