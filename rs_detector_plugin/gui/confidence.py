@@ -133,8 +133,10 @@ class ConfidenceBox(QGroupBox):
             self.slider.blockSignals(False)
             self._value.setText(f"{threshold:.2f}")
         self.slider.setEnabled(summary["model"] is not None)
-        lines = [f"{name}: {count:,}" for name, count in counts.items()]
-        total = tr("All classes: {0:,}").format(sum(counts.values())) if len(lines) > 1 else ""
+        areas = summary["areas"]
+        lines = [f"{name}: {widgets.tally(count, areas.get(name))}" for name, count in counts.items()]
+        whole = widgets.tally(sum(counts.values()), sum(areas.values()))
+        total = tr("All classes: {0}").format(whole) if len(lines) > 1 else ""
         widgets.say(self.counts, *(lines[:_CLASSES_SHOWN] or [tr("No objects at this confidence.")]), total)
         widgets.say(self.basis, _basis(summary))
         self.show()

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsApplication, QgsMapLayer, QgsRasterLayer
+from qgis.core import QgsApplication, QgsMapLayer, QgsProject, QgsRasterLayer
 from qgis.gui import QgisInterface, QgsDockWidget, QgsScrollArea
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
@@ -14,12 +14,16 @@ from qgis.PyQt.QtGui import QIcon
 from qgis.PyQt.QtWidgets import QAction, QFrame, QWidget
 
 from rs_detector_plugin.gui import job, messages
+from rs_detector_plugin.gui.algorithm_dialog import close_dialog, open_dialog
 from rs_detector_plugin.gui.catalogue import Catalogue
 from rs_detector_plugin.gui.detect_panel import DetectPanel
 from rs_detector_plugin.gui.finetune_dialog import FinetuneDialog
 from rs_detector_plugin.gui.hand_edits import HandEdits
 from rs_detector_plugin.gui.help import close_help, show_help
+from rs_detector_plugin.gui.repainting import Repainter
 from rs_detector_plugin.gui.review_panel import ReviewPanel
+from rs_detector_plugin.gui.review_vertices import qgis_vertex_tool, remove_saved_scratch_layers
+from rs_detector_plugin.gui.sam_dialog import SamDialog
 from rs_detector_plugin.gui.setup_dialog import SetupDialog
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.results import DETECTIONS, REVIEW
@@ -39,6 +43,7 @@ class Desktop:
         self._docks: dict[QWidget, QgsDockWidget] = {}
         self._toolbar = iface.addToolBar(_NAME)
         self._toolbar.setObjectName("RSDetectorToolbar")
+        self._repainter = Repainter(self._toolbar, iface.mapCanvas())
         self.count_dialog: QWidget | None = None
         self._actions = []
         theme = QgsApplication.getThemeIcon
@@ -46,6 +51,7 @@ class Desktop:
             (tr("Find by example"), QIcon(str(PLUGIN_FOLDER / "find.svg")), self.open_find, True),
             (tr("Detect objects"), QIcon(str(PLUGIN_FOLDER / "icon.svg")), self.open_detect, True),
             (tr("Review"), theme("/mActionEditTable.svg"), self.open_review, True),
+            (tr("Outline these objects"), QIcon(str(PLUGIN_FOLDER / "outline.svg")), self.open_outline, True),
             (tr("Fine-tune"), theme("/processingModel.svg"), self.open_finetune, True),
             (
                 tr("Count objects in zones"),
@@ -66,6 +72,7 @@ class Desktop:
             self._actions.append(action)
         first = self._toolbar.widgetForAction(self._actions[0])
         first.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)  # A new user starts here.
+        QgsProject.instance().readProject.connect(remove_saved_scratch_layers)
 
     @cached_property
     def setup(self) -> SetupDialog:
@@ -82,7 +89,12 @@ class Desktop:
 
     @cached_property
     def review(self) -> ReviewPanel:
-        return ReviewPanel(self._iface.mapCanvas(), self._iface.messageBar())
+        iface = self._iface
+        return ReviewPanel(iface.mapCanvas(), iface.messageBar(), self.sam, qgis_vertex_tool(iface))
+
+    @cached_property
+    def sam(self) -> SamDialog:
+        return SamDialog(self._iface.mainWindow())
 
     @cached_property
     def finetune(self) -> FinetuneDialog:
@@ -122,19 +134,11 @@ class Desktop:
         self._open_algorithm("compare", {"AFTER": self._result_layer()})
 
     def _open_algorithm(self, name: str, parameters: dict[str, Any]) -> None:
-        import processing
-
         def present() -> None:
-            self._close_count()
-            given = {key: value for key, value in parameters.items() if value is not None}
-            self.count_dialog = processing.createAlgorithmDialog(f"rsdetector:{name}", given)
-            self.count_dialog.show()
+            close_dialog(self.count_dialog)
+            self.count_dialog = open_dialog(name, parameters)
 
         self.setup.require(False, present)
-
-    def _close_count(self) -> None:
-        if self.count_dialog is not None and not sip.isdeleted(self.count_dialog):
-            self.count_dialog.close()
 
     def _result_layer(self) -> QgsMapLayer | None:
         """The active layer if it is a result, else the one under review, or else the Detect panel's."""
@@ -165,7 +169,8 @@ class Desktop:
         self._docks[panel].setUserVisible(True)
 
     def remove(self) -> None:
-        self._close_count()
+        close_dialog(self.count_dialog)
+        QgsProject.instance().readProject.disconnect(remove_saved_scratch_layers)
         built = vars(self)
         if "review" in built:
             self.review.finish()
@@ -176,6 +181,10 @@ class Desktop:
         for action in self._actions:
             self._iface.removePluginRasterMenu(_NAME, action)
         # At once and not later, so that no timer or layer signal reaches a plugin that is gone.
-        panels = [built[name] for name in ("detect", "review", "finetune", "setup") if name in built]
+        panels = [
+            built[name]
+            for name in ("detect", "review", "finetune", "outline", "sam", "setup")
+            if name in built
+        ]
         for thing in [*panels, *self._docks.values(), *self._actions, self._toolbar, self._hand_edits]:
             sip.delete(thing)

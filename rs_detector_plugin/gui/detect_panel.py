@@ -13,11 +13,10 @@ from qgis.core import (
     QgsMapLayer,
     QgsProcessingUtils,
     QgsProject,
-    QgsVectorLayer,
 )
 from qgis.gui import QgsMapCanvas, QgsMessageBar, QgsProjectionSelectionWidget
 from qgis.PyQt.QtCore import pyqtSlot
-from qgis.PyQt.QtWidgets import QMessageBox, QVBoxLayout, QWidget
+from qgis.PyQt.QtWidgets import QCheckBox, QMessageBox, QVBoxLayout, QWidget
 
 from rs_detector_plugin import options, settings
 from rs_detector_plugin.client import models
@@ -67,6 +66,10 @@ class DetectPanel(QWidget):
         self.model = ModelPicker(self, catalogue, settings.LAST_MODEL.get())
         self.area = AreaPicker(canvas)
         self.output = OutputField()
+        self.thorough = QCheckBox(tr("Thorough (slower)"))
+        self.thorough.setToolTip(
+            tr("Averages several flipped and shifted views of each tile, for a steadier result.")
+        )
         self.resolution = widgets.optional_number(1000, 3, " m")
         self.crs = QgsProjectionSelectionWidget()
         self.crs.setOptionVisible(QgsProjectionSelectionWidget.CrsOption.CrsNotSet, True)
@@ -94,6 +97,7 @@ class DetectPanel(QWidget):
         form.addRow(self.model.description)
         form.addRow(tr("Area"), self.area)
         form.addRow(tr("Output"), self.output)
+        form.addRow("", self.thorough)
         self.advanced, more = widgets.folded(tr("Advanced"))
         self.filter = ObjectFilter(more)
         more.addRow(tr("Resolution"), self.resolution)
@@ -115,6 +119,7 @@ class DetectPanel(QWidget):
             self.model.changed,
             self.area.changed,
             self.filter.changed,
+            self.thorough.toggled,
             self.resolution.valueChanged,
             self.crs.crsChanged,
             self.device.currentIndexChanged,
@@ -193,6 +198,7 @@ class DetectPanel(QWidget):
             **self.filter.parameters(),
             "MODEL": self.model.model(),
             "OVERLAPPING": self.settings.overlapping.currentData(),
+            "THOROUGH": self.thorough.isChecked(),
             "RESOLUTION": self.resolution.value() or None,
             "OUT_CRS": self.crs.crs() if self.crs.crs().isValid() else None,
             "DEVICE": self.device.currentData(),
@@ -329,23 +335,12 @@ class DetectPanel(QWidget):
         if imagery == self.image.imagery() and 0 < self.image.image_count <= _IMAGES_SHOWN:
             with suppress(PluginError):  # The result is good, even if QGIS cannot draw a folder's images.
                 imagery.shown_layers()
+        layer = style.show_file(out)
         if out.suffix.lower() == ".gpkg":
-            layer = style.show(out, DETECTIONS, out.stem)
             layer.editingStarted.connect(lambda: self._replaceable.discard(out))
             self._replaceable.add(out)
             self.result.follow(out)
-        else:
-            self._show_plain_file(out)
         messages.succeed(self._bar, tr("Objects found: {0:,}.").format(outputs["COUNT"]))
-
-    def _show_plain_file(self, path: Path) -> None:
-        project = QgsProject.instance()
-        project.removeMapLayers([x.id() for x in project.mapLayers().values() if x.source() == str(path)])
-        layer = QgsVectorLayer(str(path), path.stem, "ogr")
-        style.drop_undefined_crs(layer)
-        if layer.isSpatial():
-            style.outline_by_class(layer, sorted(layer.uniqueValues(layer.fields().indexOf("class"))))
-        project.addMapLayer(layer)
 
     def _preview(self, imagery: Imagery) -> None:
         out = Path(tempfile.mkdtemp(dir=QgsProcessingUtils.tempFolder()), "preview.gpkg")

@@ -27,7 +27,7 @@ from rs_detector_plugin.gui.training_data import TrainingData
 from rs_detector_plugin.gui.training_view import TrainingView, label_check
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.imagery import Imagery
-from rs_detector_plugin.options import INSTANT
+from rs_detector_plugin.options import INSTANT, QUICK_DETECTORS, geometries
 from rs_detector_plugin.runtime.events import for_qgis
 from rs_detector_plugin.translation import tr
 
@@ -69,8 +69,12 @@ class FinetuneDialog(QDialog):
         self.minutes.setClearValue(5)
         self.architecture = widgets.choices(
             (tr("That of the base model"), "auto"),
-            (tr("New C2PSA-SASAM"), "sasam"),
-            *((tr("New MA-YOLOv5 ({0})").format(size), f"ma-yolov5-{size}") for size in "nsl"),
+            *((title, name) for name, title in QUICK_DETECTORS.items()),
+            (tr("{0} at its published size (slow)").format("C2PSA-SASAM"), "sasam"),
+            *(
+                (tr("{0} at its published size (slow)").format(f"MA-YOLOv5{size}"), f"ma-yolov5-{size}")
+                for size in "nsl"
+            ),
         )
         self.backbone = widgets.narrow(QComboBox(editable=True))
         self.backbone.addItems([*_BACKBONES, ""])
@@ -101,12 +105,12 @@ class FinetuneDialog(QDialog):
         form = self._form
         form.setContentsMargins(0, 0, 0, 0)
         form.addRow(tr("Method"), self.method)
+        form.addRow(tr("Architecture"), self.architecture)
         form.addRow(tr("Start from"), self.start.field)
         form.addRow(self.initial_weights)
         form.addRow(tr("Name"), self.name)
         form.addRow(tr("Time budget"), self.minutes)
         self.advanced, more = widgets.folded(tr("Advanced"))
-        more.addRow(tr("Architecture"), self.architecture)
         more.addRow(tr("Backbone"), self.backbone)
         more.addRow(tr("Shape"), self.shape)
         more.addRow(tr("Steps"), self.steps)
@@ -176,7 +180,9 @@ class FinetuneDialog(QDialog):
         self.data.clear()
 
     def _on_result(self, path: Path | None, summary: results.Summary) -> None:
-        self.shape.setCurrentIndex(max(0, self.shape.findData(summary.get("geometry"))))
+        # Where the user has outlined objects in a result of boxes, the labels' shapes decide.
+        is_mixed = summary.get("outlined") and not geometries()[summary["geometry"]].has_outline
+        self.shape.setCurrentIndex(0 if is_mixed else max(0, self.shape.findData(summary.get("geometry"))))
         self.start.suggest(summary.get("model") or settings.LAST_MODEL.get())
         if not self.name.isModified():
             self.name.setText(path.stem.removesuffix("_detections") + "-tuned" if path else _DEFAULT_NAME)
@@ -220,8 +226,9 @@ class FinetuneDialog(QDialog):
         is_idle, is_network = self.job_bar.job is None, not self._is_instant
         self._inputs.setEnabled(is_idle)
         widgets.show_row(self._form, self.start.field, is_network and not self._is_new)
-        widgets.show_row(self._form, self.minutes, is_network)
-        for widget in (self.architecture, self.steps, self.device):
+        for field in (self.architecture, self.minutes):
+            widgets.show_row(self._form, field, is_network)
+        for widget in (self.steps, self.device):
             widget.setEnabled(is_network)
         self.backbone.setEnabled(is_network and self._is_new)
         self.minutes.setEnabled(not self.steps.value())
@@ -243,12 +250,14 @@ class FinetuneDialog(QDialog):
         }
 
     def _parameters(self) -> dict[str, Any]:
+        shape = geometries().get(self.shape.currentData())
+        takes_boxes = self._is_instant and shape is not None and shape.has_outline
         return {
             **(self.data.parameters() or {}),
             **({} if self._is_instant else self._network_parameters()),
             "RECIPE": self.method.currentData(),
             "NAME": self.name.text(),
-            "GEOMETRY": self.shape.currentData(),
+            "GEOMETRY": "auto" if takes_boxes else self.shape.currentData(),
             "RESOLUTION": self.resolution.value() or None,
             "SEED": int(self.seed.value()) or None,
         }

@@ -15,7 +15,7 @@ from qgis.core import (
     QgsProject,
     QgsTask,
 )
-from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal, pyqtSlot
+from qgis.PyQt.QtCore import QObject, QThread, QTimer, pyqtSignal, pyqtSlot
 
 from rs_detector_plugin.errors import Cancelled, PluginError
 from rs_detector_plugin.runtime.events import LOG_TAG
@@ -41,6 +41,45 @@ def _flags(quiet: bool) -> list[Any]:
     )
 
 
+def _attempt(work: Callable[[JobFeedback], Any], feedback: JobFeedback) -> tuple[bool, Any]:
+    """Whether the work succeeded, and its result. An error goes to `feedback`."""
+    try:
+        return True, work(feedback)
+    except Cancelled:
+        pass
+    except PluginError as error:
+        feedback.reportError(str(error))
+    except Exception:
+        feedback.reportError(traceback.format_exc())
+    return False, None
+
+
+class _Thread(QThread):
+    """It has the methods of a task that `Job` uses."""
+
+    executed = pyqtSignal(bool, object)
+
+    def __init__(self, work: Callable[[JobFeedback], Any], feedback: JobFeedback) -> None:
+        super().__init__()
+        self._work, self._feedback = work, feedback
+        self._outcome: tuple[bool, Any] = (False, None)
+        self.finished.connect(self._report)
+
+    def run(self) -> None:
+        self._outcome = _attempt(self._work, self._feedback)
+
+    @pyqtSlot()
+    def _report(self) -> None:
+        self.wait()  # `finished` comes a moment early, and Qt aborts if a running thread is deleted.
+        self.executed.emit(*self._outcome)
+
+    def cancel(self) -> None:
+        self._feedback.cancel()
+
+    def waitForFinished(self, milliseconds: int) -> None:
+        self.wait(milliseconds)
+
+
 class _FunctionTask(QgsTask):
     executed = pyqtSignal(bool, object)
 
@@ -55,17 +94,8 @@ class _FunctionTask(QgsTask):
         self.setProgress(percent)
 
     def run(self) -> bool:
-        try:
-            self._result = self._work(self._feedback)
-        except Cancelled:
-            return False
-        except PluginError as error:
-            self._feedback.reportError(str(error))
-            return False
-        except Exception:
-            self._feedback.reportError(traceback.format_exc())
-            return False
-        return True
+        succeeded, self._result = _attempt(self._work, self._feedback)
+        return succeeded
 
     def cancel(self) -> None:
         self._feedback.cancel()
@@ -87,7 +117,7 @@ class Job(QObject):
         super().__init__()
         self.feedback = JobFeedback()
         self._quiet = quiet
-        self._task: QgsTask | None = None
+        self._task: QgsTask | _Thread | None = None
 
     def run_algorithm(self, name: str, parameters: dict[str, Any]) -> None:
         self._context = QgsProcessingContext()
@@ -102,6 +132,13 @@ class Job(QObject):
 
     def run_function(self, title: str, work: Callable[[JobFeedback], Any]) -> None:
         self._start(_FunctionTask(title, work, self.feedback, self._quiet))
+
+    def run_in_thread(self, work: Callable[[JobFeedback], Any]) -> None:
+        """For work beside the map. A task would hold, or wait for, one of the few threads that draw it."""
+        _active.add(self)
+        self._task = thread = _Thread(work, self.feedback)
+        thread.executed.connect(self._end)
+        thread.start()
 
     def _start(self, task: QgsTask) -> None:
         _active.add(self)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.gui.job import LatestRequest
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.imagery import Imagery
+from rs_detector_plugin.runtime.folders import is_writable
 
 
 def _folders(imagery: Imagery | None) -> list[str]:
@@ -25,17 +25,36 @@ def _folders(imagery: Imagery | None) -> list[str]:
 
 def default_folder(imagery: Imagery | None) -> Path:
     """The project's folder, or the imagery's, or Documents. Never a temporary one: a review is real work."""
-    return Path(next((folder for folder in _folders(imagery) if os.access(folder, os.W_OK)), Path.home()))
+    return Path(next((folder for folder in _folders(imagery) if is_writable(folder)), Path.home()))
 
 
-class OutputField(QgsFileWidget):
-    """It shows the file that belongs to the imagery, until the user names another."""
+def file_stem(name: str) -> str:
+    """A layer's name as the start of a file's."""
+    return re.sub(r"[^\w-]+", "_", name).strip("_")[:80] or "image"
+
+
+class GeoPackageField(QgsFileWidget):
+    """A file to write. Whoever writes it asks before replacing one."""
 
     def __init__(self) -> None:
         super().__init__()
         self.setStorageMode(QgsFileWidget.StorageMode.SaveFile)
         self.setFilter("GeoPackage (*.gpkg)")
         self.setConfirmOverwrite(False)
+
+    def typed(self, imagery: Imagery | None) -> Path | None:
+        """The file in the field, if any. A bare name is a GeoPackage in the imagery's default folder."""
+        if not self.filePath().strip():
+            return None
+        path = default_folder(imagery) / Path(self.filePath().strip()).expanduser()
+        return path if path.suffix else path.with_suffix(".gpkg")
+
+
+class OutputField(GeoPackageField):
+    """It shows the file that belongs to the imagery, until the user names another."""
+
+    def __init__(self) -> None:
+        super().__init__()
         self._imagery: Imagery | None = None
         self._offered = ""
         self._request = LatestRequest(self)
@@ -56,10 +75,9 @@ class OutputField(QgsFileWidget):
 
         `known` is a result to prefer to both, if it belongs to the imagery.
         """
-        text, last = self.filePath().strip(), self._last_output()
-        if known is None and text and text != self._offered:
-            path = default_folder(self._imagery) / Path(text).expanduser()
-            return path if path.suffix else path.with_suffix(".gpkg")
+        typed, last = self.typed(self._imagery), self._last_output()
+        if known is None and typed is not None and self.filePath().strip() != self._offered:
+            return typed
         if known is None and last is not None and (not last.exists() or last.suffix.lower() != ".gpkg"):
             return last
         return Path(ask("result.for_images", **self._question(), geometry=geometry, preferred=known or last))
@@ -88,8 +106,7 @@ class OutputField(QgsFileWidget):
         return next(copies, Path(text) if Path(text).parent.is_dir() else None)
 
     def _default(self) -> Path:
-        name = self._imagery.name if self._imagery else ""
-        stem = re.sub(r"[^\w-]+", "_", name).strip("_")[:80] or "image"
+        stem = file_stem(self._imagery.name if self._imagery else "")
         return default_folder(self._imagery) / f"{stem}_detections.gpkg"
 
     def _question(self) -> dict[str, Any]:

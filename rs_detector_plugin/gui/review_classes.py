@@ -58,13 +58,14 @@ class ClassList(QWidget):
             self._session.rename_class(name)
 
     def _show(self) -> None:
-        session, counts = self._session, self._session.reviewer.state["counts"]
+        session, state = self._session, self._session.reviewer.state
         while self.list.count() > len(session.classes):
             self.list.takeItem(0)
         for row, name in enumerate(session.classes):
             item = self.list.item(row) or QListWidgetItem(self.list)
             key = f"{row + 1}   " if row < _KEYS else ""
-            item.setText(f"{key}{name} ({counts.get(name, 0):,})")
+            tally = widgets.tally(state["counts"].get(name, 0), state["areas"].get(name))
+            item.setText(f"{key}{name} ({tally})")
             item.setIcon(_swatch(session.colours.get(name, QColor("white"))))
             if name == session.class_name:
                 self.list.setCurrentItem(item)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from qgis.gui import QgsMessageBar
-from qgis.PyQt.QtCore import QThread, QTimer
+from qgis.PyQt.QtCore import QTimer
 
 from rs_detector_plugin.client.requests import ask
-from rs_detector_plugin.errors import Cancelled, PluginError
+from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.gui import messages, widgets
 from rs_detector_plugin.gui.area_picker import AreaPicker
 from rs_detector_plugin.gui.job import Job, LatestRequest
@@ -20,7 +20,6 @@ from rs_detector_plugin.layers import results
 from rs_detector_plugin.options import Geometry
 from rs_detector_plugin.review.learner import Learner
 from rs_detector_plugin.review.reviewer import Item, Reviewer
-from rs_detector_plugin.runtime.feedback import JobFeedback
 from rs_detector_plugin.translation import tr
 
 _SETTLE_MS = 150
@@ -48,22 +47,6 @@ def first_example_hint(shape: Geometry) -> str:
     return f"{tr('Zoom in until you can see your objects clearly.')} {gesture}"
 
 
-class _Training(QThread):
-    """Not a task of QGIS's: for minutes, that would hold one of the few threads that draw the map."""
-
-    def __init__(self, learner: Learner) -> None:
-        super().__init__()
-        self.feedback, self.error, self._learner = JobFeedback(), "", learner
-
-    def run(self) -> None:
-        try:
-            self._learner.train_network(self.feedback)
-        except Cancelled:
-            pass
-        except PluginError as error:
-            self.error = str(error).strip().splitlines()[-1]
-
-
 class FindBox(Switch):
     """While it is ticked, every edit and every move of the map asks for new suggestions."""
 
@@ -88,7 +71,8 @@ class FindBox(Switch):
         self._questions: list[Item] = []
         self._asked_at, self._error, self._wants_question = -1, "", False
         self._owns_run = self._can_train = False
-        self._training: _Training | None = None
+        self._training, self._is_training, self._training_error = LatestRequest(self), False, ""
+        self._training.failed.connect(self._on_trained)
         self._trained_at = -_NETWORK_DECISIONS
         self._request, self._preparing = LatestRequest(self), LatestRequest(self)
         self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
@@ -138,11 +122,9 @@ class FindBox(Switch):
         self._timer.stop()
         self._request.stop()
         self.is_waiting = False
-        if self._training is not None and self._training.isRunning():
-            self._training.finished.disconnect()
-            self._training.feedback.cancel()
-            self._training.wait()
-            self._training, self._trained_at = None, -_NETWORK_DECISIONS
+        if self._is_training:
+            self._training.stop()
+            self._is_training, self._trained_at = False, -_NETWORK_DECISIONS
 
     def _on_toggle(self, is_on: bool) -> None:
         def prepare(reviewer: Reviewer) -> None:
@@ -210,18 +192,18 @@ class FindBox(Switch):
             self._session.act(lambda reviewer: reviewer.select([question]))
 
     def _train_if_due(self) -> None:
-        decisions, is_busy = self._session.reviewer.state["decisions"], self._is_training()
+        decisions, is_busy = self._session.reviewer.state["decisions"], self._is_training
         is_due = (
             self.answer["examples"] >= _NETWORK_EXAMPLES
             and decisions >= self._trained_at + _NETWORK_DECISIONS
         )
         if self._learner is not None and self._can_train and is_due and not is_busy and not self.job_bar.job:
-            self._trained_at, self._training = decisions, _Training(self._learner)
-            self._training.finished.connect(self._ask_soon)
-            self._training.start()
+            self._trained_at, self._is_training, self._training_error = decisions, True, ""
+            self._training.new_job(lambda _: self._on_trained("")).run_in_thread(self._learner.train_network)
 
-    def _is_training(self) -> bool:
-        return self._training is not None and self._training.isRunning()
+    def _on_trained(self, error: str) -> None:
+        self._is_training, self._training_error = False, error.strip().rpartition("\n")[2]
+        self._ask_soon()
 
     def find_all(self) -> None:
         """Save the model in the profile, and run it on the chosen area into this result."""
@@ -272,14 +254,14 @@ class FindBox(Switch):
         self.question_button.setEnabled(is_ready and bool(self._questions))
         self.find_all_button.setEnabled(is_ready and self.job_bar.job is None)
         shown = len(self._session.reviewer.suggestions)
-        failure = self._training.error if self._training else ""
+        failure = self._training_error
         widgets.say(
             self.status,
             tr("Examples: {0:,}. Rejected: {1:,}.").format(answer["examples"], answer["rejected"]),
             tr("Looking…") if self.is_waiting else tr("Suggestions in view: {0:,}.").format(shown),
             tr("Zoom in: only the middle of so large a view is searched.") if answer["is_partial"] else "",
             tr("The trained network now makes the suggestions.") if answer["learner"] == "network" else "",
-            tr("A network is training in the background.") if self._is_training() else "",
+            tr("A network is training in the background.") if self._is_training else "",
             tr("The network could not be trained: {0}").format(failure) if failure else "",
             *(f"⚠ {warning}" for warning in answer["warnings"]),
         )

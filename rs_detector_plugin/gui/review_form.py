@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.gui import widgets
 from rs_detector_plugin.gui.image_picker import ImagePicker
-from rs_detector_plugin.gui.output_path import OutputField, default_folder
+from rs_detector_plugin.gui.output_path import OutputField, default_folder, file_stem
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.imagery import Imagery
 from rs_detector_plugin.layers.results import DETECTIONS, REVIEW
@@ -101,7 +100,7 @@ class ReviewForm(QWidget):
     def _search_files(self) -> Iterator[Path]:
         """Apart from the imagery's own result, so that Find all never replaces what Detect found."""
         imagery = self.imagery()
-        stem = re.sub(r"[^\w-]+", "_", imagery.name).strip("_")[:80] or "image"
+        stem = file_stem(imagery.name)
         names = (f"{stem}_found_{number}" if number > 1 else f"{stem}_found" for number in itertools.count(1))
         return (default_folder(imagery) / f"{name}.gpkg" for name in names)
 

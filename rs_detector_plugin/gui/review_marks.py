@@ -44,11 +44,20 @@ class Marks:
         self._selection = Band(canvas, white, 3, icon_px=20)
         self._selection.setFillColor(QColor(255, 255, 255, 40))
         self.sketch = Band(canvas, QColor("cyan"), 2)
+        self.waiting = Band(canvas, QColor("cyan"), 3, is_dashed=True)
+        """Boxes whose outlines have yet to arrive."""
         self.handles, self.turning_handle = (Band(canvas, QColor("black"), 1, size) for size in (8, 11))
         for band in (self.handles, self.turning_handle):
             band.setFillColor(white)
         self.handles.setIcon(_Icon.ICON_FULL_BOX)
-        self._fixed = [self._cell, self._selection, self.sketch, self.handles, self.turning_handle]
+        self._fixed = [
+            self._cell,
+            self._selection,
+            self.waiting,
+            self.sketch,
+            self.handles,
+            self.turning_handle,
+        ]
         for height, band in enumerate(self._fixed, 1):
             band.setZValue(height)
         self._suggestions: list[Band] = []

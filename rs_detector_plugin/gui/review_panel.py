@@ -23,8 +23,11 @@ from rs_detector_plugin.gui.review_cells import CellBox
 from rs_detector_plugin.gui.review_classes import ClassList
 from rs_detector_plugin.gui.review_find import FindBox, first_example_hint
 from rs_detector_plugin.gui.review_form import ReviewForm
+from rs_detector_plugin.gui.review_outlines import OutlineBox
 from rs_detector_plugin.gui.review_session import Session
 from rs_detector_plugin.gui.review_tool import ReviewTool
+from rs_detector_plugin.gui.review_vertices import VertexTool
+from rs_detector_plugin.gui.sam_dialog import SamDialog
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.results import DETECTIONS, REVIEW, Summary
 from rs_detector_plugin.options import geometries
@@ -38,9 +41,9 @@ class Editor(QWidget):
 
     undone = pyqtSignal()
 
-    def __init__(self, session: Session, bar: QgsMessageBar, cell_m: float) -> None:
+    def __init__(self, session: Session, bar: QgsMessageBar, cell_m: float, outlines: OutlineBox) -> None:
         super().__init__()
-        self.session = session
+        self.session, self.outlines = session, outlines
         self.classes, self.selected = ClassList(session), widgets.note()
         self.finder, self.cells = FindBox(session, bar), CellBox(session, cell_m)
         self.buttons = {
@@ -57,10 +60,13 @@ class Editor(QWidget):
             self.classes,
             self.selected,
             widgets.row(*self.buttons.values()),
+            outlines,
             self.finder,
             self.cells,
         ):
             layout.addWidget(widget)
+        outlines.setVisible(session.tool.shape.has_size)
+        outlines.vertices.keys.pressed.connect(self.do)
         self.cells.reopened.connect(self.undone)
         session.tool.keys.pressed.connect(self.do)
         session.changed.connect(self._show)
@@ -81,11 +87,17 @@ class Editor(QWidget):
             "skip": self.cells.skip,
             "reopen": self.cells.reopen,
             "question": self.finder.ask_question,
+            "vertices": self.outlines.vertices.toggle,
         }
-        actions.get(command, lambda: session.change_class(int(command)))()
+        if command.isdigit():
+            session.change_class(int(command))
+        elif command in actions:  # The others are the map tool's own.
+            actions[command]()
 
     def hint(self) -> str:
         """What to do next."""
+        if self.outlines.hint():
+            return self.outlines.hint()
         if self.cells.isChecked():
             return self.cells.hint()
         if self.finder.isChecked():
@@ -126,12 +138,15 @@ class ReviewPanel(QWidget):
     cell_skipped = pyqtSignal()
     undone = pyqtSignal()
 
-    def __init__(self, canvas: QgsMapCanvas, bar: QgsMessageBar) -> None:
+    def __init__(
+        self, canvas: QgsMapCanvas, bar: QgsMessageBar, sam: SamDialog, vertex_tool: VertexTool
+    ) -> None:
         super().__init__()
-        self._canvas, self._bar = canvas, bar
+        self._canvas, self._bar, self.sam, self._vertex_tool = canvas, bar, sam, vertex_tool
         self.editor: Editor | None = None
         self._first_tool: ReviewTool | None = None
-        self._first_examples: list[QgsGeometry] = []
+        self._first_examples: list[tuple[QgsGeometry, bool]] = []
+        """Each with whether it was drawn as a polygon."""
         self.hint = widgets.note()
         self.hint.setStyleSheet(
             "QLabel { background: palette(base); border-left: 4px solid #2a82da; padding: 6px }"
@@ -235,6 +250,7 @@ class ReviewPanel(QWidget):
             self._canvas, image.crs(), geometries()[self.form.shape.currentData()]
         )
         tool.drawn.connect(self._on_first_example)
+        tool.polygon_drawn.connect(lambda shape: self._on_first_example(shape, is_outline=True))
         if not tool.shape.has_size:
             tool.clicked.connect(lambda point, *_: self._on_first_example(QgsGeometry.fromPointXY(point)))
         self._canvas.setMapTool(tool)
@@ -244,9 +260,9 @@ class ReviewPanel(QWidget):
         if tool is not None:
             tool.dispose()
 
-    def _on_first_example(self, shape: QgsGeometry) -> None:
+    def _on_first_example(self, shape: QgsGeometry, is_outline: bool = False) -> None:
         """More may be drawn while the file is being made."""
-        self._first_examples.append(QgsGeometry(shape))
+        self._first_examples.append((QgsGeometry(shape), is_outline))
         self.start()
 
     def start(self) -> None:
@@ -270,23 +286,26 @@ class ReviewPanel(QWidget):
     def _begin(self, subject: Subject, path: Path, summary: Summary) -> None:
         form, examples = self.form, self._first_examples
         session = Session(self._canvas, self._bar, subject, path, summary)
+        session.tool.draws_polygons = self._first_tool is not None and self._first_tool.draws_polygons
         self._drop_first_tool()
         form.image.remember()
         if not form.is_finding:
             form.output.remember(subject.imagery, path)
-        self.editor = editor = Editor(session, self._bar, form.cell_size.value())
+        outlines = OutlineBox(session, self._bar, self.sam, self._vertex_tool)
+        self.editor = editor = Editor(session, self._bar, form.cell_size.value(), outlines)
         self._parts.insertWidget(0, editor)
         editor.cells.done.connect(self.cell_done)
         editor.cells.skipped.connect(self.cell_skipped)
         editor.undone.connect(self.undone)
         for control in editor.findChildren((QAbstractButton, QGroupBox)):
-            control.clicked.connect(self.take_map)
+            if control is not outlines.vertex_button:
+                control.clicked.connect(self.take_map)
         editor.classes.list.clicked.connect(self.take_map)
         editor.finder.job_bar.busy_changed.connect(self._show)
         session.changed.connect(self._show)
         session.choose_class(next(iter(session.classes), form.class_name()))
-        for shape in examples:
-            session.add(shape)
+        for shape, is_outline in examples:
+            session.add(shape, is_outline)
         (editor.finder if form.is_finding else editor.cells).setChecked(True)
         self.take_map()
         self.result_changed.emit(path)
@@ -299,6 +318,7 @@ class ReviewPanel(QWidget):
         self._drop_first_tool()
         self.form.set_finding(False)
         if editor is not None:
+            editor.outlines.stop()
             editor.finder.stop()
             editor.cells.stop()
             editor.session.close()

@@ -52,6 +52,8 @@ class Session(QObject):
         self.tool = ReviewTool(canvas, subject.crs_of(summary), geometries()[summary["geometry"]])
         self.tool.clicked.connect(self._on_click)
         self.tool.drawn.connect(self.add)
+        self.tool.polygon_drawn.connect(lambda shape: self.add(shape, is_outline=True))
+        self.tool.mode_changed.connect(self.changed)
         self.tool.enclosed.connect(lambda area: self.act(lambda reviewer: reviewer.select_in(area)))
         self.tool.reshaped.connect(lambda shape: self.act(lambda r: r.reshape(shape), with_handles=True))
         results.signals.changed.connect(self._on_file_change)
@@ -82,8 +84,10 @@ class Session(QObject):
             self._is_acting = False
         if reviewer.cell is not None:
             self._fit_view(reviewer.cell, is_new=not (cell and cell.equals(reviewer.cell)))
-        has_handles = with_handles and len(reviewer.selection) == 1
-        self.tool.offer_handles(reviewer.selection[0].geometry if has_handles else None)
+        if with_handles and len(reviewer.selection) == 1:
+            self.tool.offer_handles(reviewer.selection[0].geometry, reviewer.selection[0].is_outline)
+        else:
+            self.tool.offer_handles(None)
         self.show()
         return succeeded
 
@@ -124,9 +128,9 @@ class Session(QObject):
         self.last_click = point
         self.act(click, with_handles=True)
 
-    def add(self, shape: QgsGeometry) -> None:
+    def add(self, shape: QgsGeometry, is_outline: bool = False) -> None:
         """Add an object of the current class."""
-        self.act(lambda reviewer: reviewer.add(shape, self.class_name))
+        self.act(lambda reviewer: reviewer.add(shape, self.class_name, is_outline))
 
     def choose_class(self, name: str) -> None:
         """Draw objects of this class from now on. It may be a new one."""

@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 from qgis.core import QgsCoordinateReferenceSystem, QgsGeometry, QgsPointXY, QgsRectangle
 from qgis.gui import QgsMapCanvas, QgsMapMouseEvent, QgsMapTool
-from qgis.PyQt.QtCore import QEvent, QObject, QPoint, Qt, pyqtSignal
+from qgis.PyQt.QtCore import QPoint, Qt, pyqtSignal
 from qgis.PyQt.QtGui import QKeyEvent
 
+from rs_detector_plugin.gui.review_keys import DRAWING_A_POLYGON, REVIEWING, Keys
 from rs_detector_plugin.gui.review_marks import Marks
 from rs_detector_plugin.layers.measuring import metres_per_unit
 from rs_detector_plugin.options import Geometry
@@ -23,48 +24,10 @@ _SMALLEST_SHOWN_PX = 16
 _SURROUNDINGS = 4
 """How many times its own length shows on each side of an object that the map zooms to."""
 _TURN: Handle = (0.5, -1)
-_Key, _Modifier = Qt.Key, Qt.KeyboardModifier
-_COMMANDS = {
-    _Key.Key_A: "accept",
-    _Key.Key_R: "reject",
-    _Key.Key_Delete: "reject",
-    _Key.Key_C: "class",
-    _Key.Key_Z: "undo",
-    _Key.Key_D: "done",
-    _Key.Key_N: "skip",
-    _Key.Key_O: "reopen",
-    _Key.Key_S: "question",
-    _Key.Key_Period: "next",
-    _Key.Key_Comma: "previous",
-    **{_Key.Key_0 + digit: str(digit) for digit in range(1, 10)},
-}
-_CONTROL_COMMANDS = {_Key.Key_Z: "undo", _Key.Key_A: "select all"}
-_NEVER_REPEATED = ("done", "reopen")
+_Modifier = Qt.KeyboardModifier
 
 Sketch = Callable[[QgsPointXY], QgsGeometry]
 """From the cursor's place on the map to the shape that the gesture would make."""
-
-
-class _Keys(QObject):
-    """Takes the review's keys from the map, ahead of QGIS's own one-letter shortcuts."""
-
-    pressed = pyqtSignal(str)
-
-    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        if event.type() not in (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress) or not _command(event):
-            return False
-        event.accept()
-        is_repeat = event.isAutoRepeat() and _command(event) in _NEVER_REPEATED
-        if event.type() == QEvent.Type.KeyPress and not is_repeat:
-            self.pressed.emit(_command(event))
-        return True
-
-
-def _command(event: QKeyEvent) -> str:
-    if event.modifiers() == _Modifier.ControlModifier:
-        return _CONTROL_COMMANDS.get(event.key(), "")
-    is_chord = event.modifiers() & (_Modifier.ControlModifier | _Modifier.AltModifier)
-    return "" if is_chord else _COMMANDS.get(event.key(), "")
 
 
 class ReviewTool(QgsMapTool):
@@ -72,16 +35,28 @@ class ReviewTool(QgsMapTool):
 
     clicked = pyqtSignal(QgsPointXY, float, bool)
     """A point, the distance within which it touches an object, and whether Shift was held."""
+    part_clicked = pyqtSignal(QgsPointXY)
+    """A point that was clicked with Ctrl held."""
     drawn = pyqtSignal(QgsGeometry)
+    polygon_drawn = pyqtSignal(QgsGeometry)
+    mode_changed = pyqtSignal()
+    """`draws_polygons` has changed."""
     enclosed = pyqtSignal(QgsGeometry)
     """A rectangle that was dragged with Shift held."""
     reshaped = pyqtSignal(QgsGeometry)
 
     def __init__(self, canvas: QgsMapCanvas, crs: QgsCoordinateReferenceSystem, shape: Geometry) -> None:
         super().__init__(canvas)
-        self.keys = _Keys(self)
+        self.keys = Keys(self, REVIEWING)
+        self.keys.pressed.connect(self._on_key)
+        self._polygon_keys = Keys(self, {})
+        self._polygon_keys.pressed.connect(self._on_key)
+        self.draws_polygons = False
+        """Whether a click sets a corner of a polygon."""
+        self._corners: list[QgsPointXY] = []
         self.crs, self.shape, self.marks = crs, shape, Marks(canvas, crs)
         self._editable: QgsGeometry | None = None
+        self._can_turn = False
         self._press: QPoint | None = None
         self._sketch: Sketch | None = None
         self._outcome = self.drawn
@@ -91,10 +66,12 @@ class ReviewTool(QgsMapTool):
 
     def activate(self) -> None:
         super().activate()
-        self.canvas().installEventFilter(self.keys)
+        for keys in (self.keys, self._polygon_keys):
+            self.canvas().installEventFilter(keys)
 
     def deactivate(self) -> None:
-        self.canvas().removeEventFilter(self.keys)
+        for keys in (self.keys, self._polygon_keys):
+            self.canvas().removeEventFilter(keys)
         self._drop_sketch()
         super().deactivate()
 
@@ -104,6 +81,13 @@ class ReviewTool(QgsMapTool):
         self.canvas().unsetMapTool(self)
         self.marks.remove()
         self.deleteLater()
+
+    def set_draws_polygons(self, is_on: bool) -> None:
+        """Switch between clicking the corners of polygons, and the other gestures."""
+        self.draws_polygons = is_on and self.shape.has_size
+        self._drop_sketch()
+        self.offer_handles(None)
+        self.mode_changed.emit()
 
     def view(self) -> QgsGeometry:
         """What the map shows."""
@@ -128,10 +112,14 @@ class ReviewTool(QgsMapTool):
             self.canvas().setCenter(box.center())
         self.canvas().refresh()
 
-    def offer_handles(self, shape: QgsGeometry | None) -> None:
-        """Let the user move, resize and rotate this shape, or none."""
-        self._editable = shape
+    def offer_handles(self, shape: QgsGeometry | None, is_outline: bool = False) -> None:
+        """Let the user move and resize this shape, or none. An outline or an oriented box also rotates."""
+        self._editable, self._can_turn = shape, is_outline or self.shape.has_angle or self.shape.has_outline
         self._show_handles()
+
+    @property
+    def has_handles(self) -> bool:
+        return self._editable is not None
 
     def handles(self) -> dict[Handle, QgsPointXY]:
         """Where each handle is on the map. The middle is one, though it is not drawn."""
@@ -142,7 +130,7 @@ class ReviewTool(QgsMapTool):
             handle: QgsGeometry.fromPointXY(frame.place(handle)) for handle in (MIDDLE, *frame.handles())
         }
         places = {h: moved(p, self.crs, self._map_crs()).boundingBox().center() for h, p in points.items()}
-        if self.shape.has_angle and (0.5, 0) in places:
+        if self._can_turn and (0.5, 0) in places:
             outwards = (places[0.5, 0] - places[MIDDLE]).normalized()
             places[_TURN] = places[0.5, 0] + outwards * (_TURNING_HANDLE_PX * self._pixel())
         return places
@@ -169,8 +157,12 @@ class ReviewTool(QgsMapTool):
         return MIDDLE if self._editable and self._editable.contains(self._to_file(point)) else None
 
     def canvasPressEvent(self, event: QgsMapMouseEvent) -> None:
-        if event.button() != Qt.MouseButton.LeftButton:
+        if self.draws_polygons:
+            self._click_corner(event)
+        elif event.button() != Qt.MouseButton.LeftButton:
             self._drop_sketch()
+        elif self.shape.has_size and event.modifiers() & _Modifier.ControlModifier:
+            self.part_clicked.emit(self._to_file(event.mapPoint()))
         elif self._sketch is None:
             start, handle = event.mapPoint(), self._handle_at(event.mapPoint())
             self._press, self._is_drawing = event.pos(), False
@@ -184,7 +176,9 @@ class ReviewTool(QgsMapTool):
                 self._sketch = lambda end: draw(start, end) if self.shape.has_size else QgsGeometry()
 
     def canvasMoveEvent(self, event: QgsMapMouseEvent) -> None:
-        if self._sketch is not None:
+        if self.draws_polygons:
+            self._show_corners(self._to_file(event.snapPoint()))
+        elif self._sketch is not None:
             self.marks.sketch.outline([self._sketch(event.mapPoint())], self.crs)
         else:
             handle = self._handle_at(event.mapPoint())
@@ -214,14 +208,51 @@ class ReviewTool(QgsMapTool):
         self._outcome.emit(sketch(point))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() == _Key.Key_Escape:
-            if self._sketch is None:
+        if event.key() == Qt.Key.Key_Escape:
+            if self.draws_polygons and not self._corners:
+                self.set_draws_polygons(False)
+            elif self._sketch is None and not self._corners:
                 self.keys.pressed.emit("deselect")
             self._drop_sketch()
 
     def _drop_sketch(self) -> None:
         self._press = self._sketch = None
-        self.marks.sketch.outline([], self.crs)
+        self._corners = []
+        self._show_corners()
+
+    def _click_corner(self, event: QgsMapMouseEvent) -> None:
+        """As in QGIS's own tools, corners snap as the project says, and a right click closes the polygon."""
+        first = moved(QgsGeometry.fromMultiPointXY(self._corners[:1]), self.crs, self._map_crs())
+        is_on_first = len(self._corners) > 2 and (
+            first.boundingBox().center().distance(event.mapPoint()) <= _CLICK_PX * self._pixel()
+        )
+        if event.button() == Qt.MouseButton.RightButton or is_on_first:
+            self._close_polygon()
+        elif event.button() == Qt.MouseButton.LeftButton:
+            self._corners.append(self._to_file(event.snapPoint()))
+            self._show_corners()
+
+    def _on_key(self, command: str) -> None:
+        if command == "polygons":
+            self.set_draws_polygons(not self.draws_polygons)
+        elif command == "close polygon":
+            self._close_polygon()
+        elif command == "remove corner":
+            self._corners.pop()
+            self._show_corners()
+
+    def _close_polygon(self) -> None:
+        corners = self._corners
+        self._drop_sketch()
+        if len(corners) > 2:
+            self.polygon_drawn.emit(QgsGeometry.fromPolygonXY([corners]))
+
+    def _show_corners(self, *cursor: QgsPointXY) -> None:
+        corners = self._corners
+        self._polygon_keys.commands = DRAWING_A_POLYGON if corners else {}
+        self.keys.commands = {} if corners else REVIEWING
+        path = QgsGeometry.fromPolylineXY([*corners, *cursor, corners[0]]) if corners else None
+        self.marks.sketch.outline([path], self.crs)
 
     def _dragging(self, handle: Handle, start: QgsPointXY) -> Sketch:
         frame = Frame(self._editable)

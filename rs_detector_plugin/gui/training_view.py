@@ -14,7 +14,8 @@ from rs_detector_plugin.gui.curves import Curve
 from rs_detector_plugin.runtime.events import for_qgis
 from rs_detector_plugin.translation import tr
 
-_COLUMNS = ("found", "missed", "false", "f1")
+_FORMATS = {"found": ",", "missed": ",", "false": ",", "f1": ".2f", "area_error": "+.0%"}
+"""The columns of the table, by the backend's name for each score."""
 _CLASSES_SHOWN = 12
 
 
@@ -75,11 +76,14 @@ class TrainingView(QGroupBox):
         right = Qt.AlignmentFlag.AlignRight
         for column, title in enumerate((tr("Found"), tr("Missed"), tr("False"), "F1"), 1):
             grid.addWidget(QLabel(title, alignment=right), 0, column)
+        self._area_title = QLabel(tr("Area error"), alignment=right)
+        self._area_title.setToolTip(tr("How far the total area of the outlines is from that of the labels"))
+        grid.addWidget(self._area_title, 0, len(_FORMATS))
         self.cells: dict[tuple[str, str], QLabel] = {}
         for line, (model, title) in enumerate((("old", tr("Old model")), ("new", tr("New model"))), 1):
             self.cells[model, "title"] = QLabel(title)
             grid.addWidget(self.cells[model, "title"], line, 0)
-            for column, name in enumerate(_COLUMNS, 1):
+            for column, name in enumerate(_FORMATS, 1):
                 self.cells[model, name] = QLabel(alignment=right)
                 grid.addWidget(self.cells[model, name], line, column)
         self.report_button = widgets.button(tr("Open report"), self._open_report, "/mActionAddHtml.svg")
@@ -122,11 +126,13 @@ class TrainingView(QGroupBox):
 
     def _finish(self, result: dict[str, Any]) -> None:
         self.result = result
+        has_area = (result["new"] or {}).get("area_error") is not None
+        self._area_title.setVisible(has_area)
         for (model, name), cell in self.cells.items():
-            cell.setVisible(result[model] is not None)
+            cell.setVisible(result[model] is not None and (has_area or name != "area_error"))
             if name != "title":
                 value = (result[model] or {}).get(name)
-                cell.setText("-" if value is None else f"{value:.2f}" if name == "f1" else f"{value:,}")
+                cell.setText("-" if value is None else format(value, _FORMATS[name]))
         basis = (
             tr("Objects in the validation area, which was not used for training: {0:,}")
             if result["held_out"]

@@ -123,6 +123,14 @@ def folded(title: str) -> tuple[QgsCollapsibleGroupBoxBasic, QFormLayout]:
     return group, layout
 
 
+def tally(count: int, area_m2: float | None) -> str:
+    """A number of objects and, for outlines, their total area."""
+    if not area_m2:
+        return f"{count:,}"
+    area = f"{area_m2:,.{int(area_m2 < 100)}f} m²" if area_m2 < 100_000 else f"{area_m2 / 10_000:,.1f} ha"
+    return f"{count:,} · {area}"
+
+
 def duration(seconds: float) -> str:
     """A time in the unit that suits it."""
     if seconds < 90:

@@ -99,8 +99,8 @@
       <translation>全部</translation>
     </message>
     <message>
-      <source>All classes: {0:,}</source>
-      <translation>全部类别：{0:,}</translation>
+      <source>All classes: {0}</source>
+      <translation>全部类别：{0}</translation>
     </message>
     <message>
       <source>An object that is found as several classes keeps the most confident.</source>
@@ -119,12 +119,20 @@
       <translation>区域</translation>
     </message>
     <message>
+      <source>Area error</source>
+      <translation>面积误差</translation>
+    </message>
+    <message>
       <source>Area in which every object is labelled</source>
       <translation>所有目标均已标注的区域</translation>
     </message>
     <message>
       <source>Automatic</source>
       <translation>自动</translation>
+    </message>
+    <message>
+      <source>Averages several flipped and shifted views of each tile, for a steadier result.</source>
+      <translation>对每个瓦片的多个翻转和平移视图取平均，使结果更稳定。</translation>
     </message>
     <message>
       <source>Back</source>
@@ -157,6 +165,10 @@
     <message>
       <source>Boxes</source>
       <translation>水平框</translation>
+    </message>
+    <message>
+      <source>Boxes that were not outlined yet: {0:,}. To outline one, select it in Review and press A.</source>
+      <translation>尚未生成轮廓的框：{0:,} 个。如需生成轮廓，请在“审核”中选中该框并按 A。</translation>
     </message>
     <message>
       <source>Cancel</source>
@@ -275,12 +287,20 @@
       <translation>清除选择</translation>
     </message>
     <message>
+      <source>Click a vertex, and then its new place. Click the middle of a side to add a vertex, and press Delete to remove one. Each change is saved at once. Press V when the outline is right.</source>
+      <translation>点击一个顶点，再点击它的新位置。点击边的中点可添加顶点，按 Delete 可删除顶点。每次修改都会立即保存。轮廓正确后请按 V。</translation>
+    </message>
+    <message>
       <source>Click an empty place to add a missed object.</source>
       <translation>点击空白处以添加漏检的目标。</translation>
     </message>
     <message>
       <source>Click an object to accept, reject, move or resize it. Hold Shift to select several.</source>
       <translation>点击目标即可接受、拒绝、移动或调整大小。按住 Shift 可多选。</translation>
+    </message>
+    <message>
+      <source>Click the corners of an object, and right-click to finish. Backspace removes the last corner. Press P to go back to boxes and selecting.</source>
+      <translation>依次点击目标的角点，右键结束。按 Backspace 删除上一个角点。按 P 返回画框和选择。</translation>
     </message>
     <message>
       <source>Close</source>
@@ -311,6 +331,10 @@
       <translation>请修正与虚线格相交的每个目标，然后按 D 接受其余目标。</translation>
     </message>
     <message>
+      <source>Correct the selected outline with QGIS's Vertex Tool.</source>
+      <translation>用 QGIS 的顶点工具修正所选轮廓。</translation>
+    </message>
+    <message>
       <source>Count</source>
       <translation>计数</translation>
     </message>
@@ -321,6 +345,10 @@
     <message>
       <source>Counts</source>
       <translation>统计结果</translation>
+    </message>
+    <message>
+      <source>Ctrl+click beside the outline to add a part, or inside it to remove one.</source>
+      <translation>按住 Ctrl 点击轮廓旁边可添加一部分，点击轮廓内部可去除一部分。</translation>
     </message>
     <message>
       <source>Current view</source>
@@ -355,6 +383,10 @@
       <translation>不同日期</translation>
     </message>
     <message>
+      <source>Download</source>
+      <translation>下载</translation>
+    </message>
+    <message>
       <source>Download: about {0:,} MB. On disk: about {1:,} MB.</source>
       <translation>下载量：约 {0:,} MB。占用磁盘：约 {1:,} MB。</translation>
     </message>
@@ -365,6 +397,14 @@
     <message>
       <source>Drag to add a missed object.</source>
       <translation>拖动可添加漏检的目标。</translation>
+    </message>
+    <message>
+      <source>Draw outlines yourself, by clicking their corners.</source>
+      <translation>通过点击角点自行绘制轮廓。</translation>
+    </message>
+    <message>
+      <source>Each box that you draw or accept becomes the outline of its object.</source>
+      <translation>您绘制或接受的每个框都会变为其目标的轮廓。</translation>
     </message>
     <message>
       <source>Earlier detections</source>
@@ -423,10 +463,6 @@
       <translation>按示例查找</translation>
     </message>
     <message>
-      <source>Find by example takes a web layer on its own. Choose just that layer.</source>
-      <translation>按示例查找只能单独使用网络图层。请只选择该图层。</translation>
-    </message>
-    <message>
       <source>Finds objects in an image, in several images or in a folder, and writes them as the layer 'detections', with a class, a score and sizes in metres.
 
 The model is an ONNX file, or the name of a bundled or trained model. Give polygons or an extent to search only part of the imagery; a web layer needs one of them.
@@ -475,6 +511,10 @@ In a GeoPackage, less confident objects go to the layer 'candidates', and a revi
       <translation>根据您检查的随机单元格，真实数量约为 {0:,.0f}（95% 区间为 {1:,.0f} 至 {2:,.0f}）。</translation>
     </message>
     <message>
+      <source>Get the outlining model</source>
+      <translation>获取轮廓提取模型</translation>
+    </message>
+    <message>
       <source>Getting the installer</source>
       <translation>正在获取安装程序</translation>
     </message>
@@ -501,6 +541,10 @@ After Check the count in Review, it also gives the estimated true total (total_)
     <message>
       <source>Help</source>
       <translation>帮助</translation>
+    </message>
+    <message>
+      <source>How far the total area of the outlines is from that of the labels</source>
+      <translation>轮廓总面积与标注总面积的偏差</translation>
     </message>
     <message>
       <source>Image</source>
@@ -675,20 +719,16 @@ A small shift between the images is allowed for, and a score that only crosses t
       <translation>模型（名称或文件）</translation>
     </message>
     <message>
+      <source>Model folder</source>
+      <translation>模型文件夹</translation>
+    </message>
+    <message>
       <source>Name</source>
       <translation>名称</translation>
     </message>
     <message>
       <source>Network: takes minutes</source>
       <translation>网络：需要几分钟</translation>
-    </message>
-    <message>
-      <source>New C2PSA-SASAM</source>
-      <translation>新建 C2PSA-SASAM</translation>
-    </message>
-    <message>
-      <source>New MA-YOLOv5 ({0})</source>
-      <translation>新建 MA-YOLOv5 ({0})</translation>
     </message>
     <message>
       <source>New class</source>
@@ -727,12 +767,28 @@ A small shift between the images is allowed for, and a score that only crosses t
       <translation>此置信度下没有目标。</translation>
     </message>
     <message>
+      <source>No outline could be made: {0}</source>
+      <translation>无法生成轮廓：{0}</translation>
+    </message>
+    <message>
+      <source>No outline was found in that box, so it stays a box. Press P to draw one yourself.</source>
+      <translation>该框内未找到轮廓，因此保留为框。按 P 可自行绘制。</translation>
+    </message>
+    <message>
+      <source>No part was found there. Press V to move the vertices yourself.</source>
+      <translation>该处未找到可增删的部分。按 V 可自行移动顶点。</translation>
+    </message>
+    <message>
       <source>None</source>
       <translation>无</translation>
     </message>
     <message>
       <source>None: label from nothing</source>
       <translation>无：从头标注</translation>
+    </message>
+    <message>
+      <source>Not now</source>
+      <translation>暂不</translation>
     </message>
     <message>
       <source>Nothing is selected in {0}. Select some polygons.</source>
@@ -775,6 +831,10 @@ A small shift between the images is allowed for, and a score that only crosses t
       <translation>旧模型</translation>
     </message>
     <message>
+      <source>On another computer, get the file model.safetensors of facebook/sam2.1-hiera-tiny from {host}. Copy it here, and choose its folder.</source>
+      <translation>请在另一台计算机上从 {host} 获取 facebook/sam2.1-hiera-tiny 的 model.safetensors 文件，复制到本机，然后选择其所在的文件夹。</translation>
+    </message>
+    <message>
       <source>One class for each object</source>
       <translation>每个目标只保留一个类别</translation>
     </message>
@@ -815,6 +875,22 @@ A small shift between the images is allowed for, and a score that only crosses t
       <translation>其他类别：{0:,}</translation>
     </message>
     <message>
+      <source>Outline being edited</source>
+      <translation>正在编辑的轮廓</translation>
+    </message>
+    <message>
+      <source>Outline these objects</source>
+      <translation>提取这些目标的轮廓</translation>
+    </message>
+    <message>
+      <source>Outlines</source>
+      <translation>轮廓</translation>
+    </message>
+    <message>
+      <source>Outlining… Objects to go: {0:,}.</source>
+      <translation>正在提取轮廓… 剩余目标：{0:,}。</translation>
+    </message>
+    <message>
       <source>Output</source>
       <translation>输出</translation>
     </message>
@@ -849,6 +925,10 @@ A small shift between the images is allowed for, and a score that only crosses t
     <message>
       <source>Points</source>
       <translation>点</translation>
+    </message>
+    <message>
+      <source>Polygon (P)</source>
+      <translation>多边形 (P)</translation>
     </message>
     <message>
       <source>Polygons</source>
@@ -1023,12 +1103,12 @@ A small shift between the images is allowed for, and a score that only crosses t
       <translation>保存模型并在此区域运行。您的编辑保持不变。</translation>
     </message>
     <message>
-      <source>Scores a layer of detections, or a model on an image, against true labels: precision, recall, F1 and, for boxes, mAP.
+      <source>Scores a layer of detections, or a model on an image, against true labels: precision, recall, F1, mAP for all but points, and the error in total area for outlines.
 
 Give checked areas where only part of the image is labelled, or objects elsewhere count as false. The report shows the worst misses and false positives.</source>
-      <translation>对照真实标注评估检测图层，或评估模型在影像上的表现：精确率、召回率、F1，以及框的 mAP。
+      <translation>对照真实标注评估检测图层，或评估模型在影像上的表现：精确率、召回率、F1、mAP（点除外），以及轮廓的总面积误差。
 
-如果只标注了部分影像，请提供已检查区域，否则其他位置的目标会算作误检。报告会显示最严重的漏检和误检。</translation>
+如果只标注了部分影像，请提供已核查区域，否则其他位置的目标会算作误检。报告会显示最严重的漏检和误检。</translation>
     </message>
     <message>
       <source>Searching the whole area. You can go on working meanwhile.</source>
@@ -1049,6 +1129,10 @@ Give checked areas where only part of the image is labelled, or objects elsewher
     <message>
       <source>Select all</source>
       <translation>全选</translation>
+    </message>
+    <message>
+      <source>Select one object first. Ctrl+click then adds a part to it, or removes one.</source>
+      <translation>请先选择一个目标，再按住 Ctrl 点击，为其添加或去除一部分。</translation>
     </message>
     <message>
       <source>Selected polygons</source>
@@ -1117,6 +1201,10 @@ Give checked areas where only part of the image is labelled, or objects elsewher
     <message>
       <source>Some images overlap and differ. Run will ask whether they are one survey.</source>
       <translation>有些影像重叠且内容不同。运行时将询问它们是否属于同一次测量。</translation>
+    </message>
+    <message>
+      <source>Square the corners, as for buildings</source>
+      <translation>直角化（适用于建筑物）</translation>
     </message>
     <message>
       <source>Start</source>
@@ -1327,6 +1415,14 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
       <translation>大约需要 {0} MB，而 {1} 所在的磁盘只有 {2} MB 可用。请释放一些空间。</translation>
     </message>
     <message>
+      <source>This tool takes a web layer on its own. Choose just that layer.</source>
+      <translation>此工具只能单独使用网络图层。请只选择该图层。</translation>
+    </message>
+    <message>
+      <source>Thorough (slower)</source>
+      <translation>精细检测（较慢）</translation>
+    </message>
+    <message>
       <source>Tile overlap</source>
       <translation>瓦片重叠</translation>
     </message>
@@ -1353,6 +1449,10 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
     <message>
       <source>Time left: about {0}</source>
       <translation>剩余时间：约 {0}</translation>
+    </message>
+    <message>
+      <source>To add a missed object, drag a box around it, or press P and click its corners.</source>
+      <translation>要添加漏检的目标，请拖出一个框将其框住，或按 P 后点击其角点。</translation>
     </message>
     <message>
       <source>To add a missed object, drag along its length, then click at its side.</source>
@@ -1385,6 +1485,24 @@ With no output file the model is kept in your profile, and appears in the model 
 已检查区域是所有目标均已标注的区域，只有这些区域用于训练。如果只标注了部分目标，请将标注用作示例。方法 'instant' 只需几秒，且无需 PyTorch。
 
 不指定输出文件时，模型保存在您的用户配置中，并出现在模型列表里。要训练新网络，请选择一种架构，并且不选择起始模型。</translation>
+    </message>
+    <message>
+      <source>Turn boxes into outlines</source>
+      <translation>将框转为轮廓</translation>
+    </message>
+    <message>
+      <source>Turning boxes into outlines needs the model {name}, which does not come with the plugin.
+
+Download: {megabytes:,} MB, once, from {host}.
+Licence: {licence}.
+
+It runs on this computer, and your imagery is never uploaded. Everything else works without it.</source>
+      <translation>将框转为轮廓需要 {name} 模型，插件未附带该模型。
+
+下载：{megabytes:,} MB，仅需一次，来源为 {host}。
+许可证：{licence}。
+
+模型在本机运行，您的影像不会被上传。没有它，其他功能均可正常使用。</translation>
     </message>
     <message>
       <source>Undo (Z)</source>
@@ -1423,8 +1541,16 @@ With no output file the model is kept in your profile, and appears in the model 
       <translation>使用此 Python</translation>
     </message>
     <message>
+      <source>Use this folder</source>
+      <translation>使用此文件夹</translation>
+    </message>
+    <message>
       <source>User guide</source>
       <translation>用户指南</translation>
+    </message>
+    <message>
+      <source>Vertices (V)</source>
+      <translation>顶点 (V)</translation>
     </message>
     <message>
       <source>Waiting for another set-up to finish</source>
@@ -1441,6 +1567,14 @@ With no output file the model is kept in your profile, and appears in the model 
     <message>
       <source>With no checked areas, only the area around the labels is used for training.</source>
       <translation>没有已检查区域时，只有标注周围的区域用于训练。</translation>
+    </message>
+    <message>
+      <source>With no connection</source>
+      <translation>无网络连接时</translation>
+    </message>
+    <message>
+      <source>Without the outlining model, boxes stay boxes. Press P to draw outlines yourself, or tick Turn boxes into outlines to get the model.</source>
+      <translation>没有轮廓提取模型时，框将保持不变。按 P 可自行绘制轮廓，或勾选“将框转为轮廓”以获取模型。</translation>
     </message>
     <message>
       <source>You counted {counted:,} objects in the finished cells. The model finds {found_now:,} there, and would find {found:,} at a confidence of {threshold:.2f}.</source>
@@ -1565,6 +1699,10 @@ With no output file the model is kept in your profile, and appears in the model 
     <message>
       <source>{0} and {1} show different bands. Show the same bands in both, or fill in "Bands".</source>
       <translation>{0} 和 {1} 显示的波段不同。请让两者显示相同的波段，或填写“波段”。</translation>
+    </message>
+    <message>
+      <source>{0} at its published size (slow)</source>
+      <translation>论文原始规模的 {0}（较慢）</translation>
     </message>
     <message>
       <source>{0} did not answer in {1} seconds.</source>

@@ -12,6 +12,7 @@ from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsFillSymbol,
     QgsMapLayer,
+    QgsMarkerLineSymbolLayer,
     QgsMarkerSymbol,
     QgsPalLayerSettings,
     QgsProject,
@@ -123,6 +124,14 @@ def save_class_style(path: Path, classes: Sequence[str]) -> dict[str, QColor]:
     return colours
 
 
+def show_vertices(layer: QgsVectorLayer) -> None:
+    """Style a polygon layer for editing, with a dot on each vertex."""
+    dots, symbol = QgsMarkerLineSymbolLayer.create({"placement": "vertex"}), _outline(layer, "#ffffff")
+    dots.setSubSymbol(QgsMarkerSymbol.createSimple({"name": "circle", "size": "2.4", "color": "#00e5ff"}))
+    symbol.appendSymbolLayer(dots)
+    layer.setRenderer(QgsSingleSymbolRenderer(symbol))
+
+
 def _style_review(review: QgsVectorLayer) -> None:
     """`detections` shows the accepted and added objects, each in the colour of its class."""
     rejected = _outline(review, "#ff2b2b", 0.6, "dot")
@@ -156,6 +165,20 @@ def show(path: Path, table: str, name: str) -> QgsVectorLayer:
     project.addMapLayer(layer, False)
     project.layerTreeRoot().insertLayer(0, layer)
     raise_review(path)
+    return layer
+
+
+def show_file(path: Path) -> QgsVectorLayer:
+    """The project's layer for the objects that a command has just written, in any of its formats."""
+    if path.suffix.lower() == ".gpkg":
+        return show(path, DETECTIONS, path.stem)
+    project = QgsProject.instance()
+    project.removeMapLayers([x.id() for x in project.mapLayers().values() if x.source() == str(path)])
+    layer = QgsVectorLayer(str(path), path.stem, "ogr")
+    drop_undefined_crs(layer)
+    if layer.isSpatial():
+        outline_by_class(layer, [])
+    project.addMapLayer(layer)
     return layer
 
 

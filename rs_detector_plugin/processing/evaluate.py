@@ -19,7 +19,7 @@ from rs_detector_plugin.processing.request import Request
 from rs_detector_plugin.runtime.events import Event
 from rs_detector_plugin.translation import tr
 
-_SCORES = ("precision", "recall", "f1", "map50", "map50_95")
+_SCORES = ("precision", "recall", "f1", "map50", "map50_95", "area_error")
 
 
 class Evaluate(BackendAlgorithm):
@@ -31,8 +31,9 @@ class Evaluate(BackendAlgorithm):
     def shortHelpString(self) -> str:
         return tr(
             "Scores a layer of detections, or a model on an image, against true labels: precision, recall, "
-            "F1 and, for boxes, mAP.\n\nGive checked areas where only part of the image is labelled, or "
-            "objects elsewhere count as false. The report shows the worst misses and false positives."
+            "F1, mAP for all but points, and the error in total area for outlines.\n\nGive checked areas "
+            "where only part of the image is labelled, or objects elsewhere count as false. The report "
+            "shows the worst misses and false positives."
         )
 
     def inputs(self) -> list[shared.Parameter]:

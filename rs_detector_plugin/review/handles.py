@@ -16,13 +16,23 @@ _SMALLEST_SHARE = 0.05
 """One drag shrinks a side to no less than this, so a shape never collapses or turns inside out."""
 
 
+def _is_parallelogram(ring: list[QgsPointXY]) -> bool:
+    if len(ring) != 5:
+        return False
+    first, second, third, fourth, _ = ring
+    return third.distance(second + (fourth - first)) <= _SMALLEST_SHARE * first.distance(third)
+
+
 class Frame:
-    """The parallelogram around a shape. A box is its own frame, even where the CRS skews it."""
+    """The parallelogram around a shape. A box is its own frame, even where the CRS skews it.
+
+    Each gesture maps the whole shape linearly, so an outline keeps its vertices, parts and holes.
+    """
 
     def __init__(self, shape: QgsGeometry) -> None:
         self._shape = shape
         corners = [QgsPointXY(vertex) for vertex in shape.vertices()]
-        if len(corners) != 5:
+        if not _is_parallelogram(corners):
             box = shape.boundingBox()
             sides = itertools.product((box.xMinimum(), box.xMaximum()), (box.yMinimum(), box.yMaximum()))
             first, second, fourth, _ = (QgsPointXY(x, y) for x, y in sides)

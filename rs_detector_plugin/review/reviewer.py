@@ -15,10 +15,12 @@ from qgis.core import QgsGeometry, QgsPointXY, QgsRectangle
 
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.layers import results
+from rs_detector_plugin.layers.results import REVIEW
 from rs_detector_plugin.layers.vectors import from_wkb, to_wkb
 
 REJECTED = "rejected"
 Step = dict[str, Any]
+_FULL_SHARE = 0.9999
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,34 @@ class Item:
     def of(cls, value: dict[str, Any]) -> Item:
         return cls(from_wkb(value["wkb"]), value["name"], value["score"], value.get("decision", ""), value)
 
+    @property
+    def is_kept(self) -> bool:
+        """Whether the user has accepted or added it."""
+        return self.decision not in ("", REJECTED)
 
-@dataclass(frozen=True)
+    @property
+    def is_outline(self) -> bool:
+        """Whether it has a shape of its own, and is not just a box around its object."""
+        fills_its_box = self.geometry.area() > _FULL_SHARE * self.geometry.boundingBox().area()
+        return bool(self.value.get("is_outline")) and not fills_its_box
+
+
+@dataclass(frozen=True, eq=False)
 class _Edit:
     cell: QgsGeometry | None
     selection: list[Item]
-    undo: Any
+    undo: list[dict[str, Any]]
+
+    def review_ids(self) -> set[int]:
+        return {row["id"] for row in self.undo if row["layer"] == REVIEW}
+
+
+def _swapped(items: list[Item], old: Item, new: list[Item]) -> list[Item]:
+    return [each for item in items for each in (new if item == old else [item])]
+
+
+def _spots(items: Iterable[Item]) -> QgsGeometry:
+    return QgsGeometry.collectGeometry([item.geometry.pointOnSurface() for item in items])
 
 
 class Reviewer:
@@ -59,6 +83,8 @@ class Reviewer:
         """The last reply of the request `review.state`."""
         self.edits = 0
         """Counts the changes to the file, undoing included."""
+        self.on_boxes_kept: Callable[[list[Item]], None] | None = None
+        """Is called with the boxes that an edit has added or accepted."""
         self._stored: list[Item] = []
         self._queue: deque[QgsGeometry] = deque()
         self._seen: set[str] = set()
@@ -149,29 +175,63 @@ class Reviewer:
 
     def accept(self) -> None:
         """Keep the selected objects."""
-        self._edit([{"action": "accept", "item": item.value} for item in self.selection])
+        spots = _spots(self.selection)
+        if self._edit([{"action": "accept", "item": item.value} for item in self.selection]):
+            self._report_boxes(spots)
 
     def set_class(self, name: str) -> None:
         """Keep the selected objects under this class. They stay selected."""
         steps = [{"action": "accept", "item": item.value, "name": name} for item in self.selection]
-        self._edit(steps, [item.geometry for item in self.selection])
+        spots = _spots(self.selection)
+        if self._edit(steps):
+            self.selection = self._just_kept(spots)
+            self._report_boxes(spots)
 
     def reject(self) -> None:
         """Reject the selected objects. One that the user drew is taken away."""
         self._edit([{"action": "reject", "item": item.value} for item in self.selection])
 
-    def add(self, geometry: QgsGeometry, class_name: str) -> None:
-        """Add an object, and select it."""
-        self._edit([{"action": "add", "wkb": to_wkb(geometry), "name": class_name}], [geometry])
+    def add(self, geometry: QgsGeometry, class_name: str, is_outline: bool = False) -> None:
+        """Add an object, and select it. An outline that the user has drawn is never taken for a box."""
+        self._edit([{"action": "add", "wkb": to_wkb(geometry), "name": class_name}])
+        self.selection = self._just_kept(geometry.convexHull())
+        if not is_outline:
+            self._report_boxes(geometry)
         self.suggestions = [
             item for item in self.suggestions if not geometry.contains(item.geometry.centroid())
         ]
 
     def reshape(self, geometry: QgsGeometry) -> None:
         """Give the one selected object another shape."""
-        self._edit(
-            [{"action": "reshape", "item": self.selection[0].value, "wkb": to_wkb(geometry)}], [geometry]
-        )
+        self._edit([{"action": "reshape", "item": self.selection[0].value, "wkb": to_wkb(geometry)}])
+        self.selection = self._just_kept(geometry.convexHull())
+
+    def holds(self, item: Item) -> bool:
+        """Whether an object is still as it was."""
+        return item in self.selection or item in self._touching(_spots([item]))
+
+    def neighbours(self, item: Item) -> list[Item]:
+        """The user's other outlines of an object's class that touch its box."""
+        near = self._touching(QgsGeometry.fromRect(item.geometry.boundingBox()))
+        return [
+            i for i in near if i != item and i.is_kept and i.is_outline and i.class_name == item.class_name
+        ]
+
+    def outline(self, item: Item, geometry: QgsGeometry, completes_edit: bool) -> list[Item]:
+        """Give an object the outline that was worked out in the background, and return it as it now is.
+
+        The selection stays. With `completes_edit`, one Undo takes back this and the edit that kept the box.
+        """
+        selection, edits = self.selection, self._history[::-1]
+        self._edit([{"action": "reshape", "item": item.value, "wkb": to_wkb(geometry)}])
+        outlined = self._just_kept(geometry.convexHull())
+        earlier = next((edit for edit in edits if item.value.get("review_id") in edit.review_ids()), None)
+        if completes_edit and earlier is not None:
+            earlier.undo.extend(self._history.pop().undo)
+            for edit in edits[: edits.index(earlier)]:
+                edit.selection[:] = _swapped(edit.selection, item, outlined)
+        self.selection = _swapped(selection, item, outlined)
+        return outlined
 
     def rename(self, old: str, name: str) -> None:
         """Rename a class in all of the user's decisions."""
@@ -183,6 +243,7 @@ class Reviewer:
         if self.cell is not None and not self.state["is_checked"]:
             steps = [{"action": "accept", "item": item.value} for item in self._suggested(self.cell)]
             self._edit([*steps, {"action": "check", "wkb": to_wkb(self.cell)}])
+            self._report_boxes(self.cell)
 
     def reopen(self, near: QgsPointXY | None) -> None:
         """Go back to the finished cell at a point, or else to the last one, and mark it as not checked."""
@@ -203,18 +264,21 @@ class Reviewer:
                 self.reload()
             self.selection = edit.selection
 
-    def _edit(self, steps: list[Step], keep: Sequence[QgsGeometry] = ()) -> None:
-        """Then select the objects that are shaped as `keep`, or else the cell's first undecided one."""
-        if not steps:
-            return
-        before = self.selection
-        self._history.append(_Edit(self.cell, before, self._send(steps)["undo"]))
-        if keep:
-            shapes = {to_wkb(shape) for shape in keep}
-            near = self._touching(QgsGeometry.collectGeometry([shape.pointOnSurface() for shape in keep]))
-            self.selection = [
-                i for i in near if to_wkb(i.geometry) in shapes and i.decision not in ("", REJECTED)
-            ]
+    def _edit(self, steps: list[Step]) -> bool:
+        """Then select the cell's first undecided object. Returns whether there were any steps."""
+        if steps:
+            before = list(self.selection)
+            self._history.append(_Edit(self.cell, before, self._send(steps)["undo"]))
+        return bool(steps)
+
+    def _just_kept(self, area: QgsGeometry) -> list[Item]:
+        """What the last edit has added or accepted in an area. The backend may have repaired its shape."""
+        ids = self._history[-1].review_ids()
+        return [item for item in self._touching(area) if item.is_kept and item.value["review_id"] in ids]
+
+    def _report_boxes(self, area: QgsGeometry) -> None:
+        if self.on_boxes_kept is not None:
+            self.on_boxes_kept([item for item in self._just_kept(area) if not item.is_outline])
 
     def _send(self, steps: list[Step]) -> dict[str, Any]:
         results.refuse_if_edited(self.path)

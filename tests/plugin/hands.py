@@ -8,6 +8,7 @@ from qgis.PyQt.QtWidgets import QApplication, QScrollArea
 from tests.plugin.waiting import wait_until
 
 _LEFT, _PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+RIGHT = Qt.MouseButton.RightButton
 
 
 def _window_of(widget):
@@ -19,14 +20,14 @@ def _window_of(widget):
     return window
 
 
-def click(widget, spot=None, modifier=_PLAIN):
+def click(widget, spot=None, modifier=_PLAIN, button=_LEFT):
     assert widget.isVisible() and widget.isEnabled()
     window = _window_of(widget)
     QApplication.processEvents()  # A layout may be about to move it.
     for scroll in window.findChildren(QScrollArea):
         scroll.ensureWidgetVisible(widget)  # It ignores a widget that is not inside it.
     QTest.mouseClick(
-        window.windowHandle(), _LEFT, modifier, widget.mapTo(window, spot or widget.rect().center())
+        window.windowHandle(), button, modifier, widget.mapTo(window, spot or widget.rect().center())
     )
 
 
@@ -42,8 +43,24 @@ def spot_of(canvas, point):
     return spot
 
 
-def click_map(canvas, point, modifier=_PLAIN):
-    click(canvas.viewport(), spot_of(canvas, point), modifier)
+def tick(check_box):
+    """Only its box and its text take a click, and a layout may make it much wider."""
+    click(check_box, QPoint(8, check_box.height() // 2))
+
+
+def click_map(canvas, point, modifier=_PLAIN, button=_LEFT):
+    click(canvas.viewport(), spot_of(canvas, point), modifier, button)
+
+
+def hover(canvas, point):
+    window = _window_of(canvas)
+    QTest.mouseMove(window.windowHandle(), canvas.viewport().mapTo(window, spot_of(canvas, point)))
+
+
+def click_polygon(canvas, corners):
+    for point in corners:
+        click_map(canvas, point)
+    click_map(canvas, corners[-1], button=RIGHT)
 
 
 def drag(canvas, start, end, modifier=_PLAIN, on_the_way=lambda: None):

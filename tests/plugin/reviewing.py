@@ -7,10 +7,12 @@ import pytest
 from qgis.core import (
     QgsVectorLayer,
 )
+from qgis.gui import QgsMapToolPan
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
 
 from rs_detector_plugin.gui.review_panel import ReviewPanel
+from rs_detector_plugin.gui.sam_dialog import SamDialog
 from tests.plugin import hands
 from tests.plugin.scenes import (
     add,
@@ -23,11 +25,22 @@ SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlM
 NORTH_EAST, NORTH_WEST = box(100, 0, 100, 100), box(0, 0, 100, 100)
 
 
+def new_panel(canvas, bar):
+    """QGIS's Vertex Tool exists only in the desktop, so here a test edits the scratch layer itself."""
+    pan = QgsMapToolPan(canvas)
+
+    def vertex_tool(layer):
+        canvas.setMapTool(pan)
+        return lambda: None
+
+    return ReviewPanel(canvas, bar, SamDialog(canvas), vertex_tool)
+
+
 @pytest.fixture
 def panel(image, canvas, bar):
     canvas.setDestinationCrs(image.crs())
     canvas.setExtent(NORTH_WEST)
-    panel = ReviewPanel(canvas, bar)
+    panel = new_panel(canvas, bar)
     panel.form.cell_size.setValue(50)
     yield panel
     panel.finish()

@@ -20,8 +20,8 @@ from qgis.core import (
 from qgis.PyQt import sip
 
 from rs_detector_plugin.gui.job import Job
-from rs_detector_plugin.gui.review_panel import ReviewPanel
 from rs_detector_plugin.processing.count import default_outputs
+from tests.plugin.reviewing import new_panel
 from tests.plugin.scenes import (
     CRS,
     SQUARES,
@@ -154,7 +154,7 @@ def test_the_result_is_never_replaced_by_its_counts(result):
 
 def test_check_the_count_steps_through_random_cells_to_an_estimate(result, image, canvas, bar, tmp_path):
     canvas.setDestinationCrs(image.crs())
-    panel = ReviewPanel(canvas, bar)
+    panel = new_panel(canvas, bar)
     count_box = panel.count_box
 
     def press(*commands):

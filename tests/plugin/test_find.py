@@ -11,10 +11,10 @@ from qgis.gui import QgsMapToolPan
 from qgis.PyQt import sip
 
 from rs_detector_plugin import settings
-from rs_detector_plugin.gui.review_panel import ReviewPanel
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.runtime import process
 from tests.plugin import hands, test_providers
+from tests.plugin.reviewing import new_panel
 from tests.plugin.scenes import backend_processes, box, rows, server_process, texts, write_scene
 from tests.plugin.servers import serving
 from tests.plugin.waiting import wait_until
@@ -36,7 +36,7 @@ def huts(tmp_path):
 
 @pytest.fixture
 def panel(canvas, bar):
-    panel = ReviewPanel(canvas, bar)
+    panel = new_panel(canvas, bar)
     yield panel
     panel.finish()
     sip.delete(panel)

@@ -60,7 +60,7 @@ def test_a_review_fills_it_in_and_its_labels_are_checked_first(dialog):
     ]
 
 
-@pytest.mark.parametrize("family", ["sasam", "ma-yolov5-n"])
+@pytest.mark.parametrize("family", ["sasam-quick", "arfca-quick", "ma-yolov5-n"])
 def test_both_families_are_on_offer_and_the_command_names_the_review(dialog, family):
     dialog.architecture.setCurrentIndex(dialog.architecture.findData(family))
     dialog.copy_button.click()
@@ -168,12 +168,33 @@ def test_the_verdict_says_what_it_rests_on(dialog):
             "warnings": ["The model has barely been trained. Raise --minutes."],
         }
     )
+    assert not dialog.view.cells["new", "area_error"].isVisible()
     assert dialog.view.basis.text().endswith("not used for training: 12")
     assert [dialog.view.cells[model, "f1"].text() for model in ("old", "new")] == ["0.70", "0.78"]
     assert dialog.view.verdict.text().splitlines()[:2] == [
         "There are too few objects to tell.",
         '⚠ The model has barely been trained. Raise "Time budget".',
     ]
+
+
+def test_a_review_of_outlines_trains_an_outline_model_and_shows_its_area_error(dialog, image, tmp_path):
+    path = tmp_path / "roofs.gpkg"
+    review(path, image, added=[("roof", box(20, 20))], checked=image.extent(), geometry="outline")
+    dialog.present(add(QgsVectorLayer(results.uri(path, "review"), "review")))
+    for method, is_outline in (("auto", True), ("instant", False)):
+        dialog.method.setCurrentIndex(dialog.method.findData(method))
+        dialog.copy_button.click()
+        wait_until(lambda: dialog.job_bar.job is None)
+        assert ("--geometry outline" in QApplication.clipboard().text()) == is_outline
+
+    dialog.view.begin()
+    new = {"found": 9, "missed": 3, "false": 2, "f1": 0.783, "area_error": -0.052}
+    blanks = dict.fromkeys(("report", "stopped_early", "held_out", "worse", "old", "verdict"))
+    dialog.view.take(
+        {**blanks, "event": "result", "model": "m.onnx", "objects": 12, "new": new, "warnings": []}
+    )
+    assert dialog.view.cells["new", "area_error"].isVisible()
+    assert dialog.view.cells["new", "area_error"].text() == "-5%"
 
 
 def test_a_review_with_no_finished_cell_trains_at_once_as_examples_with_no_pytorch(image, bar, tmp_path):
