@@ -20,6 +20,7 @@ from rs_detector_plugin.gui.detect_panel import DetectPanel
 from rs_detector_plugin.gui.finetune_dialog import FinetuneDialog
 from rs_detector_plugin.gui.hand_edits import HandEdits
 from rs_detector_plugin.gui.help import close_help, show_help
+from rs_detector_plugin.gui.outline_dialog import OutlineDialog
 from rs_detector_plugin.gui.repainting import Repainter
 from rs_detector_plugin.gui.review_panel import ReviewPanel
 from rs_detector_plugin.gui.review_vertices import qgis_vertex_tool, remove_saved_scratch_layers
@@ -69,6 +70,8 @@ class Desktop:
             iface.addPluginToRasterMenu(_NAME, action)
             if in_toolbar:
                 self._toolbar.addAction(action)
+            if slot == self.open_outline:
+                iface.addCustomActionForLayerType(action, "", QgsMapLayer.LayerType.VectorLayer, True)
             self._actions.append(action)
         first = self._toolbar.widgetForAction(self._actions[0])
         first.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)  # A new user starts here.
@@ -101,6 +104,13 @@ class Desktop:
         dialog = FinetuneDialog(self._iface.mainWindow(), self._catalogue, self.setup.require)
         dialog.view.detect_requested.connect(self._detect_with)
         return dialog
+
+    @cached_property
+    def outline(self) -> OutlineDialog:
+        return OutlineDialog(self._iface.mainWindow(), self._iface.messageBar(), self.sam)
+
+    def open_outline(self) -> None:
+        self.setup.require(False, lambda: self.outline.present(self._iface.activeLayer()))
 
     def open_detect(self) -> None:
         if isinstance(self._iface.activeLayer(), QgsRasterLayer):
@@ -180,6 +190,7 @@ class Desktop:
             self._iface.removeDockWidget(dock)
         for action in self._actions:
             self._iface.removePluginRasterMenu(_NAME, action)
+            self._iface.removeCustomActionForLayerType(action)
         # At once and not later, so that no timer or layer signal reaches a plugin that is gone.
         panels = [
             built[name]

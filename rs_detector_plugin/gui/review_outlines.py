@@ -148,7 +148,7 @@ class OutlineBox(QWidget):
 
     def _check_model(self) -> None:
         """With no model, the user is asked only once there is a box to outline."""
-        job = self._preparing.new_job(lambda status: status["ready"] and self._on_model(True))
+        job = self._preparing.new_job(lambda status: self._on_model(True) if status["ready"] else None)
         job.run_in_thread(outlining.status)
 
     def _on_model(self, is_ready: bool) -> None:

@@ -75,6 +75,10 @@
       <translation>添加 PyTorch…</translation>
     </message>
     <message>
+      <source>Add a layer of boxes or points to the project.</source>
+      <translation>请向工程添加一个由框或点组成的图层。</translation>
+    </message>
+    <message>
       <source>Add an image to the project to begin.</source>
       <translation>请先向工程添加一幅影像。</translation>
     </message>
@@ -167,6 +171,10 @@
       <translation>水平框</translation>
     </message>
     <message>
+      <source>Boxes or points</source>
+      <translation>框或点</translation>
+    </message>
+    <message>
       <source>Boxes that were not outlined yet: {0:,}. To outline one, select it in Review and press A.</source>
       <translation>尚未生成轮廓的框：{0:,} 个。如需生成轮廓，请在“审核”中选中该框并按 A。</translation>
     </message>
@@ -253,6 +261,10 @@
     <message>
       <source>Choose an image: a raster layer that QGIS can open.</source>
       <translation>请选择影像：一个 QGIS 能打开的栅格图层。</translation>
+    </message>
+    <message>
+      <source>Choose an output file.</source>
+      <translation>请选择输出文件。</translation>
     </message>
     <message>
       <source>Choose layers or a folder of images, not both.</source>
@@ -405,6 +417,10 @@
     <message>
       <source>Each box that you draw or accept becomes the outline of its object.</source>
       <translation>您绘制或接受的每个框都会变为其目标的轮廓。</translation>
+    </message>
+    <message>
+      <source>Each object gets its outline in a new layer, and keeps its fields.</source>
+      <translation>每个目标的轮廓将写入新图层，并保留其字段。</translation>
     </message>
     <message>
       <source>Earlier detections</source>
@@ -827,6 +843,10 @@ A small shift between the images is allowed for, and a score that only crosses t
       <translation>本格目标：{0}。未决定：{1}。</translation>
     </message>
     <message>
+      <source>Objects outlined: {0:,}. They are saved in {1}.</source>
+      <translation>已提取轮廓的目标：{0:,} 个，已保存到 {1}。</translation>
+    </message>
+    <message>
       <source>Old model</source>
       <translation>旧模型</translation>
     </message>
@@ -885,6 +905,10 @@ A small shift between the images is allowed for, and a score that only crosses t
     <message>
       <source>Outlines</source>
       <translation>轮廓</translation>
+    </message>
+    <message>
+      <source>Outlining needs its model. Press Run to download it, or to take it from a folder.</source>
+      <translation>提取轮廓需要相应的模型。请点击“运行”以下载模型，或从文件夹获取。</translation>
     </message>
     <message>
       <source>Outlining… Objects to go: {0:,}.</source>
@@ -1133,6 +1157,10 @@ Give checked areas where only part of the image is labelled, or objects elsewher
     <message>
       <source>Select one object first. Ctrl+click then adds a part to it, or removes one.</source>
       <translation>请先选择一个目标，再按住 Ctrl 点击，为其添加或去除一部分。</translation>
+    </message>
+    <message>
+      <source>Selected features only</source>
+      <translation>仅选中的要素</translation>
     </message>
     <message>
       <source>Selected polygons</source>
