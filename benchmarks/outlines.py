@@ -78,9 +78,8 @@ def speed() -> bool:
         ]
         for title, runs in zip(models, zip(*rounds, strict=True), strict=True):
             seconds, count = median(r.seconds for r in runs), runs[0].output.split("Wrote ")[-1].split()[0]
-            print(
-                f"{side:,} px, {title}: {seconds:.1f} s, {max(r.peak_mb for r in runs):.0f} MB, {count} objects"
-            )
+            peak_mb = max(run.peak_mb for run in runs)
+            print(f"{side:,} px, {title}: {seconds:.1f} s, {peak_mb:.0f} MB, {count} objects")
         share = median(boxes.seconds / outlines.seconds for outlines, boxes in rounds)
         print(f"  Outlines have {share:.0%} of the speed of boxes.", flush=True)
         is_met &= share >= _LEAST_SPEED_SHARE and rounds[0][0].peak_mb < _MOST_MB

@@ -8,13 +8,10 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 import numpy as np
-import shapely
 
 from backend.devices import check_device
 from backend.errors import RSDetectorError
-from backend.geometry.kinds import OUTLINE
 from backend.geometry.objects import Objects
-from backend.geometry.tracing import trace_all
 from backend.geometry.types import Ints, Pixels
 from backend.inference.engines.base import Engine
 from backend.inference.engines.onnx_runtime import (
@@ -24,6 +21,7 @@ from backend.inference.engines.onnx_runtime import (
     open_gpu_engine,
     seconds_per_call,
 )
+from backend.inference.outlines import trace_masks
 from backend.modelfile.card import Card
 from backend.modelfile.layouts import Layout, Output, decode
 from backend.modelfile.load import Model
@@ -96,8 +94,7 @@ class Detector:
         """Only the boxes that survive non-maximum suppression are traced."""
         boxes = self._suppress(replace(found, extras={"row": rows}))
         rows = boxes.extras.get("row", rows[:0])
-        outlines = trace_all(*masks.fields(boxes.xywha, rows, boxes.classes, self.card.tile_px))
-        return OUTLINE.with_outlines(replace(boxes, extras={}), outlines)[~shapely.is_empty(outlines)]
+        return trace_masks(masks, replace(boxes, extras={}), rows, self.card.tile_px)
 
     def _suppress(self, found: Objects) -> Objects:
         card = self.card

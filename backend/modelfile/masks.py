@@ -30,12 +30,15 @@ class WithMasks(ABC):
     def fields(
         self, xywh: Floats, rows: Ints, classes: Ints, tile_px: tuple[int, int]
     ) -> tuple[list[Values], Floats, Floats]:
-        """The masks of some candidates, given their boxes, as the arguments of `tracing.trace_all`."""
+        """The masks of some candidates, given their boxes, as the arguments of `tracing.trace_all`.
+
+        Each is a window of whole cells, so it may extend a little beyond `reach`.
+        """
         cells = np.array(self.maps.shape[:0:-1])
         cell_px = np.divide(tile_px, cells)
         centres, halves = xywh[:, :2] / cell_px, xywh[:, 2:4] / (2 * cell_px)
-        low = np.floor(centres - self.reach * halves - 0.5).clip(0, cells).astype(int)
-        high = np.ceil(centres + self.reach * halves + 0.5).clip(0, cells).astype(int)
+        low = np.floor(centres - self.reach * halves).clip(0, cells).astype(int)
+        high = np.ceil(centres + self.reach * halves).clip(0, cells).astype(int)
         places = np.arange(cells.max(), dtype=np.float32) + 0.5
         columns = (low, high, centres, halves, rows, classes)
         fields = []
@@ -47,9 +50,7 @@ class WithMasks(ABC):
                 0.5 * self._logits(self.maps[:, y1:y2, x1:x2], u, v, row, class_index)
             )
             # The box's score says whether there is an object, so a faint mask still gives its likeliest part.
-            field = shares - 0.5 * shares.max(initial=0)
-            to_edge = np.minimum((self.reach - np.abs(u)) * w, (self.reach - np.abs(v)) * h)
-            fields.append(np.minimum(field, 0.25 * to_edge))
+            fields.append(shares - 0.5 * shares.max(initial=0))
         return fields, low * cell_px, cell_px
 
 

@@ -39,7 +39,7 @@ def test_mask_samples_follow_the_pixels_through_turns_zooms_and_mosaics(tmp_path
     batch = first_batch(write_outline_scene(tmp_path))
     weights, truth, _, cells = batch.outline_samples[..., :4].unbind(2)
     brightness = torch.nn.functional.avg_pool2d(batch.images.amax(1).float(), MASK_STRIDE)
-    is_bright = brightness.flatten(1).gather(1, cells.long()) > 170
+    is_bright = brightness.flatten(1).gather(1, cells.long()) > 150  # Half way from the background to an object.
     inside, outside = (weights > 0) & (truth == 1), (weights > 0) & (truth == 0)
     assert is_bright[inside].float().mean() > 0.9
     assert is_bright[outside].float().mean() < 0.1
