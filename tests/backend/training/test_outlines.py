@@ -38,11 +38,13 @@ def first_batch(files):
 def test_mask_samples_follow_the_pixels_through_turns_zooms_and_mosaics(tmp_path):
     batch = first_batch(write_outline_scene(tmp_path))
     weights, truth, _, cells = batch.outline_samples[..., :4].unbind(2)
-    brightness = torch.nn.functional.avg_pool2d(batch.images.amax(1).float(), MASK_STRIDE)
-    is_bright = brightness.flatten(1).gather(1, cells.long()) > 150  # Half way from the background to an object.
-    inside, outside = (weights > 0) & (truth == 1), (weights > 0) & (truth == 0)
-    assert is_bright[inside].float().mean() > 0.9
-    assert is_bright[outside].float().mean() < 0.1
+
+    def disagreement(shift):
+        brightness = batch.images.amax(1).float().roll(shift, (1, 2))
+        is_bright = torch.nn.functional.avg_pool2d(brightness, MASK_STRIDE).flatten(1) > 145
+        return (weights * (is_bright.gather(1, cells.long()) != truth)).sum() / weights.sum()
+
+    assert disagreement((0, 0)) < min(0.1, *map(disagreement, [(0, 1), (0, -1), (1, 0), (-1, 0)]))
 
 
 def test_a_label_that_is_only_a_box_trains_no_mask(tmp_path):
