@@ -9,11 +9,12 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from backend.devices import check_device
+from backend.devices import DeviceError, check_device
 from backend.errors import RSDetectorError
 from backend.geometry.objects import Objects
 from backend.geometry.types import Ints, Pixels
 from backend.inference.engines.base import Engine
+from backend.inference.engines.fallback import FallbackEngine
 from backend.inference.engines.onnx_runtime import (
     GPU_PROVIDERS,
     OnnxEngine,
@@ -151,7 +152,8 @@ def _on_openvino(model: Model, cores: int) -> Detector:
     return Detector(model.card, engine, model.layout, lanes)
 
 
-def _feeding_gpu(model: Model, engine: Engine, cores: int) -> Detector:
+def _feeding_gpu(model: Model, gpu: Engine, cores: int) -> Detector:
+    engine = FallbackEngine(gpu, lambda: _on_cpu(model, cores).engine)
     return Detector(model.card, engine, model.layout, min(cores, _MAX_GPU_LANES), min(cores, _MAX_READERS))
 
 
@@ -181,7 +183,8 @@ def _on_named_gpu(model: Model, device: str, cores: int) -> Detector:
 def _fastest(model: Model, tiles: int, cores: int) -> Detector:
     is_ours, is_long = model.card.architecture is not None, tiles >= _GPU_FROM_TILES
     if is_ours and is_long and (device := _working_gpu()) != "cpu":
-        return _on_named_gpu(model, device, cores)
+        with suppress(DeviceError):
+            return _on_named_gpu(model, device, cores)
     uses_openvino = is_ours and tiles >= _OPENVINO_FROM_TILES and _openvino_uses_bfloat16()
     on_cpu = _on_openvino(model, cores) if uses_openvino else _on_cpu(model, cores)
     for provider in installed_gpu_providers() if is_long else ():

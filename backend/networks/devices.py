@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from backend.devices import TRAINING_DEVICES, check_device
+from backend.devices import TRAINING_DEVICES, check_device, reason_for
 from backend.errors import RSDetectorError
 
 
@@ -19,7 +19,7 @@ def _failure(device: torch.device) -> str | None:
         total.backward()
         return None if total.item() == 36 else "it computes wrong values"
     except (RuntimeError, AssertionError) as error:
-        return str(error).strip().split("\n")[0].split(". ")[0]
+        return reason_for(error)
 
 
 def choose_device(name: str) -> torch.device:
@@ -84,6 +84,7 @@ def describe_device(device: torch.device, dtype: torch.dtype | None) -> str:
     return f"{name}, {str(dtype or torch.float32).removeprefix('torch.')}"
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """MPS raises a plain RuntimeError."""
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+def is_out_of_memory(error: Exception) -> bool:
+    """MPS raises a plain RuntimeError, and so do cuDNN and cuBLAS."""
+    signs = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)

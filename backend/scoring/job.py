@@ -153,6 +153,7 @@ def _load(options: EvaluateOptions, reporter: Reporter, may_choose_outlines: boo
 def _score_model(name: str, options: EvaluateOptions, reporter: Reporter) -> Scores:
     # Scoring a layer should not wait for an inference engine to load.
     from backend.inference.detector import open_detector
+    from backend.inference.engines.fallback import report_gpu_failure
     from backend.modelfile.load import load_model
     from backend.scoring.model import count_tiles, score_model
 
@@ -163,8 +164,10 @@ def _score_model(name: str, options: EvaluateOptions, reporter: Reporter) -> Sco
     for text in imagery_warnings(surfaces, options.bands, options.resolution_m, model.card.resolution_m):
         reporter.warn(text)
     tiles = count_tiles(model.card, labelset.scenes_to_score, options.bands, options.resolution_m)
+    detector = open_detector(model, options.device, tiles)
+    report_gpu_failure(detector.engine, reporter)
     return score_model(
-        open_detector(model, options.device, tiles),
+        detector,
         labelset.scenes_to_score,
         classes=labelset.classes,
         geometry=labelset.geometry if finds_outlines else options.geometry,

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from backend.devices import DeviceError
 from backend.errors import RSDetectorError
 from backend.geometry.types import Pixels
 from backend.inference.engines.base import Engine
 from backend.modelfile.layouts import Layout, Output
 from backend.modelfile.load import Model
-from backend.modelfile.masks import Tiles, table_of
+from backend.modelfile.masks import Tiles, WithMasks, table_of
 from backend.modelfile.session import (
     CPU_PROVIDER,
     brief,
@@ -31,6 +32,7 @@ GPU_PROVIDERS = {
 }
 _SCORE_TOLERANCE = 0.02
 _BOX_TOLERANCE_PX = 1.0
+_MASK_TOLERANCE = 0.02
 _TIMED_CALLS = 3
 
 
@@ -59,8 +61,8 @@ class OnnxEngine:
         except Exception as error:  # onnxruntime's errors share no narrower base class
             if not self._on_gpu:
                 raise cannot_run(self._model.path, error) from error
-            raise RSDetectorError(
-                f"The {self.label} failed ({brief(error)}). Run again with --device cpu."
+            raise DeviceError(
+                f"The {self.label} failed ({brief(error)}). Run again with --device cpu.", brief(error)
             ) from error
         return self._model.arrange(outputs, self.batch_size)[: len(tiles)]
 
@@ -81,11 +83,12 @@ def open_gpu_engine(model: Model, provider: str, reference: Engine, needs_proof:
     tile = _trial_tile(model)
     try:
         engine = OnnxEngine(model, provider=provider)
-        output = table_of(engine(tile)[0])
+        output = engine(tile)[0]
     except RSDetectorError as error:
         raise RSDetectorError(brief(error.__cause__ or error)) from error
-    expected = table_of(reference(tile)[0])
-    if not _agree(output, expected, model.layout) or (needs_proof and not expected.any()):
+    expected = reference(tile)[0]
+    agrees = _agree(table_of(output), table_of(expected), model.layout) and _masks_agree(output, expected)
+    if not agrees or (needs_proof and not table_of(expected).any()):
         raise RSDetectorError("its result on a trial tile differs from the CPU's")
     return engine
 
@@ -102,6 +105,14 @@ def seconds_per_call(engine: Engine, model: Model) -> float:
 
 def _trial_tile(model: Model) -> Pixels:
     return trial_tile(*model.card.tile_px, len(model.card.bands))
+
+
+def _masks_agree(output: Output | WithMasks, expected: Output | WithMasks) -> bool:
+    if not isinstance(output, WithMasks) or not isinstance(expected, WithMasks):
+        return True
+    return bool(
+        np.linalg.norm(output.maps - expected.maps) <= _MASK_TOLERANCE * np.linalg.norm(expected.maps)
+    )
 
 
 def _agree(output: Output, expected: Output, layout: Layout) -> bool:

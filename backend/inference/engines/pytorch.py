@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend.errors import RSDetectorError
+from backend.devices import DeviceError, reason_for
 from backend.geometry.types import Pixels
 from backend.modelfile.masks import PositionMasks, Tiles
 from backend.modelfile.weights import load_network
@@ -37,15 +37,14 @@ class TorchEngine:
 
     def __call__(self, tiles: Pixels, min_score: float = 0.0) -> Tiles:
         """Tiles (batch, H, W, bands) to the network's output (batch, rows, N), for the N that could count."""
-        pixels = torch.tensor(tiles)
-        if self._device.type == "cuda":
-            pixels = pixels.pin_memory()
+        pixels = torch.empty(tiles.shape, dtype=torch.uint8, pin_memory=self._device.type == "cuda")
+        pixels.numpy()[:] = tiles
         # Callers prepare their next batch and suppress their last while another has the device.
         with self._turn, torch.no_grad():
             pixels = pixels.to(self._device, non_blocking=self._device.type == "cuda")
             outputs = self._run(pixels)
             if self._dtype is not None and not all(output.isfinite().all() for output in outputs):
-                self._dtype = None
+                self._dtype, self.label = None, f"torch on {describe_device(self._device, None)}"
                 outputs = self._run(pixels)
             output, *masks = outputs
             best = output[:, 4 : 4 + self._network.architecture.classes].amax(1)
@@ -64,9 +63,10 @@ class TorchEngine:
             if not is_out_of_memory(error):
                 raise
         if len(tiles) == 1:
-            raise RSDetectorError(
+            raise DeviceError(
                 f"One tile does not fit in memory with {self.label}. Close other programs that use the GPU, "
-                "or use --device cpu."
+                "or use --device cpu.",
+                "out of memory",
             )
         self.batch_size = half = len(tiles) // 2
         return [
@@ -77,4 +77,13 @@ class TorchEngine:
 def load_torch_engine(path: Path, architecture: Mapping[str, Any] | None, device: str) -> TorchEngine:
     """The engine for a model file. `architecture` is the field of that name in its card."""
     chosen = choose_device(device)
-    return TorchEngine(load_network(path, Architecture.from_json(architecture, str(path))), chosen)
+    network = load_network(path, Architecture.from_json(architecture, str(path)))
+    try:
+        return TorchEngine(network, chosen)
+    except RuntimeError as error:
+        reason = reason_for(error)
+        raise DeviceError(
+            f"{path} cannot be loaded on the GPU ({reason}). Close other programs that use the GPU, or use "
+            "--device cpu.",
+            reason,
+        ) from error
