@@ -10,35 +10,36 @@ _EPS = 1e-7
 
 def complete_iou(a: Tensor, b: Tensor) -> Tensor:
     """CIoU (Zheng et al. 2020): IoU less penalties for the centres' distance and for the aspect ratio."""
-    low_a, high_a = a[..., :2] - a[..., 2:4] / 2, a[..., :2] + a[..., 2:4] / 2
-    low_b, high_b = b[..., :2] - b[..., 2:4] / 2, b[..., :2] + b[..., 2:4] / 2
-    shared_w, shared_h = (high_a.minimum(high_b) - low_a.maximum(low_b)).clamp(min=0).unbind(-1)
+    (centre_a, size_a), (centre_b, size_b) = a.split(2, -1)[:2], b.split(2, -1)[:2]
+    offset, sizes = centre_a - centre_b, size_a + size_b
+    # Along each axis: the length that the boxes share, or less than 0 by the gap between them.
+    overlap = (sizes / 2 - offset.abs()).minimum(size_a.minimum(size_b))
+    shared_w, shared_h = overlap.relu().unbind(-1)
+    (w_a, h_a), (w_b, h_b) = size_a.unbind(-1), size_b.unbind(-1)
     shared = shared_w * shared_h
-    iou = shared / (a[..., 2] * a[..., 3] + b[..., 2] * b[..., 3] - shared + _EPS)
-    diagonal = (high_a.maximum(high_b) - low_a.minimum(low_b)).square().sum(-1)
-    distance = (a[..., :2] - b[..., :2]).square().sum(-1)
-    turn = (b[..., 2] / (b[..., 3] + _EPS)).atan() - (a[..., 2] / (a[..., 3] + _EPS)).atan()
-    aspect = 4 / math.pi**2 * turn.square()
-    weight = (aspect / (1 - iou + aspect + _EPS)).detach()
-    return iou - distance / (diagonal + _EPS) - weight * aspect
+    iou = shared / ((w_b * h_b + _EPS).addcmul(w_a, h_a) - shared)
+    distance = offset.square().sum(-1) / ((sizes - overlap).square().sum(-1) + _EPS)
+    aspect = 4 / math.pi**2 * (w_b.atan2(h_b) - w_a.atan2(h_a + _EPS)).square()
+    weight = (aspect / (1 + _EPS - iou + aspect)).detach()
+    return iou - distance.addcmul(weight, aspect)
 
 
-def _variances(boxes: Tensor) -> Tensor:
-    return boxes[..., 2:4].square() / 12 + 1e-3
-
-
-def _covariance(boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    along, across = _variances(boxes).unbind(-1)
+def _gaussian(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """Each box's covariance (..., 3) as xx, yy and xy, and its determinant."""
+    along, across = (boxes[..., 2:4].square() / 12 + 1e-3).unbind(-1)
     cos, sin = boxes[..., 4].cos(), boxes[..., 4].sin()
-    return along * cos**2 + across * sin**2, along * sin**2 + across * cos**2, (along - across) * cos * sin
+    excess = (along - across) * cos
+    turned = excess * cos
+    return torch.stack([across + turned, along - turned, excess * sin], -1), along * across
 
 
 def probabilistic_iou(a: Tensor, b: Tensor) -> Tensor:
     """ProbIoU (Llerena et al. 2021): 1 less the Hellinger distance between the boxes taken as Gaussians."""
-    xx, yy, xy = ((p + q) / 2 for p, q in zip(_covariance(a), _covariance(b), strict=True))
+    (covariance_a, determinant_a), (covariance_b, determinant_b) = _gaussian(a), _gaussian(b)
+    xx, yy, xy = covariance_a.lerp(covariance_b, 0.5).unbind(-1)
     dx, dy = (a[..., :2] - b[..., :2]).unbind(-1)
     determinant = (xx * yy - xy**2).clamp(min=_EPS)
-    own = (_variances(a).prod(-1) * _variances(b).prod(-1)).sqrt()
+    own = (determinant_a * determinant_b).sqrt()
     bhattacharyya = (yy * dx**2 + xx * dy**2 - 2 * xy * dx * dy) / (8 * determinant)
     bhattacharyya = bhattacharyya + 0.5 * torch.log(determinant / own)
     return 1 - (1 - (-bhattacharyya.clamp(0, 100)).exp() + 1e-6).sqrt()

@@ -1,15 +1,15 @@
 """From a batch to gradients: mixed precision, DDP, and smaller pieces when memory runs out."""
 
-from collections import Counter
+from collections.abc import Callable
 from contextlib import nullcontext
 from inspect import signature
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from backend.errors import RSDetectorError
+from backend.devices import DeviceError
 from backend.networks.dense_head import DenseHead
 from backend.networks.devices import autocast, is_out_of_memory
 from backend.networks.network import Network
@@ -17,6 +17,7 @@ from backend.reporting import Reporter
 from backend.training.data.batch import Batch
 from backend.training.losses.anchor_loss import anchor_loss
 from backend.training.losses.dense_loss import dense_loss
+from backend.training.optim.casting import CastFilters
 from backend.training.optim.processes import ProcessGroup
 from backend.training.recipes import Emphasis
 
@@ -52,7 +53,10 @@ class Backpropagation:
     ) -> None:
         self._network, self._group, self._dtype = network, group, dtype
         self._scaler, self._emphasis, self._reporter = scaler, emphasis, reporter
-        self._runner: nn.Module = network
+        self._runner: Callable[[Tensor], list[Tensor]] = network
+        # DDP must see each gradient as it arrives, to share it while the rest are computed.
+        if dtype is not None and group.device.type != "cpu" and group.size == 1:
+            self._runner = CastFilters(network, dtype)
         self.piece_size: int | None = None
         """The most crops that go through the network at once. None until memory has run out."""
 
@@ -74,10 +78,11 @@ class Backpropagation:
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
-            if size == 1 or self._runner is not self._network:
-                raise RSDetectorError(
+            if size == 1 or isinstance(self._runner, DistributedDataParallel):
+                raise DeviceError(
                     f"The device ran out of memory with {size} crop(s) at a time. Close other programs "
-                    "that use it, choose a smaller --arch, or use --device cpu."
+                    "that use it, choose a smaller --arch, or use --device cpu.",
+                    "out of memory",
                 )
             self.piece_size = size // 2
             self._network.zero_grad()
@@ -85,9 +90,9 @@ class Backpropagation:
             self._reporter.warn(f"Out of memory: lowering the batch to {self.piece_size} crop(s) at a time.")
 
     def _run(self, batch: Batch, size: int) -> dict[str, float]:
-        runner, losses = self._runner, Counter[str]()
+        runner, sums = self._runner, []
         for start in range(0, len(batch), size):
-            piece = batch[start : start + size].to(self._group.device)
+            piece = (batch if size == len(batch) else batch[start : start + size]).to(self._group.device)
             images = (piece.images / 255).contiguous(memory_format=torch.channels_last)
             more_to_come = start + size < len(batch)
             with (
@@ -99,7 +104,9 @@ class Backpropagation:
                     maps = runner(images)
                 parts = compute_loss(self._network, maps, piece, self._emphasis)
                 # The published rates expect a sum over all images, and DDP averages over the processes.
-                total = torch.stack(list(parts.values())).sum() * len(piece) * self._group.size
-                self._scaler.scale(total).backward()
-            losses.update({name: part.item() * len(piece) / len(batch) for name, part in parts.items()})
-        return dict(losses)
+                summed = torch.stack(list(parts.values())) * len(piece)
+                self._scaler.scale(summed.sum() * self._group.size).backward()
+            sums.append(summed.detach())
+        # The host waits for the device here, once.
+        totals = sum(sums[1:], sums[0]).tolist()
+        return {name: total / len(batch) for name, total in zip(parts, totals, strict=True)}

@@ -6,17 +6,21 @@ one also departs in its scale: the rate is a share of the matrix's norm, and tha
 weight decay. So one rate suits fresh and trained weights of any size.
 """
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 _MOMENTUM = 0.9
 _A, _B, _C = 3.4445, -4.775, 2.0315
 """The polynomial of the Newton-Schulz iteration."""
 _ITERATIONS = 4
+_SMALL_SIDE = 256
+"""On a GPU, padding every smaller matrix to one size costs less than a kernel launch for each size."""
 
 
 def _factor(grams: Tensor) -> Tensor:
@@ -25,24 +29,58 @@ def _factor(grams: Tensor) -> Tensor:
     return factors
 
 
-def orthogonalise(matrices: Tensor, bfloat16: bool = False) -> Tensor:
-    """Matrices (count, rows, columns), with their singular values, but for the very smallest, near 1."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalise(matrices.mT, bfloat16).mT
-    matrices = matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)
-    if bfloat16:
-        matrices = matrices.bfloat16()
-        for _ in range(_ITERATIONS):
-            matrices = _factor(matrices @ matrices.mT) @ matrices
-        return matrices.float()
-    # Iterating on the Gram matrix alone is less work, but would magnify bfloat16's rounding.
-    grams = matrices @ matrices.mT
+def _is_tall(matrices: Tensor) -> bool:
+    return matrices.shape[1] > matrices.shape[2]
+
+
+def _in_bfloat16(matrices: Tensor, gains: Tensor) -> Tensor:
+    if _is_tall(matrices):
+        return _in_bfloat16(matrices.mT, gains).mT
+    matrices = (matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)).bfloat16()
+    for _ in range(_ITERATIONS):
+        matrices = _factor(matrices @ matrices.mT) @ matrices
+    return matrices * gains[:, None, None]
+
+
+def _through_grams(stacks: list[Tensor], gains: Tensor) -> list[Tensor]:
+    """Iterating on the Gram matrices alone is less work, and zeros around one do not change its result."""
+    sides = [min(stack.shape[1:]) for stack in stacks]
+    each = (stack.mT @ stack if _is_tall(stack) else stack @ stack.mT for stack in stacks)
+    gaps = (max(sides) - side for side in sides)
+    grams = torch.cat([functional.pad(g, (0, n, 0, n)) if n else g for g, n in zip(each, gaps, strict=True)])
+    squared_norms = grams.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-24
+    grams = grams / squared_norms
     products = factors = _factor(grams)
     for _ in range(_ITERATIONS - 1):
         grams = factors @ grams @ factors
         factors = _factor(grams)
         products = factors @ products
-    return products @ matrices
+    parts = (products * (gains[:, None, None] * squared_norms.rsqrt())).split(
+        [len(stack) for stack in stacks]
+    )
+    return [
+        stack @ part[:, :side, :side].mT if _is_tall(stack) else part[:, :side, :side] @ stack
+        for stack, part, side in zip(stacks, parts, sides, strict=True)
+    ]
+
+
+def orthogonalise(stacks: Sequence[Tensor], gains: Sequence[Tensor], bfloat16: bool = False) -> list[Tensor]:
+    """Each stack (count, rows, columns), with all but its smallest singular values near its gains (count,).
+
+    `bfloat16` allows a CPU to use that type. It iterates on the matrices themselves then, since their Gram
+    matrices would magnify its rounding.
+    """
+    on_cpu = stacks[0].device.type == "cpu"
+    if bfloat16 and on_cpu:
+        return list(map(_in_bfloat16, stacks, gains))
+    pools = defaultdict[int, dict[Tensor, Tensor]](dict)
+    for stack, gain in zip(stacks, gains, strict=True):
+        side = min(stack.shape[1:])
+        pools[side if on_cpu else (side - 1) // _SMALL_SIDE][stack] = gain
+    results: dict[Tensor, Tensor] = {}
+    for pool in pools.values():
+        results.update(zip(pool, _through_grams(list(pool), torch.cat(list(pool.values()))), strict=True))
+    return [results[stack] for stack in stacks]
 
 
 def _as_matrix(weight: Tensor) -> Tensor:
@@ -50,8 +88,12 @@ def _as_matrix(weight: Tensor) -> Tensor:
     return weight.movedim(1, -1).flatten(1)
 
 
+def _stack(*matrices: Tensor) -> Tensor:
+    return torch.stack(matrices) if len(matrices) > 1 else matrices[0][None]
+
+
 class Muon(torch.optim.Optimizer):
-    """The optimiser for hidden weight matrices. With `bfloat16` it orthogonalises in that type."""
+    """The optimiser for hidden weight matrices. With `bfloat16` a CPU orthogonalises in that type."""
 
     def __init__(self, groups: Iterable[dict[str, Any]], bfloat16: bool = False) -> None:
         super().__init__(groups, {"lr": 0.0})
@@ -60,25 +102,30 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         """Update every weight that has a gradient."""
-        for group in self.param_groups:
-            alike = defaultdict(list)
-            for weight in group["params"]:
-                if weight.grad is not None:
-                    alike[weight.shape].append(weight)
-            for weights in alike.values():
-                self._turn(weights, group["lr"])
+        rates = {w: group["lr"] for group in self.param_groups for w in group["params"] if w.grad is not None}
+        if not rates:
+            return
+        # Weights of one shape go together, since one small product cannot keep several cores busy.
+        alike = defaultdict[torch.Size, dict[Tensor, Tensor]](dict)
+        for weight, ahead in zip(rates, map(_as_matrix, self._look_ahead(list(rates))), strict=True):
+            alike[ahead.shape][weight] = ahead
+        weights = [weight for same in alike.values() for weight in same]
+        steps = [rates[weight] / min(shape) ** 0.5 for shape, same in alike.items() for weight in same]
+        norms = torch._foreach_norm(weights)
+        gains = torch.stack(torch._foreach_mul(norms, steps)).split([len(same) for same in alike.values()])
+        stacks = orthogonalise([_stack(*same.values()) for same in alike.values()], gains, self._bfloat16)
 
-    def _turn(self, weights: list[Tensor], rate: float) -> None:
-        """Weights of one shape go together, since one small product cannot keep several cores busy."""
-        ahead = torch.stack([_as_matrix(self._look_ahead(weight)) for weight in weights])
-        step = rate / min(ahead.shape[1:]) ** 0.5
-        for weight, update in zip(weights, orthogonalise(ahead, self._bfloat16), strict=True):
-            filters, norm = weight.movedim(1, -1), weight.norm()
-            filters.addcmul_(update.reshape(filters.shape), norm, value=-step)
-            weight.mul_(norm / weight.norm().clamp(min=1e-12))
+        filters = [weight.movedim(1, -1) for weight in weights]
+        updates = itertools.chain.from_iterable(stacks)
+        torch._foreach_sub_(filters, [u.reshape(f.shape) for u, f in zip(updates, filters, strict=True)])
+        ratios = torch.stack(norms) / torch.stack(torch._foreach_norm(weights)).clamp(min=1e-12)
+        for weight, ratio in zip(weights, ratios, strict=True):
+            weight.mul_(ratio)
 
-    def _look_ahead(self, weight: Any) -> Tensor:
-        state = self.state[weight]
-        if not state:
-            state["momentum"] = torch.zeros_like(weight)
-        return weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
+    def _look_ahead(self, weights: list[Any]) -> Sequence[Tensor]:
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        gradients, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        return torch._foreach_lerp(gradients, momenta, _MOMENTUM)

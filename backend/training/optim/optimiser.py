@@ -19,6 +19,8 @@ _WARMUP_MOMENTUM = 0.8
 _WARMUP_BIAS_RATE = 0.1
 _MAX_GRADIENT_NORM = 10.0
 _MIN_HIDDEN_WIDTH = 16
+_MAX_OVERFLOWS = 24
+"""The loss scaler halves its scale at each. After this many in a row, the scale is not the cause."""
 
 
 def _kind(name: str, parameter: Tensor) -> str:
@@ -32,6 +34,8 @@ def _kind(name: str, parameter: Tensor) -> str:
 def _hidden_matrices(network: Network) -> set[Tensor]:
     """The weights that mix many channels into many. Those that read pixels or give outputs do not count."""
     outputs = {m for m in network.head.modules() if isinstance(m, nn.Conv2d) and m.bias is not None}
+    if network.mask_head is not None:
+        outputs.add(network.mask_head.output)
     return {
         module.weight
         for module in network.modules()
@@ -60,7 +64,7 @@ class Optimiser:
         if trained_backbone and recipe.freezes:
             _freeze(network)
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
-        self.updates = 0
+        self.updates = self._overflows = 0
         self.gradient_ratio: float | None = None
         """The gradient norm of SASAM's output layer over the median backbone convolution's, smoothed."""
         self.scaler = torch.amp.GradScaler(enabled=dtype == torch.float16)
@@ -71,6 +75,8 @@ class Optimiser:
         self._convolutions = [m.weight for m in network.backbone.modules() if isinstance(m, nn.Conv2d)]
         self._norms = [(m, m.momentum or 0.1) for m in network.modules() if isinstance(m, nn.BatchNorm2d)]
         self._hasten_norms()
+        for norm, _ in self._norms:
+            norm.num_batches_tracked = None  # Nothing reads it, and counting costs a kernel for each.
 
         hidden = _hidden_matrices(network) if recipe.optimiser == "muon" else set()
         members = defaultdict(list)
@@ -120,14 +126,19 @@ class Optimiser:
         self.set_rates(progress)
         for inner in self._inner:
             self.scaler.unscale_(inner)
-        self._temper_shared_gradient()
+        ratios = self._temper_shared_gradient()
         # torch takes the batched kernels by itself where the device has them, and MPS has none.
         norm = nn.utils.clip_grad_norm_(self._network.parameters(), _MAX_GRADIENT_NORM)
-        if norm.isfinite():
+        # The host waits for the device here, once.
+        size, *measured = torch.stack([norm, *ratios]).tolist()
+        for ratio in filter(math.isfinite, measured):
+            self.gradient_ratio = 0.8 * (self.gradient_ratio or ratio) + 0.2 * ratio
+        self._overflows = 0 if math.isfinite(size) else self._overflows + 1
+        if not self._overflows:
             for inner in self._inner:
                 inner.step()
         # A loss scaler finds its scale by overflowing now and then.
-        elif not self.scaler.is_enabled():
+        elif not self.scaler.is_enabled() or self._overflows >= _MAX_OVERFLOWS:
             return False
         self.scaler.update()
         self._network.zero_grad()
@@ -152,20 +163,16 @@ class Optimiser:
         # With no fixed ramp the average spans the last twentieth of the run so far, however short that is.
         return min(recipe.ema_decay, self.updates / (self.updates + 20))
 
-    def _temper_shared_gradient(self) -> None:
-        if self._shared is None:
-            return
-        for parameter in self._shared.parameters():
-            if parameter.grad is not None:
-                parameter.grad.mul_(self._recipe.shared_gradient)
-        output = self._shared.get_parameter("expand.weight").grad
-        if self.updates % 10 == 0 and output is not None:
-            typical = torch.stack([w.grad.norm() for w in self._convolutions if w.grad is not None]).median()
-            ratio = float(output.norm() / typical)
-            if math.isfinite(ratio):
-                self.gradient_ratio = (
-                    ratio if self.gradient_ratio is None else 0.8 * self.gradient_ratio + 0.2 * ratio
-                )
+    def _temper_shared_gradient(self) -> list[Tensor]:
+        """At every tenth update, the list holds a new measure for `gradient_ratio`."""
+        if self._shared is None or (output := self._shared.get_parameter("expand.weight").grad) is None:
+            return []
+        shared = [p.grad for p in self._shared.parameters() if p.grad is not None]
+        torch._foreach_mul_(shared, self._recipe.shared_gradient)
+        if self.updates % 10:
+            return []
+        norms = torch._foreach_norm([w.grad for w in self._convolutions if w.grad is not None])
+        return [output.norm() / torch.stack(norms).median()]
 
     def tensors(self) -> dict[str, Tensor]:
         """All that a resumed run needs of the weights, their average and the optimiser's moments."""
