@@ -1,20 +1,23 @@
 """The training loop. It is handed its batches and a way to validate, and knows nothing of rasters."""
 
+import copy
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from backend.errors import RSDetectorError
-from backend.networks.devices import reduced_precision
+from backend.devices import DeviceError, reason_for
+from backend.networks.devices import describe_device, reduced_precision
 from backend.networks.network import Network
 from backend.reporting import SILENT, Reporter
 from backend.training.checkpoint import Checkpoint
 from backend.training.data.batch import Batch
+from backend.training.fallback import Fallback, State
 from backend.training.optim.gradients import Backpropagation
 from backend.training.optim.optimiser import Optimiser
 from backend.training.optim.processes import ProcessGroup
@@ -24,6 +27,7 @@ Batches = Callable[[int], Iterator[Batch]]
 """The endless batches of this process, from a given step on."""
 Validate = Callable[[Network, int], float]
 """Scores a network at a step. Higher is better."""
+Result = TypeVar("Result")
 
 _VALIDATION_MARKS = (0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.9)
 _VALIDATION_SHARE = 0.04
@@ -69,7 +73,11 @@ class History:
 
 
 class Loop:
-    """Trains `network` in place. After `run`, even if it was interrupted, `best_weights` gives the result."""
+    """Trains a network. After `run`, even if it was interrupted, `best_weights` gives the result.
+
+    If a GPU fails, the loop goes on from its last good state, in float32 or on the CPU. `network`, `device`,
+    `dtype` and `recipe` are then new ones. `gpu_recipe` takes the place of `recipe` while a GPU works.
+    """
 
     def __init__(
         self,
@@ -77,31 +85,79 @@ class Loop:
         recipe: Recipe,
         group: ProcessGroup,
         *,
+        gpu_recipe: Recipe | None = None,
         trained_backbone: bool = False,
         checkpoint: Checkpoint | None = None,
         reporter: Reporter = SILENT,
     ) -> None:
-        network.to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.dtype = reduced_precision(group.device)
         self.history = History()
+        self.failures: list[str] = []
+        """What was said each time that the loop left a GPU or a precision."""
         self._group, self._checkpoint, self._reporter = group, checkpoint, reporter
-        self._optimiser = Optimiser(network, recipe, trained_backbone, self.dtype)
-        self._backpropagate = Backpropagation(
-            network, group, self.dtype, self._optimiser.scaler, recipe.emphasis, reporter
-        )
-        self._accumulation = max(round((recipe.nominal_batch or 0) / (recipe.batch * group.size)), 1)
+        self._recipes, self._trained_backbone = (recipe, gpu_recipe or recipe), trained_backbone
         self._best: dict[str, Tensor] = {}
         self._validation_seconds = 0.0
         self._saved_at = self._reported_at = -math.inf
         self._reported_step = 0
+        dtype = reduced_precision(group.device)
+        # One process of several cannot leave the others.
+        can_fall_back = group.device.type != "cpu" and group.size == 1
+        self._fallback = Fallback(network, group.device, dtype) if can_fall_back else None
+        try:
+            self._start(network, group.device, dtype)
+        except RuntimeError as error:
+            self._fall_back(error)
+
+    def _start(self, network: Network, device: torch.device, dtype: torch.dtype | None) -> None:
+        self.network, self.device, self.dtype = network, device, dtype
+        self.recipe = recipe = self._recipes[device.type != "cpu"]
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._optimiser = Optimiser(network, recipe, self._trained_backbone, dtype)
+        group, scaler = replace(self._group, device=device), self._optimiser.scaler
+        self._backpropagate = Backpropagation(network, group, dtype, scaler, recipe.emphasis, self._reporter)
+        self._accumulation = max(round((recipe.nominal_batch or 0) / (recipe.batch * group.size)), 1)
 
     def resume(self, checkpoint: Checkpoint) -> None:
         """Restore the weights, the optimiser and the history from a saved state."""
-        tensors, record = checkpoint.load()
-        self._optimiser.restore(tensors)
+        state = checkpoint.load()
+        if self._fallback is not None:
+            self._fallback.state = state
+        self.surviving(lambda: self._restore(state))
+
+    def _restore(self, state: State | None) -> None:
+        tensors, record = state or ({}, asdict(History()))
+        if tensors:
+            self._optimiser.restore(tensors)
         self._best = {key.removeprefix("best/"): t for key, t in tensors.items() if key.startswith("best/")}
-        self.history = History(**record)
+        self.history = History(**copy.deepcopy(record))
         self._reported_step = self.history.step
+
+    def surviving(self, work: Callable[[], Result]) -> Result:
+        """Do work that uses the device, and do it again after falling back if the device fails."""
+        while True:
+            try:
+                return work()
+            except (RuntimeError, DeviceError) as error:
+                self._fall_back(error)
+
+    def _fall_back(self, error: Exception) -> None:
+        """Go back to the last good state, on the next device or precision that takes it."""
+        if self._fallback is None:
+            raise error
+        for network, device, dtype in self._fallback.attempts(error):
+            try:
+                self._start(network, device, dtype)
+                self._restore(self._fallback.state)
+                place = describe_device(device, dtype)
+            except RuntimeError:
+                continue
+            self.failures.append(
+                f"The GPU failed ({reason_for(error)}), so training goes on from step "
+                f"{self.history.step:,} on {place}."
+            )
+            self._reporter.warn(self.failures[-1])
+            return
+        raise error
 
     def best_weights(self) -> dict[str, Tensor]:
         """Return the weights that validated best or, before any validation, the present ones."""
@@ -113,10 +169,24 @@ class Loop:
         Raises:
             RSDetectorError: If the loss stops being finite, or one crop does not fit in the device's memory.
         """
+        began, earlier_seconds = time.monotonic(), self.history.seconds
+
+        def attempt() -> None:
+            spent = time.monotonic() - began
+            self.history.seconds = earlier_seconds + spent
+            stream = batches(self.history.step)
+            try:
+                self._train(stream, replace(length, seconds=length.seconds - spent), validate)
+            finally:
+                if isinstance(stream, Generator):
+                    stream.close()
+
+        self.surviving(attempt)
+
+    def _train(self, stream: Iterator[Batch], length: Length, validate: Validate) -> None:
         history, began = self.history, time.monotonic()
         first_step, first_progress, earlier_seconds = history.step, history.progress, history.seconds
         self._validation_seconds, validating, step_seconds = length.validation_seconds, 0.0, 0.0
-        stream = batches(history.step)
         while history.progress < 1:
             step_began = time.monotonic()
             losses = self._backpropagate(next(stream))
@@ -164,9 +234,10 @@ class Loop:
         if is_finite and (step % self._accumulation == 0 or is_last):
             is_finite = self._optimiser.update(progress)
         if not is_finite:
-            raise RSDetectorError(
+            raise DeviceError(
                 f"The loss stopped being finite at step {step}, so training has stopped and no model was "
-                "written. Start again with --overwrite, and another --seed, --recipe or --device."
+                "written. Start again with --overwrite, and another --seed, --recipe or --device.",
+                "the loss stopped being finite",
             )
         for name, value in losses.items():
             history.losses.setdefault(name, []).append(round(value, 5))
@@ -209,7 +280,12 @@ class Loop:
         self._saved_at = -math.inf
 
     def _save_if_due(self) -> None:
-        if self._checkpoint is not None and time.monotonic() - self._saved_at >= _CHECKPOINT_INTERVAL_S:
-            best = {f"best/{name}": tensor for name, tensor in self._best.items()}
-            self._checkpoint.save(self._optimiser.tensors() | best, asdict(self.history))
-            self._saved_at = time.monotonic()
+        if time.monotonic() - self._saved_at < _CHECKPOINT_INTERVAL_S:
+            return
+        best = {f"best/{name}": tensor for name, tensor in self._best.items()}
+        state = self._optimiser.tensors() | best, asdict(self.history)
+        if self._fallback is not None:
+            state = self._fallback.keep(*state)
+        if self._checkpoint is not None:
+            self._checkpoint.save(*state)
+        self._saved_at = time.monotonic()

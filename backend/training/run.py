@@ -1,10 +1,9 @@
 """One training run from its plan to its files: the loop, then the model, the checks and the report."""
 
 import math
-import os
 import time
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,15 @@ from backend.labels.scene import LabelSet
 from backend.modelfile.card import CARD_KEY, Card, build_card, parse_card
 from backend.modelfile.weights import trace_graph, write_model
 from backend.networks.devices import choose_device, describe_device
+from backend.networks.network import Network
 from backend.reporting import Reporter
 from backend.scoring.report.page import TrainingCurves, write_report
 from backend.scoring.scores import Scores
 from backend.training.checkpoint import Checkpoint
+from backend.training.data.batch import Batch
 from backend.training.data.samples import Sampler
 from backend.training.data.stream import stream_batches
+from backend.training.device_fit import count_workers, fit_recipe, memory_gib
 from backend.training.false_positives import BLANK_TILES, SURVEY_TILES, check_empty_areas
 from backend.training.initial_network import build_network, credit_for
 from backend.training.loop import History, Length, Loop
@@ -76,42 +78,65 @@ class Run:
     def _set_up(self, group: ProcessGroup) -> None:
         plan, reporter, self._group = self._plan, self._reporter, group
         options, card, recipe = plan.options, plan.card, plan.recipe
-        self._network, origin = build_network(
-            plan.initial_weights, plan.architecture, card.classes, options.seed
-        )
+        network, origin = build_network(plan.initial_weights, plan.architecture, card.classes, options.seed)
         checkpoint = Checkpoint(options.state_path, plan.identity())
+        gpu_recipe = None
+        if group.device.type != "cpu":
+            sides = plan.scale.crop_px, plan.scale.tile_px
+            gpu_recipe = fit_recipe(recipe, *sides, memory_gib(group.device), options.time_budget_s)
         self._loop = Loop(
-            self._network,
+            network,
             recipe,
             group,
+            gpu_recipe=gpu_recipe,
             trained_backbone=plan.initial_weights.is_trained,
             checkpoint=checkpoint,
             reporter=reporter,
         )
         if options.resume:
             self._loop.resume(checkpoint)
-        sampler = Sampler(plan.sources, card.kind, card.bands, plan.scale.crop_px, recipe, options.seed)
-        threads = 1 if group.device.type == "cpu" else min(os.cpu_count() or 1, 8)
-        self._batches = partial(
-            stream_batches, sampler.batch, rank=group.rank, processes=group.size, threads=threads
-        )
         self._steps = options.steps
         if options.time_budget_s is None and self._steps is None:
-            steps_per_epoch = math.ceil(sampler.crops_per_epoch / (recipe.batch * group.size))
+            steps_per_epoch = math.ceil(self._sampler().crops_per_epoch / (recipe.batch * group.size))
             self._steps = (options.epochs or recipe.epochs or 1) * steps_per_epoch
 
-        device = describe_device(group.device, self._loop.dtype)
+        device = describe_device(self._loop.device, self._loop.dtype)
         processes = f", in {group.size} processes" if group.size > 1 else ""
         length = f"{self._steps:,} steps" if self._steps else f"{(options.time_budget_s or 0) / 60:g} minutes"
         self._notes = [
             plan.split.text,
-            plan.scale.describe(card.kind),
+            replace(plan.scale, crop_px=self._crop_px).describe(card.kind),
             origin,
             f"Recipe {recipe.name}, for {length}, on {device}{processes}.",
         ]
+        if (batch := self._loop.recipe.batch) != recipe.batch:
+            self._notes.append(f"The batch is raised to {batch} crops to suit the GPU, and the rate with it.")
+
+    @property
+    def _network(self) -> Network:
+        return self._loop.network
+
+    @property
+    def _crop_px(self) -> int:
+        return self._loop.recipe.crop_px or self._plan.scale.crop_px
+
+    def _sampler(self) -> Sampler:
+        plan, card = self._plan, self._plan.card
+        return Sampler(
+            plan.sources, card.kind, card.bands, self._crop_px, self._loop.recipe, plan.options.seed
+        )
+
+    def _batches(self, first_step: int) -> Iterator[Batch]:
+        """The CPU needs its cores for the network, so only a GPU is fed by worker processes."""
+        loop, group, workers = self._loop, self._group, 0
+        if loop.device.type != "cpu":
+            workers = count_workers(loop.recipe.batch, self._crop_px, group.share_of_cores())
+        return stream_batches(
+            self._sampler().batch, first_step, group.rank, group.size, workers, self._reporter
+        )
 
     def _make_validator(self) -> Validator:
-        validator = Validator(self._plan, self._group.device, self._reporter)
+        validator = Validator(self._plan, self._loop.device, self._reporter)
         if validator.is_partial:
             self._notes.insert(1, "Only a part of that area is scored, to leave the time for training.")
         return validator
@@ -126,7 +151,7 @@ class Run:
             reporter.info(note)
         if options.resume:
             reporter.info(f"Resuming from step {loop.history.step:,}.")
-        self._graph = trace_graph(self._network, self._plan.card.tile_px)
+        self._graph = loop.surviving(lambda: trace_graph(self._network, self._plan.card.tile_px))
         show_inferred_area(self._labelset, options.model_path, reporter, options.bands)
         finishing_s = float(
             np.clip(_FINISHING_SHARE_OF_SET_UP * (time.monotonic() - began), *self._finishing_s)
@@ -135,7 +160,7 @@ class Run:
 
         length = Length(self._steps, validation_steps=validator.estimate_steps())
         if options.time_budget_s is not None:
-            tile_s = validator.seconds_per_tile(self._network)
+            tile_s = loop.surviving(lambda: validator.seconds_per_tile(self._network))
             finishing_s += tile_s * (SURVEY_TILES + BLANK_TILES) * 1.5 * self._has_inferred_area
             left_s = options.time_budget_s - loop.history.seconds - (time.monotonic() - began) - finishing_s
             length = Length(None, left_s, validator.estimate_seconds(tile_s))
@@ -183,7 +208,8 @@ class Run:
             validator.held_out,
             plan.initial_weights,
         )
-        notes = [*result.warnings(), *self._notes, f"The weights are those of step {history.best_step:,}."]
+        notes = [*result.warnings(), *self._notes, *self._loop.failures]
+        notes.append(f"The weights are those of step {history.best_step:,}.")
         if self._has_inferred_area:
             scenes = [
                 (scene, view_for(scene.surface, plan.card, options.bands)) for scene in self._labelset.scenes
@@ -220,8 +246,8 @@ class Run:
             "seed": options.seed,
             "steps": history.step,
             "best_step": history.best_step or history.step,
-            "batch": plan.recipe.batch * self._group.size,
-            "crop_px": plan.scale.crop_px,
+            "batch": self._loop.recipe.batch * self._group.size,
+            "crop_px": self._crop_px,
             "labels": sum(len(source.objects) for source in plan.sources),
             "stopped_early": history.progress < 1,
             "split": plan.split.record,

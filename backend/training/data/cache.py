@@ -19,6 +19,10 @@ class BlockCache:
         self._blocks = LRUCache[object, Pixels](max_bytes, getsizeof=lambda block: block.nbytes)
         self._block = cached(self._blocks, lock=threading.Lock())(_read_block)
 
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        """A worker process starts with an empty cache, and a smaller one since there are several."""
+        return type(self), (int(self._blocks.maxsize) // 2,)
+
     @property
     def held_bytes(self) -> float:
         """The size of the blocks in the cache."""

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import distributed
 
+from backend.threads import usable_cores
+
 
 @dataclass(frozen=True)
 class ProcessGroup:
@@ -16,6 +18,13 @@ class ProcessGroup:
     device: torch.device
     rank: int = 0
     size: int = 1
+
+    def share_of_cores(self) -> int:
+        """The cores for this process and its workers."""
+        if self.size == 1:
+            return usable_cores()
+        # torchrun sets OMP_NUM_THREADS to 1, which says nothing of the machine.
+        return (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", self.size))
 
     def from_leader(self, *values: float) -> list[float]:
         """Process 0's values, so that all act on one clock."""

@@ -178,7 +178,7 @@ def test_batches_depend_only_on_the_seed_and_their_number(tmp_path):
 
     first, second = images(0, 2)
     assert not torch.equal(first, second)
-    assert torch.equal(images(0, 3, threads=2)[0], second)
+    assert torch.equal(images(0, 3)[0], second)
     assert torch.equal(images(0, 1, rank=1, processes=2)[0], second)
     assert not torch.equal(images(1, 2)[0], first)
 

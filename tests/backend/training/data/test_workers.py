@@ -1,0 +1,78 @@
+import itertools
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import psutil
+import pytest
+import torch
+
+from backend.training.data.stream import stream_batches
+from tests.backend.training.data.test_samples import sampler_of, source_of
+from tests.backend.training.scenes import Recorder, write_scene
+
+pytestmark = pytest.mark.slow
+
+SCRIPT = """
+import time
+from backend.training.data.stream import stream_batches
+print("started", flush=True)
+for _ in stream_batches(abs, 0, workers=1):
+    time.sleep(0.1)
+"""
+
+
+class Marked:
+    """A sampler that says whether a batch was made in another process."""
+
+    def __init__(self, sampler):
+        self.sampler, self.is_copy = sampler, False
+
+    def __getstate__(self):
+        return vars(self) | {"is_copy": True}
+
+    def __call__(self, number):
+        if not self.is_copy:
+            time.sleep(0.1)  # Leaves the cores to a worker that is starting.
+        return self.is_copy, number, self.sampler.batch(number)
+
+
+def workers_of(process):
+    return [child for child in process.children(recursive=True) if "serve()" in " ".join(child.cmdline())]
+
+
+def test_workers_make_the_same_batches_and_training_outlasts_them(tmp_path):
+    sampler, recorder = sampler_of(source_of(write_scene(tmp_path)), mosaic=0.5), Recorder()
+    with closing(stream_batches(Marked(sampler), 5, workers=1, reporter=recorder)) as stream:
+        _, number, batch = next(item for item in itertools.islice(stream, 2000) if item[0])
+        expected = sampler.batch(number)
+        torch.testing.assert_close(vars(batch), vars(expected), atol=0, rtol=0)
+        assert not recorder.warnings
+        for worker in workers_of(psutil.Process()):
+            worker.kill()
+        later = list(itertools.islice(stream, 6))
+    assert [item[1] for item in later] == list(range(number + 1, number + 7))
+    assert not later[-1][0]
+    assert len(recorder.warnings) == 1
+
+
+def test_closing_the_stream_ends_the_workers():
+    with closing(stream_batches(abs, 0, workers=2)) as stream:
+        assert list(itertools.islice(stream, 3)) == [0, 1, 2]
+        workers = workers_of(psutil.Process())
+        assert len(workers) >= 2
+    assert not psutil.wait_procs(workers, timeout=60)[1]
+
+
+def test_workers_end_when_the_trainer_is_killed_and_never_run_its_script(tmp_path):
+    (script := tmp_path / "unguarded.py").write_text(SCRIPT)
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, text=True) as trainer:
+        try:
+            while not (workers := workers_of(psutil.Process(trainer.pid))):
+                assert trainer.poll() is None
+                time.sleep(0.1)
+        finally:
+            trainer.kill()
+        assert not psutil.wait_procs(workers, timeout=120)[1]
+        assert trainer.stdout.read() == "started\n"
