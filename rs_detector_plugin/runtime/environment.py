@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from qgis.core import QgsApplication, QgsNetworkAccessManager
@@ -26,15 +27,20 @@ _DROPPED = {
     "PROJ_LIB",
     "VIRTUAL_ENV",
 }
+_CERTIFICATES = {"CURL_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"}
+
+
+def _is_qgis_own(name: str, value: str) -> bool:
+    if name in _CERTIFICATES:
+        # OSGeo4W names its own authorities, which would hide Windows's and a company's. A user's own stay.
+        root = os.environ.get("OSGEO4W_ROOT")
+        return bool(root and Path(root).resolve() in Path(value).resolve().parents)
+    return name in _DROPPED or name.startswith(_DROPPED_PREFIXES)
 
 
 def child_environment() -> dict[str, str]:
     """QGIS's environment less what is QGIS's own, with the proxy that is set in QGIS's options."""
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if name.upper() not in _DROPPED and not name.upper().startswith(_DROPPED_PREFIXES)
-    }
+    kept = {name: value for name, value in os.environ.items() if not _is_qgis_own(name.upper(), value)}
     proxy = proxy_variables()
     return {**{name: value for name, value in kept.items() if name.lower() not in proxy}, **proxy}
 

@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-import os
 import queue
-import signal
 import subprocess  # nosec B404
-import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from qgis.core import QgsFeedback
 
 from rs_detector_plugin.errors import Cancelled, PluginError
 from rs_detector_plugin.runtime.environment import child_environment
+from rs_detector_plugin.runtime.process_group import ProcessGroup
 from rs_detector_plugin.translation import tr
 
-_CREATE_NO_WINDOW = 0x08000000
 _POLL_S = 0.05
 _GRACE_S = 0.5
+_LAST_POLLS = 40
+"""How long to wait for the last lines of a program that has ended, if another process holds its pipes."""
 _running: set[Child] = set()
-
-
-def spawn_options(platform: str) -> dict[str, Any]:
-    """No console window on Windows; elsewhere a process group, so that a kill reaches any workers."""
-    return {"creationflags": _CREATE_NO_WINDOW} if platform == "win32" else {"start_new_session": True}
 
 
 class Child:
@@ -43,8 +37,9 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env={**child_environment(), **(variables or {})},
-                **spawn_options(sys.platform),
+                **ProcessGroup.OPTIONS,
             )
+            self._group = ProcessGroup(self._process)
         except OSError as error:
             raise PluginError(tr("Cannot start {0}: {1}.").format(command[0], error.strerror)) from error
         _running.add(self)
@@ -61,7 +56,7 @@ class Child:
 
     def lines(self, feedback: QgsFeedback) -> Iterator[tuple[bool, str]]:
         """Yield (is_stderr, line) until the program ends, and an empty line whenever it is quiet."""
-        open_streams = 2
+        open_streams, last_polls = 2, _LAST_POLLS
         while True:
             if feedback.isCanceled():
                 raise Cancelled
@@ -69,9 +64,10 @@ class Child:
                 line = self._lines.get(timeout=_POLL_S if open_streams else _POLL_S / 10)
             except queue.Empty:
                 if self.status is not None:
-                    if not open_streams:
+                    if not open_streams or not last_polls:
                         return
-                    self._kill()  # A worker that outlives its parent would hold the pipes open for ever.
+                    self._group.kill()  # A worker that outlives its parent would hold the pipes open.
+                    last_polls -= 1
                 line = (False, "")
             if line is None:
                 open_streams -= 1
@@ -100,7 +96,8 @@ class Child:
         try:
             self._process.wait(grace_s)
         except subprocess.TimeoutExpired:
-            self._kill()
+            self._group.kill()
+            self._process.kill()
             self._process.wait()
         _running.discard(self)
 
@@ -108,13 +105,6 @@ class Child:
         """Return at once, and leave the program `grace_s` to save its work."""
         self.ask_to_stop()
         threading.Thread(target=self.end, args=(grace_s,), daemon=True).start()
-
-    def _kill(self) -> None:
-        with suppress(OSError):
-            if sys.platform == "win32":
-                self._process.kill()
-            else:
-                os.killpg(self._process.pid, signal.SIGKILL)
 
 
 def output_of(command: Sequence[str | Path], feedback: QgsFeedback, limit_s: float = 120) -> str:

@@ -15,6 +15,7 @@ from rs_detector_plugin import options, settings
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.gui.job import Job
 from rs_detector_plugin.runtime import process
+from rs_detector_plugin.runtime.environment import child_environment
 from rs_detector_plugin.runtime.events import for_qgis
 from rs_detector_plugin.runtime.feedback import JobFeedback
 from rs_detector_plugin.runtime.secrets import redact
@@ -28,6 +29,7 @@ from tests.plugin.scenes import (
     run,
     server_process,
 )
+from tests.plugin.servers import proxy_in_options, serving, socks_proxy
 from tests.plugin.waiting import wait_until
 
 JUNK = (
@@ -76,11 +78,10 @@ def test_the_plugin_imports_only_qgis_gdal_and_the_standard_library():
     assert {name for tree in SOURCES.values() for name in imported_by(tree)} <= allowed
 
 
-def test_every_spawn_hides_its_window():
+def test_one_module_starts_every_process():
     spawners = [path.name for path, tree in SOURCES.items() if "subprocess" in imported_by(tree)]
     assert spawners == ["process.py"]
     assert not any("QProcess" in ast.dump(tree) for tree in SOURCES.values())
-    assert process.spawn_options("win32") == {"creationflags": 0x08000000}
 
 
 def test_a_program_that_is_no_python_is_never_started(image, model, tmp_path):
@@ -140,6 +141,30 @@ def test_a_child_that_ignores_its_input_is_killed_with_its_workers():
 
     assert child.status == -signal.SIGKILL
     wait_until(lambda: not worker.exists() or not worker.read_bytes(), limit_s=60)
+
+
+def test_a_stranger_that_holds_the_pipes_of_an_ended_child_is_not_waited_for():
+    start = "import subprocess; print(subprocess.Popen(['sleep', '600'], start_new_session=True).pid)"
+    stranger = int(process.output_of([settings.PYTHON.get(), "-c", start], JobFeedback()))
+    os.kill(stranger, signal.SIGKILL)  # This raises unless it was still there.
+
+
+def test_osgeo4ws_authorities_are_dropped_and_a_users_own_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("OSGEO4W_ROOT", str(tmp_path / "QGIS"))
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "QGIS" / "apps" / "openssl" / "certs"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "QGIS users" / "company.pem"))
+    assert {"SSL_CERT_DIR", "SSL_CERT_FILE"} & set(child_environment()) == {"SSL_CERT_FILE"}
+
+
+def test_weights_are_downloaded_through_the_socks_proxy_in_qgis_options():
+    fetch = "import sys, backend, huggingface_hub; print(huggingface_hub.get_session().get(sys.argv[1]).text)"
+    with (
+        serving(lambda *_: ("text/plain", b"weights")) as url,
+        socks_proxy() as (port, connections),
+        proxy_in_options(Type="Socks5Proxy", Port=port),
+    ):
+        assert process.output_of([settings.PYTHON.get(), "-c", fetch, url], JobFeedback()) == "weights"
+    assert connections == [int(url.rpartition(":")[2])]
 
 
 @pytest.mark.parametrize(
