@@ -26,7 +26,11 @@ PLATFORMS = (
 )
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 TESTED = ("torch", "torchvision", "timm", "onnx", "onnxruntime")
-OLDEST_MACOS = "15.0"
+OLDEST_MACOS = "14.0"
+LIMITS = ("rasterio<1.5.2",)
+"""Later releases have no wheel for the oldest macOS."""
+RUNTIMES = "msvc-runtime>=14.40; sys_platform == 'win32'"
+"""What a computer with only QGIS on it may lack. setup/windows_site.py loads it."""
 TORCH = re.compile(r"torch(vision)?==")
 # Each build of torch names its own CUDA libraries, so these are left for it to choose.
 CUDA = re.compile(r"nvidia-|cuda-|triton==")
@@ -62,9 +66,11 @@ def main() -> None:
         install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, f"uv=={UV_VERSION}"]
         subprocess.run(install, check=True)
         uv = Path(folder, "bin", "uv")
-        universal = ("pyproject.toml", "--universal", "--python-version", PYTHONS[0])
-        constraints = Path(folder, "constraints.txt")
-        constraints.write_text("\n".join(f"{name}=={version(name).partition('+')[0]}" for name in TESTED))
+        constraints, runtimes = Path(folder, "constraints.txt"), Path(folder, "runtimes.txt")
+        runtimes.write_text(RUNTIMES)
+        universal = ("pyproject.toml", runtimes, "--universal", "--python-version", PYTHONS[0])
+        tested = (f"{name}=={version(name).partition('+')[0]}" for name in TESTED)
+        constraints.write_text("\n".join([*tested, *LIMITS]))
         everything = resolve(uv, *universal, "--extra", "train", "-c", constraints)
         constraints.write_text("\n".join(everything))
         detect = resolve(uv, *universal, "-c", constraints)

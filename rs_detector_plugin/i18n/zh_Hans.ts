@@ -1443,6 +1443,10 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
       <translation>大约需要 {0} MB，而 {1} 所在的磁盘只有 {2} MB 可用。请释放一些空间。</translation>
     </message>
     <message>
+      <source>This package is not built for this computer. Set-up needs Windows 10, macOS 14 or a Linux with glibc 2.28, or later. Upgrade the system, or name a Python under "Use this Python".</source>
+      <translation>此软件包没有适用于这台计算机的版本。安装需要 Windows 10、macOS 14 或带有 glibc 2.28 的 Linux，或更高版本。请升级系统，或在“使用此 Python”中指定一个 Python。</translation>
+    </message>
+    <message>
       <source>This tool takes a web layer on its own. Choose just that layer.</source>
       <translation>此工具只能单独使用网络图层。请只选择该图层。</translation>
     </message>

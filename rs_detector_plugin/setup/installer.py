@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import itertools
 import shutil
 import sys
 import time
@@ -63,6 +64,7 @@ def _update(installation: Installation, training: bool, feedback: QgsProcessingF
     if afresh or not installation.record().get("detect") or not installation.can_start():
         _build_environment(installation, feedback)
     elif not installation.is_current("detect"):
+        _add_dll_paths(installation)
         # In place, so that PyTorch stays. If this fails part-way, the part is still out of date.
         _install_detection(installation, Uv(installation, feedback), feedback)
     if not installation.is_current("source"):
@@ -80,24 +82,34 @@ def _build_environment(installation: Installation, feedback: QgsProcessingFeedba
     _require_space(installation.folder, DISK_MB)
     feedback.setProgressText(tr("Getting the installer"))
     uv = Uv(installation, feedback)
-    python = pythons.find_python(feedback)
     (installation.folder / "installed.json").unlink(missing_ok=True)
     installation.note(detect="")
-    if installation.environment.exists():
-        shutil.rmtree(installation.environment)
-    try:
-        uv.create_environment(str(python or pythons.VERSIONS[0]))
-    except PluginError as error:
-        if python or isinstance(error, DiskFull):
+    for python in itertools.chain(pythons.working(feedback), [None]):
+        if installation.environment.exists():
+            shutil.rmtree(installation.environment)
+        try:
+            uv.create_environment(python)
+            _add_dll_paths(installation)
+            pythons.check(installation.python, feedback)  # Some Pythons work, but their environments do not.
+            break
+        except DiskFull:
             raise
-        feedback.pushInfo(str(error))
+        except PluginError as error:
+            feedback.pushInfo(f"Passed over {python or 'a download of Python'}: {error}")
+    else:
         raise PluginError(
             tr(
                 "This computer has no working Python from 3.11 to 3.14, and one could not be downloaded. "
                 "Install Python, and set up again."
             )
-        ) from error
+        )
     _install_detection(installation, uv, feedback)
+
+
+def _add_dll_paths(installation: Installation) -> None:
+    if sys.platform == "win32":
+        target = installation.environment / "Lib" / "site-packages" / "sitecustomize.py"
+        shutil.copyfile(Path(__file__).with_name("windows_site.py"), target)
 
 
 def _install_detection(installation: Installation, uv: Uv, feedback: QgsProcessingFeedback) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from qgis.core import QgsProcessingFeedback
@@ -33,14 +34,19 @@ def _opens_an_installer(path: Path) -> bool:
     return "WindowsApps" in path.parts or (sys.platform == "darwin" and path.parent == Path("/usr/bin"))
 
 
-def find_python(feedback: QgsProcessingFeedback) -> Path | None:
-    """The first candidate that starts without QGIS's variables and has a version that suits."""
+def check(python: Path, feedback: QgsProcessingFeedback) -> None:
+    """Raise unless a Python starts without QGIS's variables, is whole, and has a version that suits."""
+    answer = output_of([python, "-I", "-c", _PROBE], feedback, limit_s=30)
+    if answer not in (f"{version} True" for version in VERSIONS):
+        raise PluginError(answer)
+
+
+def working(feedback: QgsProcessingFeedback) -> Iterator[Path]:
+    """The candidates that pass `check`."""
     for python in candidates():
         try:
-            answer = output_of([python, "-I", "-c", _PROBE], feedback, limit_s=30)
+            check(python, feedback)
         except PluginError as error:
-            answer = str(error)
-        if answer in (f"{version} True" for version in VERSIONS):
-            return python
-        feedback.pushInfo(f"Passed over {python}: {answer}")
-    return None
+            feedback.pushInfo(f"Passed over {python}: {error}")
+        else:
+            yield python

@@ -24,6 +24,8 @@ _DEVICE_PROBE = (
 
 def try_backend(python: Path, training: bool, feedback: QgsProcessingFeedback) -> str:
     """Run the bundled model on a small made-up orthophoto, and return a sentence for the user."""
+    # Alone, since in a detection other libraries load first, and may lend it DLLs that it would miss.
+    output_of([python, "-I", "-c", "import backend.modelfile.session"], feedback, limit_s=600)
     with tempfile.TemporaryDirectory() as folder:
         image, out = Path(folder, "trial.tif"), Path(folder, "trial.gpkg")
         _write_scene(image)

@@ -14,6 +14,7 @@ from rs_detector_plugin.runtime.environment import certificate_variables
 from rs_detector_plugin.runtime.process import Child
 from rs_detector_plugin.runtime.secrets import redact
 from rs_detector_plugin.setup.installation import Installation
+from rs_detector_plugin.setup.pythons import VERSIONS
 from rs_detector_plugin.setup.uv_wheel import network_remedy, obtain_uv
 from rs_detector_plugin.translation import tr
 
@@ -21,6 +22,7 @@ _STARTED = re.compile(r"Downloading (\S+).*\(([\d.]+)([KMG])iB\)")
 _FINISHED = re.compile(r"\s*Downloaded (\S+)")
 _MEGABYTES = {"K": 0.001, "M": 1.049, "G": 1074.0}
 _DISK_FULL = re.compile(r"(?i)no space left|not enough space|quota exceeded|file too large")
+_NO_WHEEL = re.compile(r"has no usable wheels|has no wheels with a matching")
 
 
 class DiskFull(PluginError):
@@ -38,9 +40,10 @@ class Uv:
         self._feedback = feedback
         self._program = obtain_uv(installation, feedback)
 
-    def create_environment(self, python: str) -> None:
-        """`python` is a program, or a version for uv to download."""
-        self._run(["venv", "--no-project", "--python", python, str(self._installation.environment)])
+    def create_environment(self, python: Path | None) -> None:
+        """With no `python`, uv downloads one. It may not look for one, since ours have been passed over."""
+        choice = ["--python", str(python)] if python else ["--python", VERSIONS[0], "--managed-python"]
+        self._run(["venv", "--no-project", *choice, str(self._installation.environment)])
 
     def install(self, pins: str, *options: str, index: str = "") -> None:
         """Install the wheels that a file of pins names. Nothing is ever compiled from source."""
@@ -97,7 +100,13 @@ class Uv:
         cause = " ".join(" ".join(lines[start:]).split())[:600]
         if _DISK_FULL.search("\n".join(lines)):
             return DiskFull(self._installation.folder)
-        remedy = (
-            tr("Add the missing file to the folder of wheels.") if settings.WHEELS.get() else network_remedy()
-        )
+        if settings.WHEELS.get():
+            remedy = tr("Add the missing file to the folder of wheels.")
+        elif _NO_WHEEL.search(cause):
+            remedy = tr(
+                "This package is not built for this computer. Set-up needs Windows 10, macOS 14 or a Linux "
+                'with glibc 2.28, or later. Upgrade the system, or name a Python under "Use this Python".'
+            )
+        else:
+            remedy = network_remedy()
         return PluginError(f"{cause}\n{remedy}")

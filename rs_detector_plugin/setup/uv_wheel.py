@@ -12,9 +12,9 @@ import zipfile
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
-from qgis.core import QgsBlockingNetworkRequest, QgsProcessingFeedback
-from qgis.PyQt.QtCore import QUrl
-from qgis.PyQt.QtNetwork import QNetworkRequest
+from qgis.core import QgsNetworkAccessManager, QgsProcessingFeedback
+from qgis.PyQt.QtCore import QEventLoop, QTimer, QUrl
+from qgis.PyQt.QtNetwork import QNetworkReply, QNetworkRequest
 
 from rs_detector_plugin import settings
 from rs_detector_plugin.errors import Cancelled, PluginError
@@ -29,6 +29,9 @@ PLATFORM_TAGS = {
     ("linux", "aarch64"): r"manylinux\w+_aarch64",
 }
 """The computers for which every pinned package has a wheel."""
+_POLL_MS = 20
+_SAFE_REDIRECTS = 1
+"""`NoLessSafeRedirectPolicy`, as the number that Qt expects in an attribute."""
 
 
 def pinned_wheel(pins: Path, system: str, machine: str) -> tuple[str, str]:
@@ -87,14 +90,25 @@ def _from_index(name: str, feedback: QgsProcessingFeedback) -> bytes:
 
 
 def _download(url: str, feedback: QgsProcessingFeedback) -> bytes:
-    """Through QGIS's own network stack, which knows the user's proxy and certificate authorities."""
-    request = QgsBlockingNetworkRequest()
-    outcome = request.get(QNetworkRequest(QUrl(url)), True, feedback)
-    if feedback.isCanceled():
-        raise Cancelled
-    if outcome != QgsBlockingNetworkRequest.ErrorCode.NoError:
-        raise PluginError(redact(f"{url}: {request.errorMessage()}. ") + network_remedy())
-    return bytes(request.reply().content())
+    """Through QGIS's own network stack, which knows the user's proxy and certificate authorities.
+
+    In QGIS 3.22, `QgsBlockingNetworkRequest` may never return from a certificate error.
+    """
+    request, attribute = QNetworkRequest(QUrl(url)), QNetworkRequest.Attribute
+    request.setAttribute(attribute.RedirectPolicyAttribute, _SAFE_REDIRECTS)
+    request.setAttribute(attribute.CacheSaveControlAttribute, False)
+    manager = QgsNetworkAccessManager.instance()
+    manager.clearConnectionCache()  # A failed connection would not learn of an authority imported since.
+    reply, waiting = manager.get(request), QEventLoop()
+    while not reply.isFinished():
+        if feedback.isCanceled():
+            reply.abort()
+            raise Cancelled
+        QTimer.singleShot(_POLL_MS, waiting.quit)
+        waiting.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+    if reply.error() != QNetworkReply.NetworkError.NoError:
+        raise PluginError(redact(f"{url}: {reply.errorString()}. ") + network_remedy())
+    return bytes(reply.readAll())
 
 
 def network_remedy() -> str:

@@ -10,7 +10,7 @@ import threading
 import zipfile
 
 import pytest
-from qgis.core import QgsApplication, QgsAuthCertUtils, QgsNetworkAccessManager, QgsSettings
+from qgis.core import QgsApplication, QgsAuthCertUtils
 from qgis.PyQt.QtWidgets import QApplication
 
 from rs_detector_plugin import settings
@@ -22,14 +22,16 @@ from rs_detector_plugin.setup import installer, interpreter, pythons, torch_buil
 from rs_detector_plugin.setup.diagnostics import diagnostics
 from rs_detector_plugin.setup.installation import Installation, Status
 from rs_detector_plugin.setup.torch_build import Gpu
-from rs_detector_plugin.setup.uv_wheel import pinned_wheel
+from rs_detector_plugin.setup.uv import Uv
+from rs_detector_plugin.setup.uv_wheel import obtain_uv, pinned_wheel
 from tests.plugin.scenes import ROOT, backend_python
-from tests.plugin.servers import serving
+from tests.plugin.servers import proxy_in_options, serving
 from tests.plugin.waiting import wait_until
 
 PINS = Installation.of_profile().pins
 TOY_BACKEND = {
     "__init__.py": "",
+    "modelfile/session.py": "",
     "detect.py": "import json, pixels\n"
     'print(json.dumps({"event": "plan", "device": "pixels " + pixels.VERSION}))',
     "networks/devices.py": "import torch\nchoose_device = reduced_precision = str\n"
@@ -168,6 +170,12 @@ def test_a_folder_of_wheels_needs_no_network(installation, shelves):
     assert not asked
 
 
+def test_a_mirror_may_redirect_its_downloads(installation, index):
+    with serving(lambda path, _: index + path) as mirror:
+        settings.INDEX.set(f"{mirror}/simple")
+        assert "pixels 1.0" in install(installation)
+
+
 def test_a_tampered_uv_is_never_run(installation, index, shelves, uv_wheel):
     (shelves / "simple" / uv_wheel.name).unlink()
     (shelves / "simple" / uv_wheel.name).write_bytes(uv_wheel.read_bytes() + b" ")
@@ -242,8 +250,9 @@ def test_a_plugin_upgrade_upgrades_the_backend_and_keeps_torch(installation, ind
     assert installation.status(training=True) is Status.READY
 
 
-def test_a_backend_that_cannot_detect_is_not_ready(installation, index):
-    (installation.source / "detect.py").write_text("import missing_library")
+@pytest.mark.parametrize("module", ["detect.py", "modelfile/session.py"])
+def test_a_backend_that_cannot_detect_or_load_onnxruntime_alone_is_not_ready(installation, index, module):
+    (installation.source / module).write_text("import missing_library")
     with pytest.raises(PluginError, match="missing_library"):
         install(installation)
     assert installation.status() is Status.BROKEN
@@ -252,7 +261,7 @@ def test_a_backend_that_cannot_detect_is_not_ready(installation, index):
 def test_the_qgis_program_and_pythons_that_cannot_start_are_passed_over(
     installation, index, tmp_path, monkeypatch
 ):
-    working = pythons.find_python(JobFeedback())
+    working = next(pythons.working(JobFeedback()))
     monkeypatch.setattr(sys, "executable", str(script(tmp_path / "qgis", f"touch {tmp_path}/started")))
     monkeypatch.setattr(sys, "base_prefix", str(tmp_path))
     script(
@@ -260,20 +269,54 @@ def test_the_qgis_program_and_pythons_that_cannot_start_are_passed_over(
     )
     script(tmp_path / "bin" / "python3", "echo 3.9 True")
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    assert pythons.find_python(JobFeedback()) is None
+    assert not list(pythons.working(JobFeedback()))
 
     subprocess.run([working, "-I", "-m", "venv", "--without-pip", tmp_path / "no pip"], check=True)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{tmp_path}/no pip/bin")
-    assert pythons.find_python(JobFeedback()).parent == tmp_path / "no pip/bin"
+    assert next(pythons.working(JobFeedback())).parent == tmp_path / "no pip/bin"
     assert "pixels 1.0" in install(installation)
     assert not (tmp_path / "started").exists()
 
 
-def test_with_no_python_and_no_way_to_download_one_it_says_so(installation, shelves, monkeypatch):
-    monkeypatch.setattr(pythons, "VERSIONS", ("3.10.1",))
+def test_a_python_that_cannot_make_an_environment_gives_way_to_the_next(
+    installation, index, tmp_path, monkeypatch
+):
+    passes_the_probe = script(tmp_path / "bin" / "python3", "echo 3.12 True")
+    candidates = [passes_the_probe, *pythons.candidates()]
+    monkeypatch.setattr(pythons, "candidates", lambda: candidates)
+    feedback = JobFeedback()
+
+    assert "pixels 1.0" in install(installation, feedback=feedback)
+    assert any(line.startswith(f"Passed over {passes_the_probe}") for line in feedback.log)
+
+
+def test_with_no_python_that_passes_and_no_way_to_download_one_it_says_so(installation, shelves, monkeypatch):
+    """uv would be content with QGIS's own Python, which stands for one that our probe has rejected."""
+    monkeypatch.setattr(pythons, "candidates", list)
+    monkeypatch.setattr("rs_detector_plugin.setup.uv.VERSIONS", ("{}.{}".format(*sys.version_info),))
     settings.WHEELS.set(str(shelves / "simple"))
     with pytest.raises(PluginError, match="no working Python"):
         install(installation)
+    assert not installation.python.exists()
+
+
+def test_a_system_that_a_pin_has_no_wheel_for_is_not_blamed_on_the_connection(installation, index, shelves):
+    wheel = shelves / "simple" / "pixels-1.0-py3-none-any.whl"
+    wheel.rename(wheel.with_name("pixels-1.0-py3-none-macosx_99_0_arm64.whl"))
+    with pytest.raises(PluginError, match=r"(?s)pixels.*not built for this computer") as caught:
+        install(installation)
+    assert "connection" not in str(caught.value)
+
+
+@pytest.mark.slow
+def test_every_pin_has_a_wheel_for_macos_14(installation, shelves):
+    settings.WHEELS.set(str(shelves / "simple"))
+    installation.folder.mkdir()
+    command = [obtain_uv(installation, JobFeedback()), "pip", "compile", "--no-config", "--system-certs"]
+    command += ["--no-cache", "--no-deps", "--only-binary=:all:", "--python-platform=aarch64-apple-darwin"]
+    command += ["--python", sys.executable, "--python-version=3.12", "detect.txt", "train.txt", "torch.txt"]
+    variables = {**os.environ, "MACOSX_DEPLOYMENT_TARGET": "14.0"}
+    assert b"rasterio==" in subprocess.check_output(command, cwd=PINS, env=variables)
 
 
 def test_a_full_disk_is_named(installation, index, monkeypatch):
@@ -290,7 +333,7 @@ def test_a_full_disk_is_named(installation, index, monkeypatch):
 
 
 def test_the_proxy_in_qgis_options_is_used_and_its_password_is_never_shown(installation, shelves):
-    asked, options, feedback = [], QgsSettings(), JobFeedback()
+    asked, feedback = [], JobFeedback()
 
     def proxy(path, headers):
         asked.append((path, headers["Proxy-Authorization"]))
@@ -298,37 +341,41 @@ def test_the_proxy_in_qgis_options_is_used_and_its_password_is_never_shown(insta
 
     with serving(proxy) as url, serving(lambda *_: None) as unreachable:
         port = url.rpartition(":")[2]
-        values = {
-            "Enabled": True,
-            "Type": "HttpProxy",
-            "Host": "127.0.0.1",
-            "Port": port,
-            "User": "me",
-            "Password": "s3cret@",
-        }
-        for key, value in values.items():
-            options.setValue(f"proxy/proxy{key}", value)
-        QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
         settings.INDEX.set(f"{unreachable}/simple")
-        try:
+        with proxy_in_options(Type="HttpProxy", Port=port, User="me", Password="s3cret@"):
             assert "pixels 1.0" in install(installation, feedback=feedback)
             report = diagnostics(feedback.log)
-        finally:
-            options.remove("proxy")
-            QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
     assert (f"{unreachable}/simple/pixels/", "Basic " + base64.b64encode(b"me:s3cret@").decode()) in asked
     assert f"***@127.0.0.1:{port}" in report
     assert "s3cret" not in report
 
 
-def test_a_private_authority_is_refused_until_qgis_trusts_it(installation, shelves, tmp_path, monkeypatch):
-    def openssl(name, *more):
-        new = f"req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -keyout {name}.key -out {name}.pem"
-        subprocess.run(["openssl", *new.split(), *more], cwd=tmp_path, check=True, capture_output=True)
+def openssl(folder, name, *more):
+    new = f"req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -keyout {name}.key -out {name}.pem"
+    subprocess.run(["openssl", *new.split(), *more], cwd=folder, check=True, capture_output=True)
 
-    openssl("ca")
+
+@pytest.mark.slow
+def test_osgeo4ws_authorities_do_not_hide_the_systems(installation, shelves, tmp_path, monkeypatch):
+    """The real index stands for a company's proxy, which only the system's authorities vouch for."""
+    settings.WHEELS.set(str(shelves / "simple"))
+    install(installation)
+    settings.WHEELS.set("")
+    uv = Uv(installation, JobFeedback())
+    (installation.pins / "small.txt").write_text("cycler==0.12.1")
+    openssl(tmp_path, "bundle")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "bundle.pem"))
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "certs"))
+    with pytest.raises(PluginError, match="UnknownIssuer"):
+        uv.install("small.txt")
+    monkeypatch.setenv("OSGEO4W_ROOT", str(tmp_path))
+    uv.install("small.txt")
+
+
+def test_a_private_authority_is_refused_until_qgis_trusts_it(installation, shelves, tmp_path, monkeypatch):
+    openssl(tmp_path, "ca")
     leaf = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
-    openssl("site", "-CA", "ca.pem", "-CAkey", "ca.key", *leaf)
+    openssl(tmp_path, "site", "-CA", "ca.pem", "-CAkey", "ca.key", *leaf)
     manager, (authority,) = (
         QgsApplication.authManager(),
         QgsAuthCertUtils.certsFromFile(str(tmp_path / "ca.pem")),
