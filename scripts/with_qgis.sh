@@ -3,21 +3,8 @@
 #   QGIS=system  the machine's QGIS, or else the distribution's    QGIS=conda  conda-forge's 3.44
 # With QGIS unset it takes the first of the two that can be had.
 set -euo pipefail
-root=$(cd "$(dirname "$0")/.." && pwd)
-conda_prefix=${QGIS_CONDA_PREFIX:-${XDG_CACHE_HOME:-$HOME/.cache}/rs-detector/qgis-3.44}
-
-fail() {
-    echo "$*" >&2
-    exit 1
-}
-
-apt_install() {
-    local sudo=()
-    command -v apt-get >/dev/null || return 1
-    [ "$(id -u)" = 0 ] || sudo=(sudo -n)
-    ${sudo[@]+"${sudo[@]}"} sh -c 'apt-get update -qq &&
-        DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"' sh "$@" >&2
-}
+. "$(dirname "$0")/common.sh"
+conda_prefix=${QGIS_CONDA_PREFIX:-$cache/qgis-3.44}
 
 find_system() {
     command -v qgis >/dev/null || return 1

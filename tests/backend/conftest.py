@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[2]
+collect_ignore = [] if sys.platform == "win32" else ["test_windows.py"]
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -14,7 +13,7 @@ import typer
 
 from backend import console, detect
 from backend.errors import RSDetectorError
-from tests.backend.commands import command_line, events_of, run_command
+from tests.backend.commands import ON_WINDOWS, command_line, events_of, run_command
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene, snapshot, write_vector
 from tests.backend.rasters import NORTH_UP, UTM, write_raster
 from tests.backend.toy_models import write_model
@@ -58,9 +57,16 @@ def test_bad_input_exits_2_with_one_message_and_changes_nothing(
     assert snapshot(tmp_path) == before
 
 
-def test_a_terminal_gets_a_progress_bar(tmp_path, raster, squares_model):
-    screen, terminal = pty.openpty()
-    command = command_line("detect", raster, "--model", squares_model, "--out", tmp_path / "out.gpkg")
+def shown_in_terminal(command):
+    if ON_WINDOWS:
+        from winpty import PtyProcess
+
+        terminal, shown = PtyProcess.spawn(command), ""
+        with suppress(EOFError):
+            while True:
+                shown += terminal.read()
+        return shown
+    screen, terminal = os.openpty()
     shown = b""
     with subprocess.Popen(command, stdout=terminal, stderr=terminal, env={**os.environ, "TERM": "xterm"}):
         os.close(terminal)
@@ -68,7 +74,14 @@ def test_a_terminal_gets_a_progress_bar(tmp_path, raster, squares_model):
             while chunk := os.read(screen, 4096):
                 shown += chunk
     os.close(screen)
-    assert all(text in shown.decode() for text in ("Detecting", "100%", "Wrote 5 objects"))
+    return shown.decode()
+
+
+def test_a_terminal_gets_a_progress_bar(tmp_path, raster, squares_model):
+    shown = shown_in_terminal(
+        command_line("detect", raster, "--model", squares_model, "--out", tmp_path / "out.gpkg")
+    )
+    assert all(text in shown for text in ("Detecting", "100%", "Wrote 5 objects"))
 
 
 def test_a_dry_run_gives_the_plan_and_writes_nothing(tmp_path, raster, squares_model):
@@ -153,7 +166,7 @@ import os, signal, sys, threading, time
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def interrupt():
-    os.kill(os.getpid(), signal.SIGINT)
+    signal.raise_signal(signal.SIGINT)
     time.sleep(20)
 
 def disguised():
@@ -175,7 +188,7 @@ def stalled():
     first, second = sqlite3.connect(path), sqlite3.connect(path, timeout=600)
     first.execute("BEGIN EXCLUSIVE")
     sys.modules["backend.cancelling"]._STALL_S = 0.5
-    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
     second.execute("BEGIN EXCLUSIVE")
 
 class Finder:

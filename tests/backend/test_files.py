@@ -124,7 +124,9 @@ def test_a_locked_database_is_in_use(tmp_path):
     assert "another program" in str(write_failure(path, caught.value))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="tests/windows has the same test on a drive and a share")
+@pytest.mark.skipif(
+    sys.platform == "win32", reason="Wine cannot make a link; test_windows.py has real shares"
+)
 @pytest.mark.parametrize(
     ("system", "is_share"), [("cifs", True), ("nfs4", True), ("smbfs", True), ("ext4", False)]
 )

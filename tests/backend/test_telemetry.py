@@ -31,7 +31,7 @@ def without_network():
     """The start of a command line that leaves only the loopback interface, where the system allows that."""
     prefix = ["unshare", "--map-root-user", "--net", sys.executable, "-c", _LOOPBACK_THEN_RUN]
     if shutil.which("unshare") is None or subprocess.run([*prefix, "-V"], capture_output=True).returncode:
-        pytest.skip("this system cannot make a network namespace")
+        pytest.skip("this system, like Wine, cannot make a network namespace")
     return prefix
 
 

@@ -1,10 +1,10 @@
 """A real scheduler and real worker processes, on the loopback address."""
 
 import os
-import signal
 import socket
 
 import numpy as np
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 
@@ -31,7 +31,7 @@ class WorkerKiller(Reporter):
 
     def progress(self, stage, done, total):
         if stage == "Detecting" and done == 100:
-            os.kill(self.pid, signal.SIGKILL)
+            psutil.Process(self.pid).kill()
             self.pid = None
 
 

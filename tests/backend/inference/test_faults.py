@@ -1,6 +1,4 @@
 import json
-import resource
-import signal
 import subprocess
 import sys
 
@@ -11,7 +9,7 @@ import shapely
 from backend.errors import RSDetectorError
 from backend.inference.journal import journal_folder
 from backend.reporting import Reporter
-from tests.backend.commands import command_line, run_command
+from tests.backend.commands import KILLED, press_ctrl_c, run_command, start_command
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene, write_vector
 from tests.backend.geometry.perfect import packed
 from tests.backend.rasters import UTM, backdrop, paint, write_raster
@@ -33,21 +31,18 @@ def earlier_result(folder, model, out="out.gpkg"):
     return folder / out
 
 
-@pytest.mark.parametrize(("how", "status"), [("ctrl-c", 130), ("kill", -9), ("closed pipe", 130)])
+@pytest.mark.parametrize(("how", "status"), [("ctrl-c", 130), ("kill", KILLED), ("closed pipe", 130)])
 def test_an_interrupted_run_harms_nothing_and_resumes(tmp_path, large, unbroken, squares_model, how, status):
     out = earlier_result(tmp_path, squares_model)
     arguments = (large, "--model", squares_model, "--out", out, "--overwrite")
-    with subprocess.Popen(
-        command_line("detect", *arguments, "--events"),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    with start_command("detect", *arguments, "--events") as process:
         next(event for event in map(json.loads, process.stdout) if event.get("done", 0) > 1)
         if how == "closed pipe":
             process.stdin.close()
+        elif how == "ctrl-c":
+            press_ctrl_c(process)
         else:
-            process.send_signal(signal.SIGINT if how == "ctrl-c" else signal.SIGKILL)
+            process.kill()
         assert process.wait() == status
     assert_boxes(Layer(out).bounds_px(), BOXES)
 
@@ -117,6 +112,7 @@ def test_a_second_run_into_the_same_file_is_refused(tmp_path, squares_model):
     ids=["in the journal", "while staging", "while joining the old file", "in GeoJSON", "in CSV"],
 )
 def test_a_full_disk_leaves_the_earlier_result_whole(tmp_path, suffix, room):
+    resource = pytest.importorskip("resource", reason="Wine has no disk quotas, and cannot make a small disk")
     model = write_model(tmp_path / "m.onnx", rows=400, name="m", classes=["x"])
     out = earlier_result(tmp_path, model, f"out.{suffix}")
     if room == 1_400_000:
@@ -150,5 +146,5 @@ def copy_then_die(self, staged, layer):
 geopackage.GeoPackage._copy = copy_then_die
 detect(DetectOptions([{str(large)!r}], {str(squares_model)!r}, {str(out)!r}, overwrite=True))
 """
-    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == -9
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode in (9, -9)
     assert_boxes(Layer(out).bounds_px(), BOXES)
