@@ -31,7 +31,9 @@ def mixed_overlaps(a: Shapes, b: Shapes, least: float) -> Pairs:
     around_a, around_b = (Objects.of(OUTLINE.fit(shapes)) for shapes in (a, b))
     rows, columns = overlapping_pairs(around_a, around_b)
     most = bounds_area(intersect_bounds(around_a.bounds()[rows], around_b.bounds()[columns]))
-    possible = most >= (least - 1e-9) * np.minimum(shapely.area(a)[rows], shapely.area(b)[columns])
+    small, large = np.sort([shapely.area(a)[rows], shapely.area(b)[columns]], axis=0)
+    has_box = are_rectangles(a)[rows] | are_rectangles(b)[columns]
+    possible = (most >= (least - 1e-9) * large) | (has_box & (most > _INSIDE * small))
     rows, columns = rows[possible], columns[possible]
     a, b = a[rows], b[columns]
 

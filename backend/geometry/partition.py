@@ -20,7 +20,7 @@ _LEAST_LEFT = 0.5
 """An outline that keeps less of its area is a second sighting of its neighbours."""
 _GAP_PX = 0.02
 """Too little to see, but enough that rounding on the way to the map cannot make neighbours overlap."""
-_SLIVER_PX = 1.5
+_SLIVER_PX, _SLIVER_SIGN = 1.5, 1.04
 _OVERLAP_SHARE, _OVERLAPPING_SHARE = 0.1, 0.1
 _ENOUGH_LABELS = 5000
 
@@ -104,9 +104,11 @@ def _settle(
 
 def _tidied(left: shapely.Geometry, whole: shapely.Geometry, pixel: float) -> shapely.Geometry:
     """Without the slivers and specks that cutting left. A sliver shows as a long edge for little area."""
-    if left.length**2 * whole.area > 1.15 * whole.length**2 * left.area:
+    if left.length**2 * whole.area > _SLIVER_SIGN * whole.length**2 * left.area:
         radius = min(_SLIVER_PX * pixel, whole.area / whole.length / 2) / 2
-        opened = left.buffer(-radius, join_style="mitre").buffer(radius * 1.001, join_style="mitre")
+        opened = left.buffer(-radius, join_style="mitre").buffer(
+            radius * 1.001, join_style="mitre", mitre_limit=2
+        )
         left = left.intersection(opened).simplify(_GAP_PX * pixel / 4)
     if isinstance(left, shapely.Polygon):
         return left

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from backend.geometry.types import Bools, Floats, Ints, Shapes
 
 EMPTY = shapely.Polygon()
-LEAST_PART_SHARE = 0.03
+LEAST_PART_SHARE = 0.08
 """A part is a speck if it has less than this share of the area of its outline's largest part."""
 _POLYGON, _MULTIPOLYGON = shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON
 

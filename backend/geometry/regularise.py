@@ -15,21 +15,21 @@ import numpy as np
 import shapely
 
 from backend.geometry.overlap import shape_iou
-from backend.geometry.polygons import valid_polygons
+from backend.geometry.polygons import valid_polygons, without_specks
 from backend.geometry.rings import Rings, Sides, fit_sides, following, preceding, runs_around
 from backend.geometry.types import Bools, Floats, Ints, Shapes
 
 REACH = 8
 """In tolerances, the most that a shape's bounds can grow."""
-_THICKNESS_SHARE = 0.2
-"""The widest tolerance for a small ring. A circle then still gets eight sides, and not four."""
-_LEAST_CLARITY = 0.4
+_THICKNESS_SHARES = (0.06, 0.2)
+"""Limits on a ring's tolerance. A large outline strays further; a small circle must not get four sides."""
+_LEAST_CLARITY = 0.3
 _NEAR_AXIS, _ON_AXIS = np.radians(27), np.radians(10)
-_SWING, _ROUNDING, _JOG = (1.5, 0.07), (4.0, 0.35), (1.5, 0.06)
+_SWING, _ROUNDING, _JOG = (2.0, 0.09), (5.0, 0.4), (1.75, 0.07)
 """How far a side's end may move, the longest rounded corner, and the highest step that is smoothed away:
 in tolerances or, if that is more, as a share of the root of the ring's area."""
 _LEAST_IOU = 0.85
-_STRAIGHT_SHARE, _RECTILINEAR_SHARE = 0.8, 0.6
+_STAIRCASE_SHARE, _STRAIGHT_SHARE, _RECTILINEAR_SHARE = 0.1, 0.8, 0.6
 _ENOUGH_LABELS = 2000
 
 
@@ -42,7 +42,7 @@ def regularise(shapes: Shapes, tolerance: float) -> Shapes:
     rings = Rings.of(shapes)
     if not len(rings):
         return shapes
-    tolerances = np.minimum(tolerance, _THICKNESS_SHARE * rings.thickness)
+    tolerances = np.clip(tolerance, *np.outer(_THICKNESS_SHARES, rings.thickness))
     sides = fit_sides(rings, tolerances)
     axes, clarity = _axes(sides, rings.owner[sides.ring], len(shapes))
     size = np.sqrt(np.abs(rings.areas))
@@ -58,8 +58,11 @@ def regularise(shapes: Shapes, tolerance: float) -> Shapes:
     sides = replace(sides, middle=sides.middle - 1j * sides.direction * outwards[sides.ring])
     squared = _joined(rings, sides, rounding).shapes(len(shapes))
 
-    rows = np.flatnonzero((clarity >= _LEAST_CLARITY) & shapely.is_valid(squared))
-    squared = shapely.simplify(squared[rows], 1e-6 * tolerance)
+    rows = np.flatnonzero(clarity >= _LEAST_CLARITY)
+    squared = squared[rows]
+    crossed = ~shapely.is_valid(squared)
+    squared[crossed] = without_specks(valid_polygons(squared[crossed]), tolerance**2)
+    squared = shapely.simplify(squared, 1e-6 * tolerance)
     growth = np.abs(shapely.bounds(squared) - shapely.bounds(shapes[rows])).max(axis=1)
     is_faithful = (growth <= REACH * tolerance) & (shape_iou(squared, shapes[rows]) >= _LEAST_IOU)
     shapes[rows[is_faithful]] = squared[is_faithful]
@@ -74,7 +77,7 @@ def rectilinear_share(shapes: Shapes) -> float:
         return 0.0
     rings = Rings.of(shapes)
     # The tolerance looks past the staircase of a label that was a mask.
-    sides = fit_sides(rings, _THICKNESS_SHARE / 2 * rings.thickness)
+    sides = fit_sides(rings, _STAIRCASE_SHARE * rings.thickness)
     owner = rings.owner[sides.ring]
     is_straight = np.abs(_off_axis(sides, _axes(sides, owner, len(shapes))[0][owner])) <= _ON_AXIS
     shares = np.bincount(owner, sides.length * is_straight) / np.bincount(owner, sides.length)
