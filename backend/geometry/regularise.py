@@ -52,9 +52,9 @@ def regularise(shapes: Shapes, tolerance: float) -> Shapes:
     sides = sides[_are_kept(sides, is_aligned, rounding, jog)]
     for _ in range(2):
         sides = _merged(sides, jog)
-    squared = _joined(rings, sides, rounding)
+    draft = _joined(rings, sides, rounding)
     # Moving every side by one distance gives back the area.
-    outwards = (rings.areas - squared.areas) / squared.total(np.abs(squared.steps)).clip(min=1e-300)
+    outwards = (rings.areas - draft.areas) / draft.total(np.abs(draft.steps)).clip(min=1e-300)
     sides = replace(sides, middle=sides.middle - 1j * sides.direction * outwards[sides.ring])
     squared = _joined(rings, sides, rounding).shapes(len(shapes))
 
@@ -133,7 +133,7 @@ def _merged(sides: Sides, jog: Floats) -> Sides:
     )
     is_start |= np.bincount(sides.ring, is_start)[sides.ring] < 3
     run, first = runs_around(sides.ring, is_start), sides[is_start]
-    length = np.bincount(run, sides.length)
+    length = np.bincount(run, sides.length).astype(np.float64)
     middle = _sums(run, sides.middle * sides.length) / length
     return replace(first, end=before.end[is_start][following(first.ring)], middle=middle, length=length)
 

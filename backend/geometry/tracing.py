@@ -75,7 +75,7 @@ def _contours(fields: Sequence[Field] | Field, sizes: Ints) -> Rings:
     points, lengths, shells, owners = [np.empty(0, complex)], [], [], []
     for rank in np.unique(ranks[ranks >= 0]):
         members = np.flatnonzero(ranks == rank)
-        sheet, tops = _stacked([fields[n] for n in members], sizes[members])
+        sheet, tops = _stacked([fields[n] for n in members.tolist()], sizes[members])
         tracer = contourpy.contour_generator(z=sheet, fill_type="ChunkCombinedOffsetOffset")
         (xy,), (offsets,), (outer_offsets,) = tracer.filled(0, 2 * _HUGE)  # type: ignore[misc]
         if xy is None or offsets is None or outer_offsets is None:

@@ -18,6 +18,7 @@ from backend.geo.datasets import close_all
 from backend.geo.vectors import split_spec
 from backend.geometry.objects import Objects
 from backend.geometry.types import Bools
+from backend.inference.engines.fallback import report_gpu_failure
 from backend.inference.journal import JournalStore, cannot_resume, open_journal
 from backend.inference.pipeline import TiledView, TileRunner, local_runner, run_views
 from backend.inference.plan import DetectOptions, Plan, make_plan
@@ -90,7 +91,7 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
 
     counts: Counter[str] = Counter()
     with ExitStack() as stack:
-        runner, device = _start_runner(plan, options, stack)
+        runner, device = _start_runner(plan, options, stack, reporter)
         _announce(plan, device, reporter)
         journal = stack.enter_context(
             open_journal(destination.path, plan.fingerprint(), options.resume, options.checkpoint)
@@ -210,10 +211,13 @@ def _check_outputs(options: DetectOptions, plan: Plan, schema: Schema) -> tuple[
     return destination, layers
 
 
-def _start_runner(plan: Plan, options: DetectOptions, stack: ExitStack) -> tuple[TileRunner, str]:
+def _start_runner(
+    plan: Plan, options: DetectOptions, stack: ExitStack, reporter: Reporter
+) -> tuple[TileRunner, str]:
     """A runner, and where it runs."""
     if options.scheduler is None:
         detector = plan.open_detector(options.device)
+        report_gpu_failure(detector.engine, reporter)
         return local_runner(detector, plan.images), detector.engine.label
     if find_spec("distributed") is None:
         raise RSDetectorError(
