@@ -104,19 +104,18 @@ def _write(path: Path, layers: Sequence[Layer]) -> None:
         # A zone's field may have the name that a GeoPackage gives to its ids or its shapes.
         columns: dict[str, Any] = {}
         for name, values in layer.columns.items():
-            columns[free_name(name, ["geom", *columns])] = np.ma.getdata(values)
-        masks = [np.ma.getmaskarray(values) for values in layer.columns.values()]
+            columns[free_name(name, ["geom", *columns])] = values
         if is_geopackage(path):
-            options = {"field_mask": masks, "layer_options": {"FID": free_name("fid", columns)}}
+            options = {"layer_options": {"FID": free_name("fid", columns)}}
             write_layer(path, layer.name, layer.shapes, columns, layer.vector_type, layer.crs, **options)
             continue
         with warnings.catch_warnings(action="ignore"):
             pyogrio.raw.write(
                 pyogrio_path(path),
                 to_wkb_as(layer.shapes, layer.vector_type),
-                list(columns.values()),
+                [np.ma.getdata(values) for values in columns.values()],
                 list(columns),
-                masks,
+                [np.ma.getmaskarray(values) for values in columns.values()],
                 layer=layer.name,
                 driver=_DRIVERS[path.suffix.lower()],
                 geometry_type=layer.vector_type,

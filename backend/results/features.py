@@ -23,13 +23,14 @@ from backend.modelfile.card import Card
 class Features:
     shapes: Shapes
     fields: dict[str, NDArray[Any]]
+    """A masked value is NULL."""
 
     def __len__(self) -> int:
         return len(self.shapes)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        fields = {name: np.concatenate([part.fields[name] for part in parts]) for name in parts[0].fields}
+        fields = {name: _joined([part.fields[name] for part in parts]) for name in parts[0].fields}
         return cls(np.concatenate([part.shapes for part in parts]), fields)
 
 
@@ -58,7 +59,7 @@ class Schema:
             fields |= kind.sizes(objects, lambda start, end: georef.measure(start / scale, end / scale))
         fields |= objects.extras
         shapes = kind.shapes(objects) if objects.outlines is None else objects.outlines
-        shapes = self._on_map(shapes, georef, scale)
+        shapes = shapes_on_map(shapes, georef, scale, self.crs)
         if kind.has_outline:  # Where two rings touch, rounding can make them cross.
             shapes = shapely.orient_polygons(valid_polygons(shapes))
         if len(self._rasters) > 1:
@@ -75,22 +76,26 @@ class Schema:
             type(surface.georef) is not Georef or surface.georef.crs != self.crs
         ):  # A straight edge becomes a curve.
             parts = shapely.segmentize(parts, max(surface.georef.size) / 50)
-        return Features(self._on_map(parts, surface.georef, (1.0, 1.0)), {})
+        return Features(shapes_on_map(parts, surface.georef, (1.0, 1.0), self.crs), {})
 
     def spacing(self, view: View) -> float:
         """The model's least distance between two points, in the layer's units along x."""
         middle = np.array([view.width, view.height]) / 2
         steps = shapely.points(middle + np.array([[0, 0], [1, 0], [0, 1]]))
-        xy = shapely.get_coordinates(self._on_map(steps, view.surface.georef, view.scale))
+        xy = shapely.get_coordinates(shapes_on_map(steps, view.surface.georef, view.scale, self.crs))
         return float(np.hypot(*(xy[1:, 0] - xy[0, 0]))) * self._card.spacing_px
 
-    def _on_map(self, shapes: Shapes, georef: Georef, scale: tuple[float, float]) -> Shapes:
-        shapes = shapely.transform(
-            shapes, lambda xy: reproject(georef.to_map(xy / scale), georef.crs, self.crs)
-        )
-        if self.crs is not None and self.crs.is_geographic and georef.crs != self.crs:
-            shapes = _in_one_piece(shapes)
-        return shapely.orient_polygons(shapes)
+
+def shapes_on_map(shapes: Shapes, georef: Georef, scale: tuple[float, float], crs: CRS | None) -> Shapes:
+    """Shapes in `crs`, from pixels that are `scale` times those of the raster."""
+    shapes = shapely.transform(shapes, lambda xy: reproject(georef.to_map(xy / scale), georef.crs, crs))
+    if crs is not None and crs.is_geographic and georef.crs != crs:
+        shapes = _in_one_piece(shapes)
+    return shapely.orient_polygons(shapes)
+
+
+def _joined(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    return np.ma.concatenate(columns) if any(map(np.ma.isMaskedArray, columns)) else np.concatenate(columns)
 
 
 def _in_one_piece(shapes: Shapes) -> Shapes:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring  # nosec B405 (these only write)
 
+import numpy as np
 import pyogrio
 import shapely
 from defusedxml.ElementTree import fromstring
@@ -57,14 +58,15 @@ def write_layer(
     crs: CRS | None,
     **options: Any,
 ) -> None:
-    """Write a layer with GDAL, into a GeoPackage that no other program has open."""
+    """Write a layer with GDAL, into a GeoPackage that no other program has open. A masked value is NULL."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
         pyogrio.raw.write(
             pyogrio_path(path),
             to_wkb_as(shapes, vector_type),
-            list(fields.values()),
+            [np.ma.getdata(values) for values in fields.values()],
             list(fields),
+            [np.ma.getmaskarray(values) if np.ma.is_masked(values) else None for values in fields.values()],
             layer=layer,
             geometry_type=vector_type,
             crs=crs.to_wkt() if crs else None,
