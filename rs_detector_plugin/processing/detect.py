@@ -115,6 +115,7 @@ class Detect(BackendAlgorithm):
             shared.number("MIN_SIZE", tr("Minimum size in metres"), 0, 1e6),
             shared.number("MAX_SIZE", tr("Maximum size in metres"), 0, 1e6),
             shared.flag("BEST_CLASS", tr("One class for each object")),
+            shared.flag("THOROUGH", tr("Thorough (slower)")),
             shared.choice(
                 "OVERLAPPING",
                 tr("Overlapping images (merge: one survey; separate: different dates)"),
@@ -180,7 +181,7 @@ class Detect(BackendAlgorithm):
             *rasters.options(),
             *("--model", models.argument(self._card), *area),
             *request.options("MIN_SCORE", "RESOLUTION", "OVERLAP", "DEVICE", "OVERLAPPING"),
-            *request.options("CLASSES", "MIN_SIZE", "MAX_SIZE", "BEST_CLASS"),
+            *request.options("CLASSES", "MIN_SIZE", "MAX_SIZE", "BEST_CLASS", "THOROUGH"),
             *(["--out-crs", out_crs] if out_crs else []),
         ]
         if request.flag("DRY_RUN"):
