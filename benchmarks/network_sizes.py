@@ -20,7 +20,8 @@ def count_cost(architecture: Architecture) -> tuple[int, float]:
 
 def main() -> None:
     print("| `--arch` | Parameters | GFLOPs |\n|---|---|---|")
-    for name, backbone in [*((name, None) for name in VARIANTS), ("sasam-quick", "convnext_atto.d2_in1k")]:
+    bundled = [(name, "convnext_atto.d2_in1k") for name in ("sasam-quick", "arfca-quick")]
+    for name, backbone in [*((name, None) for name in VARIANTS), *bundled]:
         parameters, gflops = count_cost(Architecture(name, 16, backbone=backbone))
         print(f"| `{name}`{f' on `{backbone}`' if backbone else ''} | {parameters:,} | {gflops:.1f} |")
 
