@@ -1,5 +1,6 @@
 """Loading an ONNX file into onnxruntime, and running tiles through it."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import onnxruntime
 
 from backend.errors import RSDetectorError
+from backend.files import write_failure
 from backend.geometry.types import PAD_VALUE, Pixels
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -19,24 +21,52 @@ Standardisation = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 def open_session(
-    path: Path, threads: int = 1, optimise: bool = True, provider: str = CPU_PROVIDER
+    path: Path,
+    threads: int = 1,
+    optimise: bool = True,
+    provider: str = CPU_PROVIDER,
+    graph: bytes | None = None,
 ) -> onnxruntime.InferenceSession:
-    """Load a model file. Optimising folds fp16 weights to fp32, and batch norm into the convolutions.
+    """Load a model file, or a `graph` made from it.
+
+    Optimising folds fp16 weights to fp32, and batch norm into the convolutions.
 
     Raises:
         RSDetectorError: onnxruntime cannot load the file with this `provider`.
     """
-    onnxruntime.disable_telemetry_events()  # for a caller that imported onnxruntime before us
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
-    options.enable_mem_pattern = provider != "DmlExecutionProvider"  # DirectML does not support it.
+    # DirectML does not support planned buffers. On the CPU they take twice the memory, and are no faster.
+    options.enable_mem_pattern = provider not in (CPU_PROVIDER, "DmlExecutionProvider")
+    options.enable_mem_reuse = provider != CPU_PROVIDER
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return _load(path, graph or path, options, provider)
+
+
+def folded_graph(path: Path) -> bytes:
+    """A model with its constants and batch norms folded, in ONNX's standard operators."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
+            _load(path, path, options, CPU_PROVIDER)
+            return Path(options.optimized_model_filepath).read_bytes()
+    except OSError as error:
+        raise write_failure(Path(tempfile.gettempdir(), "scratch file"), error) from error
+
+
+def _load(
+    path: Path, source: Path | bytes, options: onnxruntime.SessionOptions, provider: str
+) -> onnxruntime.InferenceSession:
+    onnxruntime.disable_telemetry_events()  # for a caller that imported onnxruntime before us
+    options.log_severity_level = 4
     try:
         # Its own fallback to the CPU would print to standard output, in among the events.
-        return onnxruntime.InferenceSession(path, options, providers=[provider], enable_fallback=False)
+        return onnxruntime.InferenceSession(source, options, providers=[provider], enable_fallback=False)
     except Exception as error:  # onnxruntime's errors share no narrower base class
         raise cannot_run(path, error) from error
 
