@@ -4,11 +4,11 @@ from typing import Literal, get_args
 
 from backend.errors import RSDetectorError
 
-Device = Literal["auto", "cpu", "openvino", "cuda", "mps"]
+Device = Literal["auto", "cpu", "int8", "openvino", "cuda", "mps"]
 
 DEVICES: tuple[str, ...] = get_args(Device)
-TRAINING_DEVICES = tuple(name for name in DEVICES if name != "openvino")
-"""OpenVINO runs networks, but cannot train them."""
+TRAINING_DEVICES = tuple(name for name in DEVICES if name not in ("int8", "openvino"))
+"""Those two run networks, but cannot train them."""
 
 
 class DeviceError(RSDetectorError):

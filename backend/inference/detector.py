@@ -15,6 +15,7 @@ from backend.geometry.objects import Objects
 from backend.geometry.types import Ints, Pixels
 from backend.inference.engines.base import Engine
 from backend.inference.engines.fallback import FallbackEngine
+from backend.inference.engines.int8 import Verdict, open_int8_engine
 from backend.inference.engines.onnx_runtime import (
     GPU_PROVIDERS,
     OnnxEngine,
@@ -30,12 +31,14 @@ from backend.modelfile.masks import WithMasks, table_of
 from backend.modelfile.recognition import contradiction
 from backend.threads import usable_cores
 
-_OPENVINO_FROM_TILES = 100
-"""Importing it and compiling a model take about a second."""
+_FAST_CPU_FROM_TILES = 100
+"""Starting OpenVINO, or converting a model to int8 for the first time, takes a second or two."""
 _GPU_FROM_TILES = 300
 """Importing torch and starting a GPU take several seconds, in which a CPU does a hundred tiles or so."""
 _MAX_CPU_LANES = 2
-"""Tiles side by side use cores better than threads within one tile, but each lane's buffers take 100 MB."""
+"""Tiles side by side use cores better than threads within one tile, but each lane's buffers take 50 MB."""
+_MAX_INT8_LANES = 8
+"""These take 20 MB each, and are the only way that int8 uses more cores."""
 _MAX_GPU_LANES = 4
 _MAX_READERS = 8
 """One thread decodes about 150 tiles a second, which a GPU outruns."""
@@ -138,12 +141,22 @@ def _on_cpu(model: Model, cores: int) -> Detector:
     return Detector(model.card, OnnxEngine(model, threads=cores - lanes + 1), model.layout, lanes)
 
 
-def _on_openvino(model: Model, cores: int) -> Detector:
+def _require_our_network(model: Model, device: str) -> None:
     if model.card.architecture is None:
         raise RSDetectorError(
-            f"--device openvino cannot run an instant model or someone else's, such as {model.path}. "
+            f"--device {device} cannot run an instant model or someone else's, such as {model.path}. "
             "Leave out --device."
         )
+
+
+def _in_int8(model: Model, cores: int, least: Verdict = Verdict.NO_FASTER) -> Detector:
+    _require_our_network(model, "int8")
+    engine = open_int8_engine(model, least)
+    return Detector(model.card, engine, model.layout, min(cores, _MAX_INT8_LANES))
+
+
+def _on_openvino(model: Model, cores: int) -> Detector:
+    _require_our_network(model, "openvino")
     _require("openvino", "openvino", "OpenVINO", "openvino")
     from backend.inference.engines.open_vino import OpenVinoEngine
 
@@ -180,15 +193,23 @@ def _on_named_gpu(model: Model, device: str, cores: int) -> Detector:
     return _feeding_gpu(model, engine, cores)
 
 
+def _fastest_on_cpu(model: Model, tiles: int, cores: int) -> Detector:
+    if model.card.architecture is not None and tiles >= _FAST_CPU_FROM_TILES:
+        if _openvino_uses_bfloat16():
+            return _on_openvino(model, cores)
+        with suppress(RSDetectorError):
+            return _in_int8(model, cores, Verdict.FASTER)
+    return _on_cpu(model, cores)
+
+
 def _fastest(model: Model, tiles: int, cores: int) -> Detector:
     is_ours, is_long = model.card.architecture is not None, tiles >= _GPU_FROM_TILES
     if is_ours and is_long and (device := _working_gpu()) != "cpu":
         with suppress(DeviceError):
             return _on_named_gpu(model, device, cores)
-    uses_openvino = is_ours and tiles >= _OPENVINO_FROM_TILES and _openvino_uses_bfloat16()
-    on_cpu = _on_openvino(model, cores) if uses_openvino else _on_cpu(model, cores)
+    on_cpu = _fastest_on_cpu(model, tiles, cores)
     for provider in installed_gpu_providers() if is_long else ():
-        reference = OnnxEngine(model, cores) if uses_openvino else on_cpu.engine
+        reference = on_cpu.engine if isinstance(on_cpu.engine, OnnxEngine) else OnnxEngine(model, cores)
         with suppress(RSDetectorError):
             engine = open_gpu_engine(model, provider, reference, needs_proof=True)
             if seconds_per_call(engine, model) < seconds_per_call(on_cpu.engine, model) / on_cpu.lanes:
@@ -215,4 +236,4 @@ def open_detector(model: Model, device: str = "auto", tiles: int = 0, cores: int
         return _fastest(model, tiles, cores)
     if device in _PROVIDERS:
         return _on_named_gpu(model, device, cores)
-    return _on_openvino(model, cores) if device == "openvino" else _on_cpu(model, cores)
+    return {"cpu": _on_cpu, "int8": _in_int8, "openvino": _on_openvino}[device](model, cores)
