@@ -50,6 +50,9 @@ class TorchEngine:
             best = output[:, 4 : 4 + self._network.architecture.classes].amax(1)
             # "Not under" keeps NaN, which the caller reports.
             count = int((~(best < min_score)).sum(1).max())
+            if self._device.type == "mps":
+                # It compiles and keeps a graph for each shape that it sees.
+                count = min(1 << count.bit_length(), best.shape[1])
             chosen = best.topk(count, sorted=False).indices.sort().values
             table = output.take_along_dim(chosen[:, None], 2).cpu().numpy()
             return list(map(PositionMasks, table, masks[0].cpu().numpy())) if masks else table

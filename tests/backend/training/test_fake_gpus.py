@@ -6,17 +6,21 @@ from dataclasses import replace
 from functools import cache, partial
 from importlib.resources import files
 
+import psutil
 import pytest
 import torch
 
 from backend.errors import RSDetectorError
 from backend.geometry.kinds import GEOMETRIES
+from backend.inference.detector import open_detector
 from backend.inference.engines.pytorch import TorchEngine
 from backend.inference.job import DetectOptions, detect
+from backend.modelfile.load import load_model
 from backend.networks.architecture import Architecture
 from backend.networks.devices import reduced_precision
 from backend.networks.network import Network
 from backend.training import loop as loop_module
+from backend.training.data.batch import Batch
 from backend.training.device_fit import count_workers, fit_recipe
 from backend.training.job import train
 from backend.training.loop import Length, Loop
@@ -25,6 +29,7 @@ from backend.training.optim.casting import CastFilters
 from backend.training.optim.processes import ProcessGroup
 from backend.training.recipes import FINE_TUNE, RECIPES
 from tests.backend.fake_gpu import aten, fake_gpu
+from tests.backend.training.data.test_workers import workers_of
 from tests.backend.training.scenes import STORED_MODEL, Recorder, scatter, write_scene
 from tests.backend.training.test_loop import CPU, batch, batches, unscored
 
@@ -123,6 +128,7 @@ def test_training_validation_and_detection_stay_on_the_gpu(tmp_path, monkeypatch
     assert not [text for text in recorder.warnings if "GPU" in text]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe", [FINE_TUNE, replace(RECIPES["sasam-paper"], nominal_batch=16)], ids=["muon", "sgd"]
 )
@@ -201,6 +207,7 @@ def test_training_goes_on_from_its_last_good_state(monkeypatch, fault, said):
     assert all(tensor.isfinite().all() for tensor in loop.best_weights().values())
 
 
+@pytest.mark.slow
 def test_gradients_that_overflow_at_every_scale_end_half_precision(monkeypatch):
     def nan_gradients(operation, result):
         if operation is aten.silu_backward and result.dtype == torch.float16:
@@ -245,7 +252,7 @@ def test_a_job_whose_gpu_dies_still_writes_its_model_and_says_so(tmp_path):
 
 
 @pytest.mark.parametrize("fault", [nan_always, no_memory, crash])
-def test_detection_goes_on_with_the_cpu_and_loses_nothing(tmp_path, caplog, fault):
+def test_detection_goes_on_with_the_cpu_and_loses_nothing(tmp_path, fault):
     class Saboteur(Recorder):
         def data(self, event, **fields):
             gpu.fault = partial(fault, gpu)
@@ -255,8 +262,48 @@ def test_detection_goes_on_with_the_cpu_and_loses_nothing(tmp_path, caplog, faul
     with fake_gpu("cuda") as gpu:
         found = detect(DetectOptions([image], STORED_MODEL, tmp_path / "gpu.gpkg", device="cuda"), recorder)
     assert found.counts == expected.counts != {}
-    (warning,) = recorder.warnings + caplog.messages
+    (warning,) = recorder.warnings
     assert "goes on with the CPU" in warning
+
+
+def test_a_model_that_does_not_fit_on_the_gpu_is_refused_by_name_and_left_to_the_cpu_by_auto(monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 MiB.")
+
+    monkeypatch.setattr(TorchEngine, "__init__", full)
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    with fake_gpu("cuda"):
+        assert open_detector(load_model(STORED_MODEL), "auto", 1000).engine.label.startswith("CPU")
+        with pytest.raises(RSDetectorError, match=r"\(CUDA out of memory\).*--device cpu"):
+            open_detector(load_model(STORED_MODEL), "cuda")
+
+
+def test_batches_come_in_few_shapes():
+    shapes = set()
+    for count in range(1, 200, 3):
+        rows = torch.rand(count, 6, generator=torch.Generator().manual_seed(count))
+        rows = rows * torch.tensor([192, 192, 20, 20, 0, 0]) + torch.tensor([0, 0, 8, 8, 0, 0])
+        made = Batch.of(torch.zeros(1, 3, 192, 192), [rows], torch.ones(1, 48, 48, dtype=torch.bool))
+        shapes.add(tuple(tensor.shape for tensor in (made.objects, *made.candidates)))
+    assert len(shapes) < 20
+
+
+@pytest.mark.slow
+def test_a_timed_run_is_fitted_to_the_gpu_and_cancelling_it_ends_its_workers(tmp_path, monkeypatch):
+    class Canceller(Recorder):
+        def progress(self, stage, done, total):
+            workers.extend(workers_of(psutil.Process()))
+            if workers:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr("backend.training.run.write_report", lambda *_, **__: None)
+    monkeypatch.setattr(ProcessGroup, "share_of_cores", lambda self: 2)
+    monkeypatch.setitem(RECIPES, "robust", replace(RECIPES["robust"], batch=1))
+    options, workers = write_scene(tmp_path, 192).options(steps=None, minutes=30, device="mps"), []
+    with fake_gpu("mps", memory_gib=3), pytest.raises(KeyboardInterrupt):
+        train(options, Canceller())
+    assert not psutil.wait_procs(workers, timeout=60)[1]
+    assert load_model(options.model_path).card.training["batch"] == 4
 
 
 @pytest.mark.parametrize(
