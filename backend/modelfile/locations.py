@@ -26,16 +26,23 @@ def _own_folder() -> Path | None:
 def _application_data() -> Path:
     """The folder in which QGIS keeps its profiles on this system."""
     if sys.platform == "win32":
-        return Path(os.environ.get("APPDATA") or "~/AppData/Roaming")
-    if sys.platform == "darwin":
-        return Path("~/Library/Application Support")
-    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
+        folder = os.environ.get("APPDATA") or "~/AppData/Roaming"
+    elif sys.platform == "darwin":
+        folder = "~/Library/Application Support"
+    else:
+        folder = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    # `Path.expanduser` would raise for an account that has no home folder, as in some containers.
+    return Path(os.path.expanduser(folder))  # noqa: PTH111
 
 
 def _profile_folders() -> list[Path]:
-    # `Path.expanduser` would raise for an account that has no home folder, as in some containers.
-    root = Path(os.path.expanduser(_application_data()))  # noqa: PTH111
-    return sorted(root.glob("QGIS/QGIS[34]/profiles/*/rs_detector/models"))
+    return sorted(_application_data().glob("QGIS/QGIS[34]/profiles/*/rs_detector/models"))
+
+
+def download_folders() -> list[Path]:
+    """Where a downloaded model may be. A new download goes into the first."""
+    outside_qgis = _application_data() / "rs-detector" / "models"
+    return [_own_folder() or outside_qgis, outside_qgis, *_profile_folders()]
 
 
 def _models_in(*folders: Path | None) -> list[Path]:

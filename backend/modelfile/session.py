@@ -20,6 +20,16 @@ Standardisation = tuple[tuple[float, ...], tuple[float, ...]]
 """A mean to subtract and a deviation to divide by, for each band, after scaling to 0..1."""
 
 
+def session_options(threads: int) -> onnxruntime.SessionOptions:
+    """For a session that logs nothing, sends nothing, and leaves the cores free while it waits."""
+    onnxruntime.disable_telemetry_events()  # for a caller that imported onnxruntime before us
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
 def open_session(
     path: Path,
     threads: int = 1,
@@ -34,21 +44,18 @@ def open_session(
     Raises:
         RSDetectorError: onnxruntime cannot load the file with this `provider`.
     """
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options = session_options(threads)
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # DirectML does not support planned buffers. On the CPU they take twice the memory, and are no faster.
     options.enable_mem_pattern = provider not in (CPU_PROVIDER, "DmlExecutionProvider")
     options.enable_mem_reuse = provider != CPU_PROVIDER
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return _load(path, graph or path, options, provider)
 
 
 def folded_graph(path: Path) -> bytes:
     """A model with its constants and batch norms folded, in ONNX's standard operators."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options = session_options(1)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     try:
         with tempfile.TemporaryDirectory() as folder:
@@ -62,8 +69,6 @@ def folded_graph(path: Path) -> bytes:
 def _load(
     path: Path, source: Path | bytes, options: onnxruntime.SessionOptions, provider: str
 ) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()  # for a caller that imported onnxruntime before us
-    options.log_severity_level = 4
     try:
         # Its own fallback to the CPU would print to standard output, in among the events.
         return onnxruntime.InferenceSession(source, options, providers=[provider], enable_fallback=False)
