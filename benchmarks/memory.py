@@ -1,5 +1,9 @@
-"""Peak memory and time as the raster grows: `python -m benchmarks.memory`."""
+"""Peak memory and time as the raster grows: `python -m benchmarks.memory`.
 
+Each run has the device that `auto` picks with only what the plugin installs.
+"""
+
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +12,8 @@ import rasterio
 from onnx import helper, numpy_helper
 from rasterio.windows import Window
 
+from backend.caches import FOLDER_VARIABLE
+from backend.inference.detector import open_detector
 from backend.modelfile.card import CARD_KEY, Card
 from backend.modelfile.load import load_model
 from benchmarks.harness import WORK, Usage, backend, describe_machine, measure
@@ -17,11 +23,13 @@ MODEL = "tree-crowns"
 _LATTICE_PX = 16
 
 
-def detect(label: str, raster: Path, model: object = MODEL, out: str = "memory.gpkg") -> Usage:
-    usage = measure(backend("detect", raster, "--model", model, "--out", WORK / out, "--overwrite"))
+def detect(label: str, raster: Path, device: str, model: object = MODEL, **variables: str) -> Usage:
+    out = WORK / "memory.gpkg"
+    command = backend("detect", raster, "--model", model, "--device", device, "--out", out, "--overwrite")
+    usage, label = measure(command, **variables), f"{label}, {device}"
     count = usage.output.split("Wrote ")[-1].split()[0]
     print(f"{label:<34}{usage.seconds:>8.1f} s{usage.peak_mb:>7.0f} MB{count:>12} objects", flush=True)
-    (WORK / out).unlink()
+    out.unlink()
     return usage
 
 
@@ -58,16 +66,21 @@ def lattice_model() -> Path:
 def main() -> None:
     print(describe_machine())
     resolution_m = load_model(MODEL).card.resolution_m or 0.1
-    sides = (4000, 12_640)  # ten times the pixels, and whole numbers of lattice cells
+    devices = {4000: "cpu", 12_640: "int8"}  # ten times the pixels
+    open_detector(load_model(MODEL), "int8")  # So that its int8 form is in the cache.
     for name, layout in (("tiled", TILED), ("striped", STRIPED)):
         small, large = (
-            detect(f"{name}, {side:,} px", forest_mosaic(side, resolution_m, layout)) for side in sides
+            detect(f"{name}, {side:,} px", forest_mosaic(side, resolution_m, layout), device)
+            for side, device in devices.items()
         )
         print(f"  memory {large.peak_mb / small.peak_mb - 1:+.1%}, time x{large.seconds / small.seconds:.1f}")
-    detect("sparse, 100,000 px", sparse_raster(100_000, resolution_m))
+    with tempfile.TemporaryDirectory() as empty:
+        raster = forest_mosaic(12_640, resolution_m, TILED)
+        detect("the model's first run", raster, "int8", **{FOLDER_VARIABLE: empty})
+    detect("sparse, 100,000 px", sparse_raster(100_000, resolution_m), "int8")
     model = lattice_model()
     small, large = (
-        detect(f"lattice, {side:,} px", forest_mosaic(side, resolution_m, TILED), model)
+        detect(f"lattice, {side:,} px", forest_mosaic(side, resolution_m, TILED), "cpu", model)
         for side in (5056, 16_000)
     )
     print(f"  memory {large.peak_mb / small.peak_mb - 1:+.1%}, time x{large.seconds / small.seconds:.1f}")

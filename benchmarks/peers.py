@@ -3,12 +3,14 @@
 GeoDeep and Ultralytics are AGPL. They are only run, from an environment of their own.
 """
 
+import compileall
 import json
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +18,7 @@ from typing import Annotated
 import matplotlib
 from typer import Option
 
+from backend.caches import FOLDER_VARIABLE
 from backend.console import run
 from backend.geo.surface import open_surface
 from backend.inference.detector import Detector, open_detector
@@ -88,23 +91,22 @@ def engine_alone(detector: Detector, raster: Path) -> Callable[[], float]:
     return timed
 
 
-def time_ours(model: Model, raster: Path, device: str) -> tuple[float, float]:
+def time_ours(model: Model, raster: Path, device: str, **variables: str) -> tuple[float, float]:
     """The seconds of the whole process, and of the job within it."""
     out = WORK / "ours.gpkg"
     out.unlink(missing_ok=True)
-    usage = measure(
-        backend("detect", raster, "--model", model.path, "--out", out, "--device", device, "--events")
-    )
+    command = backend("detect", raster, "--model", model.path, "--out", out, "--device", device, "--events")
+    usage = measure(command, **variables)
     return usage.seconds, json.loads(usage.output.splitlines()[-1])["seconds"]
 
 
-def compare_detection(rounds: int) -> None:
-    """onnxruntime gives the ratios without bfloat16. OpenVINO gives them with it, where it is native."""
+def compare_detection(rounds: int, devices: Sequence[str]) -> None:
+    """int8 is what `auto` picks for this job with only what the plugin installs."""
     model = load_model("tree-crowns")
     # At the model's own resolution, so that every tool feeds the same pixels to its network.
     raster = forest_mosaic(SIDE_PX, model.card.resolution_m or 0.1, TILED)
     export_deepness(model.path, WORK / "copy.onnx", overwrite=True)
-    detectors = {device: open_detector(model, device) for device in ("cpu", "openvino")}
+    detectors = {device: open_detector(model, device) for device in devices}
     engines = {device: engine_alone(detector, raster) for device, detector in detectors.items()}
     ratios: dict[str, dict[str, list[float]]] = {device: {} for device in detectors}
     for _ in range(rounds):
@@ -113,13 +115,18 @@ def compare_detection(rounds: int) -> None:
         for device, engine in engines.items():
             # A machine's speed drifts, so the engine is timed on both sides of the run.
             before, (process, job), after = engine(), time_ours(model, raster, device), engine()
-            for name, value in {
+            figures = {
                 "Our megapixels a second": SIDE_PX**2 / 1e6 / process,
                 "Times as fast as GeoDeep": geodeep / process,
                 "Times as fast as SAHI with YOLO11n": sahi / process,
                 "Share of the engine's speed, the job": (before + after) / 2 / job,
                 "Share of the engine's speed, the process": (before + after) / 2 / process,
-            }.items():
+            }
+            if device == "int8":
+                with tempfile.TemporaryDirectory() as empty:
+                    first, _ = time_ours(model, raster, device, **{FOLDER_VARIABLE: empty})
+                figures["Seconds more on a model's first run"] = first - process
+            for name, value in figures.items():
                 ratios[device].setdefault(name, []).append(value)
     for device, detector in detectors.items():
         print(detector.engine.label)
@@ -172,14 +179,16 @@ def compare_training(rounds: int) -> None:
 
 def main(
     rounds: Annotated[int, Option(help="Runs of each tool.")] = 3,
+    devices: Annotated[str, Option(help="Ours to detect on.")] = "int8,cpu,openvino",
     detection: bool = True,
     training: bool = True,
 ) -> None:
     """Print each ratio's median and range."""
     install_peers()
+    compileall.compile_dir(ROOT / "backend", quiet=1)  # as pip does, for the peers too
     print(describe_machine(), flush=True)
     if detection:
-        compare_detection(rounds)
+        compare_detection(rounds, devices.split(","))
     if training:
         compare_training(rounds)
 

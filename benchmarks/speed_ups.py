@@ -4,19 +4,9 @@ It saves the model of `python -m benchmarks.fine_tuning buildings` again in each
 """
 
 import json
-import logging
-from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-import onnx
-import onnxruntime
-from numpy.typing import NDArray
-from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
-
-from backend.geo.surface import open_surface
 from backend.inference.detector import open_detector
-from backend.inference.pipeline import view_for
 from backend.modelfile.card import CARD_KEY, Card
 from backend.modelfile.load import load_model
 from backend.modelfile.weights import load_network, trace_graph, write_model
@@ -24,7 +14,7 @@ from backend.networks.architecture import Architecture
 from backend.networks.network import Network
 from benchmarks.engines import engine_speed
 from benchmarks.fine_tuning import find_task
-from benchmarks.harness import WORK, backend, data_folder, describe_machine, measure
+from benchmarks.harness import WORK, backend, describe_machine, measure
 
 _COPY = WORK / "changed.onnx"
 
@@ -33,41 +23,6 @@ def _save(network: Network, card: Card, half: bool = False, **changes: object) -
     card = card.model_copy(update=changes)
     metadata = {CARD_KEY: card.model_dump_json()}
     write_model(_COPY, trace_graph(network, card.tile_px), network.weights(), metadata, half)
-    return _COPY
-
-
-class _Calibration(CalibrationDataReader):
-    def __init__(self, images: Iterable[NDArray[np.float32]]) -> None:
-        self._feeds = ({"images": image} for image in images)
-
-    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
-        return next(self._feeds, None)
-
-
-def _quantised(path: Path, card: Card) -> Path:
-    """Depthwise filters stay in float32, where they are quicker. It calibrates on the middle of the town."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(_COPY)
-    onnxruntime.InferenceSession(path, options)
-    depthwise = [
-        node.name
-        for node in onnx.load(_COPY).graph.node
-        if any(field.name == "group" and field.i > 1 for field in node.attribute)
-    ]
-    view, (width, height) = view_for(open_surface(data_folder() / "buildings" / "tiles"), card), card.tile_px
-    tile = view.read((view.width - width) // 2, (view.height - height) // 2, width, height).pixels
-    logging.disable(logging.WARNING)  # It asks for the folding that was done above.
-    quantize_static(
-        _COPY,
-        _COPY,
-        _Calibration([tile.transpose(2, 0, 1)[None].astype(np.float32) / np.float32(255)]),
-        per_channel=True,
-        reduce_range=True,
-        activation_type=QuantType.QUInt8,
-        op_types_to_quantize=["Conv"],
-        nodes_to_exclude=depthwise,
-    )
     return _COPY
 
 
@@ -92,8 +47,8 @@ def main() -> None:
     overlap = card.tile_px[0] // 4
     _report(f"An overlap of {overlap} px", _save(network, card, overlap_px=overlap), is_timed=False)
     _report("Weights stored as float16", _save(network, card, half=True), is_timed=False)
-    _report(open_detector(model, "openvino").engine.label, model.path, "openvino")
-    _report("int8", _quantised(model.path, card))
+    for device in ("int8", "openvino"):
+        _report(open_detector(model, device).engine.label, model.path, device)
 
 
 if __name__ == "__main__":
