@@ -197,7 +197,7 @@ def _write_mlp(out: _Writer, source: _Source, mlp: _Mlp) -> None:
     body.add("Identity", body.product(normal, *source.matrix(mlp.widen)), output=mlp.widen.output[0])
     body.nodes += mlp.activation
     result = body.product(mlp.narrow.input[0], *source.matrix(mlp.narrow))
-    ends = [
+    inputs, outputs = [
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, [rows * width, channels])]
         for name, channels in (
             (chunk, source.shapes[mlp.widen.input[0]][1]),
@@ -208,7 +208,7 @@ def _write_mlp(out: _Writer, source: _Source, mlp: _Mlp) -> None:
         "Scan",
         out.reshape(mlp.norm.input[0], height // rows, rows * width, -1),
         num_scan_inputs=1,
-        body=helper.make_graph(body.nodes, body.name(), *ends, body.constants),
+        body=helper.make_graph(body.nodes, body.name(), inputs, outputs, body.constants),
     )
     pixels = out.reshape(chunks, 1, height, width, -1)
     out.add("Transpose", pixels, perm=_CHANNELS_FIRST, output=mlp.narrow.output[0])
