@@ -7,8 +7,8 @@ trainer that is killed. Only what the trainer and its own children have written 
 
 import io
 import os
-import pickle
-import subprocess
+import pickle  # nosec B403
+import subprocess  # nosec B404
 import sys
 import threading
 from collections.abc import Callable
@@ -40,12 +40,12 @@ def _pack(value: object) -> bytes:
 
 
 def _receive(pipe: IO[bytes]) -> Any:
-    return pickle.load(pipe)  # nosec
+    return pickle.load(pipe)  # nosec B301
 
 
 class _Worker:
     def __init__(self) -> None:
-        self.process = subprocess.Popen(  # nosec
+        self.process = subprocess.Popen(  # nosec B603
             [sys.executable, "-I" if sys.flags.isolated else "-P", "-c", _PROGRAM, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
