@@ -25,7 +25,9 @@ from benchmarks.harness import backend
 
 _VIEW_PX = np.array([1500, 1000])
 _LATER_EDITS = 15
-_NETWORK_EVERY = 30
+_NETWORK_EVERY = 20
+_SECONDS_AN_ACTION = 2.7
+"""With networks in the background, the user takes nearly the five minutes, so that those can finish."""
 
 
 class Panel:
@@ -34,6 +36,7 @@ class Panel:
     def __init__(self, process: "subprocess.Popen[str]", scene: Scene, path: Path) -> None:
         self.process, self.scene, self.path = process, scene, path
         self._numbers = count()
+        self.unanswered: set[int] = set()
         self.place = {"path": str(path), "images": [{"name": scene.name, "source": str(scene.image)}]}
         self.ask("live.prepare")
         self.ask("review.start", **self.place, crs=scene.crs, extent=scene.bounds, geometry="box")
@@ -43,6 +46,7 @@ class Panel:
         number = next(self._numbers)
         line = json.dumps({"id": number, "request": request, "parameters": parameters})
         print(line, file=self.process.stdin, flush=True)
+        self.unanswered.add(number)
         return number
 
     def ask(self, request: str, **parameters: Any) -> Any:
@@ -51,8 +55,10 @@ class Panel:
         for event in map(json.loads, self.process.stdout or ()):
             if event["event"] == "error":
                 raise SystemExit(event["text"])
-            if event["id"] == number and event["event"] == "reply":
-                return event["value"]
+            if event["event"] == "reply":
+                self.unanswered.remove(event["id"])
+                if event["id"] == number:
+                    return event["value"]
         raise SystemExit("The long-lived process has ended.")
 
     def edit(self, centre: shapely.Geometry, **step: Any) -> Any:
@@ -99,13 +105,13 @@ def scripted_user(scene: Scene, draw: int, folder: Path, options: argparse.Names
     with _panel(scene, folder) as panel:
         examples = scene.draw_examples(draw, options.examples)
         reply, taken = [panel.add(shape) for shape in examples][-1], _rows_of(scene, examples)
-        for action in range(options.actions - len(examples)):
-            if (
-                options.background
-                and action % _NETWORK_EVERY == 0
-                and action + _NETWORK_EVERY < options.actions
-            ):
-                panel.send("live.train_network", **panel.place, minutes=options.minutes)
+        trained_at = -_NETWORK_EVERY
+        for action in range(len(examples), options.actions):
+            if options.background:
+                if not panel.unanswered and action >= trained_at + _NETWORK_EVERY:
+                    panel.send("live.train_network", **panel.place, minutes=options.minutes)
+                    trained_at = action
+                time.sleep(max(start + action * _SECONDS_AN_ACTION - time.perf_counter(), 0))
             if reply["questions"]:
                 reply = panel.answer(reply["questions"][0], taken)
         saved = panel.ask("live.save", **panel.place, out=str(model))

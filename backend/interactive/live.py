@@ -15,6 +15,7 @@ from backend.interactive.live_session import Session
 from backend.interactive.protocol import Bounds, request
 from backend.interactive.result import Image
 from backend.reporting import Reporter
+from backend.training.instant.features import free_buffers
 from backend.training.job import missing_for_networks
 
 Bands = tuple[int, ...] | None
@@ -77,12 +78,17 @@ def save(
 
 @request
 def train_network(
-    reporter: Reporter, path: Path, images: list[Image], minutes: float = 1.0, bands: Bands = None
+    reporter: Reporter,
+    path: Path,
+    images: list[Image],
+    minutes: float = 1.0,
+    steps: int | None = None,
+    bands: Bands = None,
 ) -> dict[str, int]:
-    """Train a network on the review in another process. `suggest` uses it once it does better."""
+    """Train a network on the review in another process. `suggest` uses it while it does better."""
     with _session(reporter, path, images, bands) as session:
         examples = session.require_examples()
-    network = train_in_background(session.reader, bands, minutes, reporter)
+    network = train_in_background(session.reader, bands, minutes, steps, reporter)
     if network is not None:
         with _turn:
             session.offer(network)
@@ -95,4 +101,5 @@ def close(reporter: Reporter, path: Path) -> None:
     with _turn:
         _sessions.pop(path, None)
         close_all()
+        free_buffers()
         release_freed_memory()

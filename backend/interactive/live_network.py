@@ -33,8 +33,6 @@ from backend.training.options import INSTANT_RECIPE
 _CACHED_TILES = 5000
 """Each holds only a tile's objects."""
 _MIN_DECISIONS = 8
-_MIN_LEAD = 2
-"""The network takes over when it is right this many more times than the instant learner."""
 _START = (
     "import os, runpy, sys; hasattr(os, 'nice') and os.nice(10); sys.path.insert(0, sys.argv.pop(1));"
     "runpy.run_module('backend.train', run_name='__main__')"
@@ -80,8 +78,10 @@ class Network:
         found = replace(found, classes=class_indexes(self.card.classes, classes)[found.classes])
         return found[np.argsort(-found.scores, kind="stable")]
 
-    def does_better(self, imagery: Imagery, left_out: Mapping[Mark, float], classes: Sequence[str]) -> bool:
-        """Whether it beats the instant learner on the decisions that it was not trained on.
+    def lead(self, imagery: Imagery, left_out: Mapping[Mark, float], classes: Sequence[str]) -> int:
+        """How many more times than the instant learner it is right, on decisions that it was not trained on.
+
+        It is 0 while there are too few of those.
 
         Args:
             imagery: The instant learner's imagery.
@@ -98,7 +98,7 @@ class Network:
             if not (np.hypot(*(seen_px[m.scene] - m.centre).T) < SAME_OBJECT * m.size).any()
         ]
         if len(unseen) < _MIN_DECISIONS or set(self.card.classes) != set(classes):
-            return False
+            return 0
         lead = 0
         for mark in unseen:
             found = self.detect(imagery, [imagery.key_at(mark.scene, mark.centre)], classes)
@@ -109,13 +109,15 @@ class Network:
                 lead += int(not is_there.any()) - int(left_out[mark] < THRESHOLD)
             else:
                 lead += int(mark.label in found.classes[is_there]) - int(left_out[mark] >= THRESHOLD)
-        return lead >= _MIN_LEAD
+        return lead
 
 
 def train_in_background(
-    reader: ReviewReader, bands: Sequence[int] | None, minutes: float, reporter: Reporter
+    reader: ReviewReader, bands: Sequence[int] | None, minutes: float, steps: int | None, reporter: Reporter
 ) -> Network | None:
     """Run `backend.train` on the review, and pass on its progress. The process ends when this one does.
+
+    It trains for `minutes`, unless `steps` is given.
 
     Returns:
         None if the network did not learn the objects, so that training fell back on the instant learner.
@@ -125,7 +127,10 @@ def train_in_background(
     """
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         out = Path(folder, "network.onnx")
-        arguments = [f"--examples={reader.path}", f"--out={out}", f"--minutes={minutes}", "--events"]
+        arguments = [f"--examples={reader.path}", f"--out={out}", "--events"]
+        arguments += [f"--minutes={minutes}" if steps is None else f"--steps={steps}"]
+        # A review of outlines may hold only boxes so far, so there the labels choose the geometry.
+        arguments += [] if reader.kind.has_outline else [f"--geometry={reader.kind.name}"]
         arguments += [f"--image={source}" for source in reader.sources]
         arguments += [f"--crs={reader.crs}"] if reader.crs else []
         arguments += [f"--bands={','.join(map(str, bands))}"] if bands else []

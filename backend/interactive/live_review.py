@@ -19,7 +19,7 @@ from backend.labels.assembly import Entry, assemble
 from backend.labels.raw import RawLabels
 from backend.labels.scene import LabelSet
 from backend.results.imagery import describe_imagery
-from backend.results.record import CHECKED, DETECTIONS, REJECTED
+from backend.results.record import ACCEPTED, CHECKED, DETECTIONS, REJECTED
 from backend.results.result_file import check_imagery, open_result
 from backend.results.review import read_decisions
 
@@ -34,6 +34,8 @@ class Review:
     crs: CRS | None
     content: tuple[object, ...]
     """Equal for two readings exactly when the decisions and the checked area are."""
+    accepted: tuple[Bools, ...]
+    """For each scene, which examples are a model's objects that the user accepted."""
 
     @property
     def examples(self) -> int:
@@ -70,32 +72,39 @@ class ReviewReader:
         imagery = describe_imagery([raster for surface in self.surfaces for raster in surface.rasters], path)
         with open_result(path) as file:
             check_imagery(path, file.record, imagery, "Choose the image that it was made from.")
+            self.kind = file.kind
 
     def read(self, last: Review | None = None) -> Review:
         """The review as it is now. That is `last` itself if nothing has changed."""
         with open_result(self.path) as file:
             rows, checked = read_decisions(file), file.area(CHECKED)
             crs, geometry = file.crs, file.record.geometry
-        names, is_rejected = list(rows.fields["class"]), rows.fields["decision"] == REJECTED
-        content = (*shapely.to_wkb(rows.shapes), *names, *is_rejected, checked.wkb)
+        names, words = list(rows.fields["class"]), rows.fields["decision"]
+        content = (*shapely.to_wkb(rows.shapes), *names, *words, checked.wkb)
         if last is not None and last.content == content:
             return last
         positions = [f"feature {number}" for number in rows.ids]
+        is_accepted, is_rejected = (np.asarray(words == word, bool) for word in (ACCEPTED, REJECTED))
         entries = []
         for surface in self.surfaces:
             shapes = surface.georef.shapes_to_px(rows.shapes, crs)
-            flags, scores = np.zeros(len(shapes), bool), np.ones(len(shapes))
+            # A review has no difficult objects, so that flag can carry `is_accepted` through the checks.
             labels = RawLabels(
-                str(self.path), shapes, names, positions, flags, is_rejected.astype(bool), scores
+                str(self.path), shapes, names, positions, is_accepted, is_rejected, np.ones(len(shapes))
             )
             entries.append(Entry(surface, labels))
-        labelset = assemble(entries, geometry)
+        labelset = assemble(entries, geometry).without_outlines()
+        accepted = tuple(scene.difficult for scene in labelset.scenes)
         layer = VectorLayer(shapely.get_parts(checked), {}, crs)
         scenes = tuple(
-            replace(scene, area=shapely.Polygon() if checked.is_empty else area_px(layer, scene.surface))
+            replace(
+                scene,
+                difficult=np.zeros_like(scene.difficult),
+                area=shapely.Polygon() if checked.is_empty else area_px(layer, scene.surface),
+            )
             for scene in labelset.scenes
         )
-        return Review(replace(labelset, scenes=scenes), rows.shapes, crs, content)
+        return Review(replace(labelset, scenes=scenes), rows.shapes, crs, content, accepted)
 
     def are_detected(self, shapes: Shapes, bounds: Bounds) -> Bools:
         """Which of some shapes in a view are in `detections` already, as they are after Find all."""

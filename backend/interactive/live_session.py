@@ -38,6 +38,8 @@ _MAX_VIEW_TILES = 60
 _SIZED_POINTS = 12
 """Estimating the size of the objects at points is slow, so the scale stays once there are this many."""
 _QUESTIONS = 5
+_DECISIVE_LEAD = 2
+"""A learner takes over when it is right this many more times than the other."""
 
 
 class Session:
@@ -95,14 +97,17 @@ class Session:
             self._fit, self._network = None, None
         else:
             learner = self._learner_for(review)
-            fit = self._fit = learner.fit(review.labelset, self._budget, reporter=reporter)
+            fit = self._fit = learner.fit(
+                review.labelset, self._budget, reporter=reporter, accepted=review.accepted
+            )
             self._budget = min(self._budget + _TILE_BUDGETS[1], _TILE_BUDGETS[2])
             classes = review.labelset.classes
             if self._network and set(self._network.card.classes) != set(classes):
                 self._network = None
-            if self._contender and not self._network:
-                is_better = self._contender.does_better(learner.imagery, fit.left_out, classes)
-                self._network = self._contender if is_better else None
+            if self._contender:
+                lead = self._contender.lead(learner.imagery, fit.left_out, classes)
+                if abs(lead) >= _DECISIVE_LEAD:
+                    self._network = self._contender if lead > 0 else None
         self._fitted = review
 
     def save(self, path: Path, name: str) -> float:
@@ -121,6 +126,7 @@ class Session:
             learner, fit = self._current()
             keys = self._tiles_in(bounds)
             keys, is_partial = keys[:_MAX_VIEW_TILES], len(keys) > _MAX_VIEW_TILES
+            learner.imagery.keep(fit.tiles)  # Or an edit after some panning would compute them again.
             tiles = []
             for tile in learner.imagery.tiles(keys):
                 tiles.append(tile)
@@ -160,7 +166,7 @@ class Session:
         if learner and not labelset.kind.has_size and review.examples > _SIZED_POINTS:
             return learner
         roles = RGB if self._bands is None else roles_of(labelset.scenes[0].surface, self._bands)
-        scale = choose_scale(labelset, roles, self._bands)
+        scale = choose_scale(labelset, roles, self._bands, accepted=review.accepted)
         if learner is None or not learner.scale.serves_for(scale):
             learner = self._learner = Learner(labelset, scale, roles, self._bands)
             self._fit, self._budget = None, _TILE_BUDGETS[0]
@@ -187,24 +193,27 @@ class Session:
     def _rated(self, scene: int, instant: Objects, keys: Sequence[TileKey]) -> Objects:
         """The undecided objects of the learner in charge, with the extra column `informativeness`.
 
-        That is the closeness to the threshold. While a network competes, it is mostly how much the two
-        learners disagree, so that the user's answers tell them apart. An object that the image's edge cuts
-        is hard to judge, and counts for less.
+        That is the closeness to the threshold. While a network competes, the objects on which the learners
+        disagree come first, so that the answers tell them apart, and the closeness is that of their mean
+        score, which favours neither. An object that the image's edge cuts is hard to judge, and counts for
+        less.
         """
         learner, fit = self._current()
         view, found, rival = learner.imagery.views[scene], replace(instant, extras={}), None
         if self._contender:
             rival = self._contender.detect(learner.imagery, keys, fit.model.card.classes)
-            found, rival = (rival, None) if self._network else (found, rival)
+            found, rival = (rival, found) if self._network else (found, rival)
         found = found[(found.scores >= FLOOR_SCORE) & fit.known[scene].leaves_open(found)]
         size = np.array([view.width, view.height])
         found = fit.model.card.kind.clip_to_frame(found, size)
         bounds = found.bounds()
         is_cut = ((bounds[:, :2] <= 0) | (bounds[:, 2:] >= size)).any(axis=1)
-        doubt: Floats = 4 * found.scores * (1 - found.scores)
+        doubt = _doubt(found.scores)
         if rival is not None:
+            rival = rival[rival.scores >= FLOOR_SCORE]
             others = np.r_[rival.scores, 0.0][nearest(found.centres, rival, 0.5)]
-            doubt = (doubt + ((found.scores >= THRESHOLD) != (others >= THRESHOLD))) / 2
+            disagree = (found.scores >= THRESHOLD) != (others >= THRESHOLD)
+            doubt = (_doubt((found.scores + others) / 2) + disagree) / 2
         return replace(found, extras={"informativeness": np.where(is_cut, doubt / 4, doubt)})
 
     def _items(self, scene: int, objects: Objects) -> list[tuple[dict[str, Any], shapely.Geometry]]:
@@ -219,6 +228,10 @@ class Session:
             ({"wkb": shape.wkb_hex, "name": name, "score": score, "informativeness": doubt}, shape)
             for shape, name, score, doubt in zip(features.shapes, *columns, strict=True)
         ]
+
+
+def _doubt(scores: Floats) -> Floats:
+    return 4 * scores * (1 - scores)
 
 
 def _identity(images: Sequence[Image], bands: Sequence[int] | None) -> list[object]:

@@ -41,7 +41,8 @@ def pseudo_label(
     labelled = []
     for scene, found, ranks in zip(scenes, findings, _relative_ranks(findings), strict=True):
         marks = _with_size(np.concatenate([scene.shapes, scene.counter_examples]), object_px)
-        is_new = (ranks < doubtful) & ~_lie_on(found.shapes, np.array([*marks, scene.labelled_area]))
+        hulls = shapely.convex_hull(marks)  # The middle of an L-shaped outline is outside it.
+        is_new = (ranks < doubtful) & ~_lie_on(found.shapes, np.array([*hulls, scene.labelled_area]))
         labelled.append(
             replace(
                 scene,

@@ -55,7 +55,9 @@ def train_from_examples(
         The result, or None in every process of torchrun but the first.
     """
     instant = fit_instant(options, examples, reporter)
-    examples, findings, scale = instant.labelset, instant.findings(), instant.learner.scale
+    # The instant learner gives plain boxes, so a network learns outlines from the examples alone.
+    examples = replace(instant.labelset, geometry=examples.geometry)
+    findings, scale = instant.findings(), instant.learner.scale
     object_px = scale.object_px / scale.zoom
     training = pseudo_label(examples.scenes, findings, object_px)
     reference = examples.validation or pseudo_label(examples.scenes, findings, object_px, 1, 1)

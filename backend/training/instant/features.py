@@ -5,7 +5,7 @@ means of the backbone's maps over windows of several sizes, so it tells a centre
 """
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -72,8 +72,19 @@ def add_projection(graph: Graph, maps: Sequence[str], weights: NDArray[Any]) -> 
 def extract(pixels: Pixels, levels: int = 1) -> list[Maps]:
     """The maps of each level for pixels (H, W, bands), whose sides the coarsest map's cells divide."""
     images = np.divide(pixels.transpose(2, 0, 1)[None], np.float32(255), order="C")
-    maps = _extractor(pixels.shape[2], levels).run(None, {"images": images})
-    return [maps[start : start + len(_CHANNELS)] for start in range(0, len(maps), len(_CHANNELS))]
+    session, pyramid = _extractor(pixels.shape[2]), list[Maps]()
+    for level in range(levels):
+        if level:
+            images = images[:, :, ::2] + images[:, :, 1::2]
+            images = (images[..., ::2] + images[..., 1::2]) / 4
+        # The outputs lie in the session's buffers, which must not fill up with the maps that callers keep.
+        pyramid.append([one.copy() for one in session.run(None, {"images": images})])
+    return pyramid
+
+
+def free_buffers() -> None:
+    """Free the working memory that `extract` keeps between calls."""
+    _extractor.cache_clear()
 
 
 def describe(maps: Maps, cells: Ints) -> Descriptors:
@@ -99,13 +110,15 @@ def _averaged(graph: Graph, x: str, index: int, side: int) -> str:
     return graph.add("Resize", x, "", [1.0, 1.0, 2.0, 2.0], mode="linear") if is_coarse else x
 
 
-@cache
-def _extractor(bands: int, levels: int) -> onnxruntime.InferenceSession:
+@lru_cache(maxsize=1)
+def _extractor(bands: int) -> onnxruntime.InferenceSession:
+    """For one level at a time, so that tiles and sheets of copies share one set of buffers."""
     graph = Graph()
-    pyramid = add_pyramid(graph, graph.input("images", (1, bands, None, None)), bands, levels)
-    for n, value in enumerate(value for maps in pyramid for value in maps):
+    (maps,) = add_pyramid(graph, graph.input("images", (1, bands, None, None)), bands, 1)
+    for n, value in enumerate(maps):
         graph.output(f"map_{n}", value, kind=TensorProto.FLOAT16)
-    return graph.session()
+    # Allocating its large buffers afresh, between cached maps, fragments the heap by hundreds of megabytes.
+    return graph.session(keeps_buffers=True)
 
 
 @cache

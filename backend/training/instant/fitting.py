@@ -5,6 +5,7 @@ are objects that nobody marked, so the fit is repeated without the cells that th
 The second fit also takes the first one's surest peaks as objects, and its weak ones as hard negatives.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -25,7 +26,9 @@ _FLOOR = 0.3
 """Peaks are kept from this share of the way from the background's logit to the examples'."""
 _MAX_PEAKS = 200
 _NEARLY, _DOUBTFUL, _SURELY = 0.2, 0.35, 0.9
-_SIZE_SPREAD = 0.5
+_SIZE_SPREAD = 0.8
+_OVERLAP_PENALTY = 0.6
+"""As a share of the way from the background's logit to the examples'."""
 
 
 @dataclass(frozen=True)
@@ -79,11 +82,18 @@ def _guess(found: Objects, known: Known, limit: int) -> tuple[Objects, Objects]:
 
 def _head(rows: Rows, fits: Sequence[Logistic], boxes: Matrix) -> Head:
     weights, biases = rows.for_descriptors(np.column_stack([*(fit.coefficients for fit in fits), boxes]))
-    sizes = np.log([mark.size for mark in rows.marks])
-    own = [sizes[rows.labels == label] for label in range(len(fits))]
+    log_sizes, spreads = np.array([_size_prior(rows.marks, label) for label in range(len(fits))]).T
+    span = np.mean([np.ptp(rows.typical_logits(label, fit)) for label, fit in enumerate(fits)])
+    return Head(weights, biases, log_sizes, spreads, float(_OVERLAP_PENALTY * span))
+
+
+def _size_prior(marks: Sequence[Mark], label: int) -> tuple[float, float]:
+    """The mean and the deviation of the logarithm of a class's sizes."""
+    sizes, weights = np.array([(math.log(m.size), m.box_weight) for m in marks if m.label == label]).T
+    mean = np.average(sizes, weights=weights)
     # A few examples understate how much sizes vary.
-    spreads = np.sqrt([some.var() + _SIZE_SPREAD**2 + 0.25 / len(some) for some in own])
-    return Head(weights, biases, np.array([some.mean() for some in own]), spreads)
+    doubt = _SIZE_SPREAD**2 + 0.25 / max(weights.sum(), 1)
+    return float(mean), math.sqrt(np.average((sizes - mean) ** 2, weights=weights) + doubt)
 
 
 def _false_peaks(peaks: Objects, known: Known) -> Objects:

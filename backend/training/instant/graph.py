@@ -44,6 +44,12 @@ class Graph:
         self._nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
+    def add_top_indexes(self, values: str, count: str) -> str:
+        """Add a node that gives the indexes of the `count` largest values."""
+        output = f"TopK_{len(self._nodes)}"
+        self._nodes.append(helper.make_node("TopK", [values, count], [f"{output}_values", output]))
+        return output
+
     def _constant(self, value: ArrayLike) -> str:
         """Equal constants are stored once."""
         array = np.asarray(value)
@@ -63,13 +69,12 @@ class Graph:
             graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION
         )
 
-    def session(self) -> onnxruntime.InferenceSession:
-        """A session that runs on whichever threads call it."""
+    def session(self, keeps_buffers: bool = False) -> onnxruntime.InferenceSession:
+        """A session that runs on whichever threads call it. It may keep its buffers for the next call."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
-        # These would keep a few hundred megabytes between calls.
-        options.enable_mem_pattern = options.enable_cpu_mem_arena = False
+        options.enable_mem_pattern, options.enable_cpu_mem_arena = False, keeps_buffers
         return onnxruntime.InferenceSession(
             self.model().SerializeToString(), options, providers=["CPUExecutionProvider"]
         )

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from onnx import TensorProto
+
 from backend.geometry.types import Floats
 from backend.training.instant.features import CELL_PX, add_projection, cell_centres
 from backend.training.instant.graph import Graph
@@ -14,6 +16,8 @@ BOX_TERMS = 6
 _LOG_SIDES = (-1.0, 3.0)
 """The range of a predicted side, in cells."""
 _VOTE_SHARPNESS = 2.0
+_MAX_PEAKS = 400
+"""In one tile. Its cells cannot tell many more objects apart."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Head:
     """For each class, the mean logarithm of its examples' sizes in view pixels."""
     size_spreads: Floats
     """For each class, the deviation of that logarithm."""
+    overlap_penalty: float
+    """What a peak loses from its logit if its box lies wholly in that of a better peak, or the reverse."""
 
     def size_penalty(self, size: float, label: int) -> float:
         """What an object of this size loses from the logit of one class."""
@@ -33,12 +39,17 @@ class Head:
 
 
 def add_head(
-    graph: Graph, pyramid: Sequence[Sequence[str]], head: Head, tile_px: int, has_angle: bool
+    graph: Graph,
+    pyramid: Sequence[Sequence[str]],
+    head: Head,
+    tile_px: int,
+    has_angle: bool,
+    floor: str | float,
 ) -> tuple[str, str, str]:
     """Add the head on the maps of each level. The candidates are the cells of all levels.
 
     An object is a peak of the logits over position, level and class. Its box is the mean of the boxes that
-    the cells around it predict, weighted by their logits.
+    the cells around it predict, weighted by their logits. Peaks under the logit `floor` may be left out.
 
     Returns:
         The boxes (1, 4, N) as cx, cy, w and h in tile pixels, the logits (1, C, N), and the angles (1, 1, N).
@@ -63,7 +74,44 @@ def add_head(
     length = graph.add("ReduceL2", _rows(graph, terms, 4, 6), axes=[1])
     half_tangent = graph.add("Div", sin, graph.add("Max", graph.add("Add", length, cos), 1e-12))
     angles = graph.add("Mul", graph.add("Atan", half_tangent), float(has_angle))
-    return boxes, graph.add("Concat", *peaks, axis=2), angles
+    logits = graph.add("Concat", *peaks, axis=2)
+    return boxes, add_soft_nms(graph, boxes, logits, angles, head.overlap_penalty, floor), angles
+
+
+def add_soft_nms(
+    graph: Graph, boxes: str, logits: str, angles: str, penalty: float, floor: str | float
+) -> str:
+    """Lower each peak's logit by its greatest overlap with a better peak of its class.
+
+    The overlap is a share of the smaller box, since the parts of a large object have a low IoU with it. So a
+    sure neighbour stays, and a doubtful part goes. Two boxes are compared as if both had the first's angle.
+    """
+    best = graph.add("ReduceMax", logits, axes=[1])
+    count = graph.add("ReduceSum", graph.add("Cast", graph.add("Greater", best, floor), to=TensorProto.INT64))
+    count = graph.add("Reshape", graph.add("Clip", count, 1, _MAX_PEAKS), [1])
+    cells = graph.add_top_indexes(graph.add("Reshape", best, [-1]), count)
+    classes = graph.add("Cast", graph.add("ArgMax", logits, axis=1), to=TensorProto.FLOAT)
+    table = graph.add("Gather", graph.add("Concat", boxes, angles, best, classes, axis=1), cells, axis=2)
+    own = [_rows(graph, table, n, n + 1) for n in range(7)]
+    other = [graph.add("Transpose", row, perm=[0, 2, 1]) for row in own]
+
+    def paired(operator: str, row: int) -> str:
+        return graph.add(operator, other[row], own[row])
+
+    dx, dy, cos, sin = paired("Sub", 0), paired("Sub", 1), *(graph.add(f, other[4]) for f in ("Cos", "Sin"))
+    along = graph.add("Add", graph.add("Mul", dx, cos), graph.add("Mul", dy, sin))
+    across = graph.add("Sub", graph.add("Mul", dy, cos), graph.add("Mul", dx, sin))
+    share = graph.add(
+        "Cast", graph.add("And", paired("Greater", 5), paired("Equal", 6)), to=TensorProto.FLOAT
+    )
+    for gap, side in ((along, 2), (across, 3)):
+        shared = graph.add("Sub", graph.add("Mul", paired("Add", side), 0.5), graph.add("Abs", gap))
+        shared = graph.add("Clip", graph.add("Div", shared, paired("Min", side)), 0.0, 1.0)
+        share = graph.add("Mul", share, shared)
+    losses = graph.add("Mul", graph.add("ReduceMax", share, axes=[1]), -penalty)
+    nothing = graph.add("Expand", NO_PEAK, graph.add("Shape", best))
+    changes = graph.add("ScatterElements", nothing, graph.add("Reshape", cells, [1, 1, -1]), losses, axis=2)
+    return graph.add("Add", logits, changes)
 
 
 def _add_cells(graph: Graph, maps: Sequence[str], head: Head, tile_px: int, level: int) -> tuple[str, str]:

@@ -27,7 +27,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CACHED_TILES = 120
-"""A tile takes about 2 MB."""
+"""Enough for a live fit and a view. A tile takes about 2 MB."""
 _MAX_THREADS = 4
 """Each needs about 40 MB while it works."""
 
@@ -129,6 +129,11 @@ class Imagery:
     def cached(self, key: TileKey) -> Tile | None:
         """A tile, if it is in the cache."""
         return self._cache.get(key)
+
+    def keep(self, keys: Iterable[TileKey]) -> None:
+        """Make these the last of the cached tiles to be dropped."""
+        for key in keys:
+            self._cache.get(key)
 
     def tiles(self, keys: Sequence[TileKey]) -> Iterator[Tile]:
         """The tiles, in order. Those that are not in the cache are computed on several threads."""

@@ -96,7 +96,8 @@ def fit_instant(options: TrainOptions, labelset: LabelSet, reporter: Reporter) -
         raise RSDetectorError(
             "No example is left to learn from. Draw at least one outside the validation data."
         )
-    labelset = replace(labelset, classes=tuple(name for name in labelset.classes if name in present))
+    classes = tuple(name for name in labelset.classes if name in present)
+    labelset = replace(labelset.without_outlines(), classes=classes)
     roles = RGB if options.start is None else load_model(options.start).card.bands
     if options.bands is not None:
         roles = roles_of(labelset.scenes[0].surface, options.bands)

@@ -16,6 +16,7 @@ from backend.geometry.overlap import overlapping_pairs, paired_iou
 from backend.geometry.types import Bools, Floats, Ints
 from backend.labels.scene import LabelSet, Scene, scaled
 from backend.training.instant.imagery import Imagery, TileKey
+from backend.training.instant.scale import ACCEPTED_BOX_WEIGHT
 
 REJECTED = -1
 SAME_OBJECT = 0.35
@@ -33,6 +34,13 @@ class Mark(NamedTuple):
     scene: int
     xywha: tuple[float, ...]
     label: int
+    is_accepted: bool = False
+    """Whether it is a model's object that the user accepted, and not one that they drew."""
+
+    @property
+    def box_weight(self) -> float:
+        """How much its box counts where sizes are learned."""
+        return 0.0 if self.label == REJECTED else ACCEPTED_BOX_WEIGHT if self.is_accepted else 1.0
 
     @property
     def centre(self) -> Floats:
@@ -52,9 +60,11 @@ class Known:
     examples: Objects
     counter_examples: Objects
     area: shapely.Geometry
+    accepted: Bools
+    """`Mark.is_accepted` for each example."""
 
     @classmethod
-    def of(cls, scene: Scene, labelset: LabelSet, view: View, object_px: float) -> Self:
+    def of(cls, scene: Scene, labelset: LabelSet, view: View, object_px: float, accepted: Bools) -> Self:
         """Convert a scene of `labelset`."""
         examples = scene.objects(labelset.geometry, labelset.classes, view.scale)
         rejected = Objects.of(labelset.kind.fit(scaled(scene.counter_examples, view.scale)))
@@ -64,7 +74,7 @@ class Known:
         )
         shapely.prepare(area)
         # A rejected duplicate, or a box that was drawn again, lies on a true object.
-        return cls(examples, rejected[nearest(rejected.centres, examples, SAME_OBJECT) < 0], area)
+        return cls(examples, rejected[nearest(rejected.centres, examples, SAME_OBJECT) < 0], area, accepted)
 
     def covers(self, view_px: Floats) -> Bools:
         """Which points lie in the completely labelled area."""
@@ -94,7 +104,8 @@ def choose_marks(known: Sequence[Known], limit: int) -> list[Mark]:
     for scene, one in enumerate(known):
         rows = np.vstack([one.examples.xywha, one.counter_examples.xywha]).tolist()
         labels = one.examples.classes.tolist() + [REJECTED] * len(one.counter_examples)
-        marks += [Mark(scene, tuple(row), label) for row, label in zip(rows, labels, strict=True)]
+        accepted = one.accepted.tolist() + [False] * len(one.counter_examples)
+        marks += [Mark(scene, *values) for values in zip(map(tuple, rows), labels, accepted, strict=True)]
     if len(marks) <= limit:
         return marks
     marks.sort(key=lambda mark: hash(mark.xywha))  # A random order that a new mark does not change.

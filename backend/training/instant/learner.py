@@ -7,6 +7,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from backend.errors import RSDetectorError
+from backend.geometry.types import Bools
 from backend.inference.pipeline import view_for
 from backend.labels.scene import LabelSet
 from backend.modelfile.card import build_card
@@ -61,7 +62,14 @@ class Learner:
         )
         self._probes: LRUCache[tuple[int, tuple[float, ...]], Descriptors] = LRUCache(2 * _MAX_MARKS)
 
-    def fit(self, labelset: LabelSet, tile_budget: int, seed: int = 0, reporter: Reporter = SILENT) -> Fit:
+    def fit(
+        self,
+        labelset: LabelSet,
+        tile_budget: int,
+        seed: int = 0,
+        reporter: Reporter = SILENT,
+        accepted: Sequence[Bools] = (),
+    ) -> Fit:
         """Fit a model.
 
         Args:
@@ -70,6 +78,7 @@ class Learner:
             tile_budget: How many random tiles to look at, and how many of those that hold examples.
             seed: Chooses the random tiles.
             reporter: Receives the progress.
+            accepted: For each scene, which examples were accepted and not drawn. By default none was.
 
         Raises:
             RSDetectorError: If there are too many classes.
@@ -80,8 +89,10 @@ class Learner:
                 f"{_MAX_CLASSES}. Check --class-field, or train a network on complete labels."
             )
         views, object_px = self.imagery.views, self.scale.object_px
+        accepted = accepted or [np.zeros(len(scene.shapes), bool) for scene in labelset.scenes]
         known = [
-            Known.of(s, labelset, view, object_px) for s, view in zip(labelset.scenes, views, strict=True)
+            Known.of(scene, labelset, view, object_px, flags)
+            for scene, view, flags in zip(labelset.scenes, views, accepted, strict=True)
         ]
         marks = choose_marks(known, _MAX_MARKS)
         weights = choose_tiles(self.imagery, known, tile_budget, seed)

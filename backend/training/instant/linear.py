@@ -69,12 +69,15 @@ class Logistic:
         return np.asarray(self.coefficients - self._whitening @ (pull.astype(np.float32) @ white))
 
 
-def fit_ridge(rows: Matrix, targets: NDArray[np.float64], penalty: float) -> Matrix:
+def fit_ridge(
+    rows: Matrix, targets: NDArray[np.float64], row_weights: NDArray[np.float64], penalty: float
+) -> Matrix:
     """The coefficients, with a column for each target. The last column of `rows` is the constant 1."""
-    middle, level = rows.mean(axis=0), targets.mean(axis=0)
-    centred = rows - middle
-    gram = centred.T @ centred / len(rows) + penalty * np.eye(len(middle), dtype=np.float32)
-    moments = centred.T @ (targets - level).astype(np.float32) / len(rows)
+    shares = (row_weights / row_weights.sum()).astype(np.float32)
+    middle, level, roots = shares @ rows, shares @ targets, np.sqrt(shares)[:, None]
+    centred = (rows - middle) * roots
+    gram = centred.T @ centred + penalty * np.eye(len(middle), dtype=np.float32)
+    moments = centred.T @ ((targets - level) * roots).astype(np.float32)
     coefficients: Matrix = linalg.cho_solve(linalg.cho_factor(gram), moments)
     coefficients[-1] = level - middle @ coefficients
     return coefficients

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from onnx import ModelProto, helper
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from backend.files import replacing
 from backend.geometry.objects import Objects
@@ -17,14 +17,14 @@ from backend.inference.pipeline import FLOOR_SCORE
 from backend.modelfile.card import CARD_KEY, Card, parse_card
 from backend.training.instant.features import add_map_inputs, add_pyramid, cell_centres, feed
 from backend.training.instant.graph import Graph
-from backend.training.instant.head import NO_PEAK, Head, add_head
+from backend.training.instant.head import Head, add_head
 from backend.training.instant.imagery import Tile, in_parallel
 from backend.training.instant.knowledge import sized
 from backend.training.instant.scale import Scale
 from backend.training.instant.threshold import Calibration
 
-_MAX_PEAKS = 400
-"""In one tile. Its cells cannot tell many more objects apart."""
+_LEAST_SCORE = 1e-3
+"""A model file need not report lower scores."""
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,16 @@ class Finder:
     @cached_property
     def _session(self) -> onnxruntime.InferenceSession:
         graph = Graph()
-        outputs = self.add_to(graph, add_map_inputs(graph, self.scale.levels))
+        outputs = self.add_to(graph, add_map_inputs(graph, self.scale.levels), graph.input("floor", ()))
         for name, value in zip(("boxes", "logits", "angles"), outputs, strict=True):
             graph.output(name, value)
         return graph.session()
 
-    def add_to(self, graph: Graph, pyramid: Sequence[Sequence[str]]) -> tuple[str, str, str]:
+    def add_to(
+        self, graph: Graph, pyramid: Sequence[Sequence[str]], floor: str | float
+    ) -> tuple[str, str, str]:
         """Add the head to a graph, as `add_head` does."""
-        return add_head(graph, pyramid, self.head, self.card.tile_px[0], self.card.kind.has_angle)
+        return add_head(graph, pyramid, self.head, self.card.tile_px[0], self.card.kind.has_angle, floor)
 
     def peaks(self, tiles: Iterable[Tile], floor: float) -> Objects:
         """The peaks above a logit in the cores of one scene's tiles, in view pixels, best first, after NMS.
@@ -55,10 +57,11 @@ class Finder:
         session, card = self._session, self.card
 
         def search(tile: Tile) -> Objects:
-            (boxes,), (logits,), (angles,) = session.run(None, feed(tile.pyramid))
+            (boxes,), (logits,), (angles,) = session.run(
+                None, feed(tile.pyramid) | {"floor": np.array(floor, np.float32)}
+            )
             best = logits.max(axis=0)
-            cells = np.flatnonzero((best > max(floor, NO_PEAK)) & tile.valid)
-            cells = cells[np.argsort(-best[cells], kind="stable")[:_MAX_PEAKS]]
+            cells = np.flatnonzero((best > floor) & tile.valid)
             found = Objects.of(
                 np.vstack([boxes, angles]).T[cells], logits[:, cells].argmax(axis=0), best[cells]
             )
@@ -84,9 +87,7 @@ class InstantModel:
 
     def detect(self, tiles: Iterable[Tile], min_score: float = FLOOR_SCORE) -> Objects:
         """The objects in some tiles of one scene, in view pixels, scored from 0 to 1, best first."""
-        margin = np.log(min_score / (1 - min_score))
-        floor = min(one.threshold + margin / one.slope for one in self.calibrations)
-        found = self.scored(self.finder.peaks(tiles, floor))
+        found = self.scored(self.finder.peaks(tiles, self._floor(min_score)))
         return found[found.scores >= min_score]
 
     def scored(self, peaks: Objects) -> Objects:
@@ -100,13 +101,17 @@ class InstantModel:
         card, graph, levels = card or self.card, Graph(), self.finder.scale.levels
         bands, side = len(card.bands), card.tile_px[0]
         pyramid = add_pyramid(graph, graph.input("images", (1, bands, side, side)), bands, levels)
-        boxes, logits, angles = self.finder.add_to(graph, pyramid)
+        boxes, logits, angles = self.finder.add_to(graph, pyramid, self._floor(_LEAST_SCORE))
         thresholds, slopes = self._columns()[:, :, None]
         scores = graph.add("Sigmoid", graph.add("Mul", graph.add("Sub", logits, thresholds), slopes))
         rows = graph.add("Concat", boxes, scores, *[angles] * card.kind.has_angle, axis=1)
         count = sum(len(cell_centres(side, side, level)) for level in range(levels))
         graph.output("detections", rows, (1, 4 + len(card.classes) + card.kind.has_angle, count))
         write_with_card(path, graph.model(), card)
+
+    def _floor(self, score: float) -> float:
+        """The logit under which no class reaches a score."""
+        return float(min(one.threshold + logit(score) / one.slope for one in self.calibrations))
 
     def _columns(self) -> Floats:
         return np.array([(one.threshold, one.slope) for one in self.calibrations]).T

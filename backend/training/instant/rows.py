@@ -19,12 +19,14 @@ UNLIKELY, FALSE = -1, -2
 """A peak that is far under the threshold, and one that is known to be no object."""
 _RANDOM_CELLS = 3000
 _PENALTY = 0.3
-"""Of the classifier, up to ten marks. It falls with the square root of their number."""
+"""Of the classifier, up to ten marks. It falls slowly with their number, since answers are the hard cases."""
 _BOX_PENALTY = 4.0
 _EXAMPLES, _EDGES, _BLANK, _SURE, _UNLIKELY = 0.15, 0.3, 0.05, 0.075, 0.25
 """The total weight of each group of rows, where that of the random cells is 1."""
-_UNCOPIED = (0.2, 0.6)
+_UNCOPIED = (0.4, 0.8)
 """The share of an example's weight, and of a counter-example's, that goes to its own cell in the imagery."""
+_ACCEPTED = 0.4
+"""The weight of an accepted suggestion beside a drawn example. It may be off centre, or only a part."""
 _MAX_ROWS = 1000
 """Of the copies' centres, and of their edges."""
 
@@ -65,6 +67,8 @@ class Rows:
             [s for s, label in zip(samples, self.labels, strict=True) if label != REJECTED]
         )
         self._near, self._boxes = self.standardised(examples.near), examples.boxes
+        box_weights = np.repeat([mark.box_weight for mark in marks], [len(s.near) for s in samples])
+        self._box_weights = box_weights[box_weights > 0]
         self._edges = self.standardised(examples.edges[:: math.ceil(len(examples.edges) / _MAX_ROWS)])
         each = max(4, _MAX_ROWS // len(marks))
         own = [self.standardised(s.centres[:: math.ceil(len(s.centres) / each)]) for s in samples]
@@ -73,6 +77,7 @@ class Rows:
             if probe is not None:
                 real = _UNCOPIED[marks[n].label == REJECTED]
                 own[n], shares[n] = np.vstack([own[n], probe[:1]]), np.r_[shares[n] * (1 - real), real]
+        shares = [s * (_ACCEPTED if m.is_accepted else 1) for s, m in zip(shares, marks, strict=True)]
         self._owners = np.repeat(np.arange(len(marks)), [len(rows) for rows in own])
         self._own, self._shares = np.concatenate(own), np.concatenate(shares)
 
@@ -115,7 +120,7 @@ class Rows:
 
     def fit_boxes(self) -> Matrix:
         """The coefficients of the box terms, which all classes share."""
-        return fit_ridge(self._near, self._boxes, _BOX_PENALTY)
+        return fit_ridge(self._near, self._boxes, self._box_weights, _BOX_PENALTY)
 
     def fit_class(self, label: int, guesses: Guesses, start: Logistic | None = None) -> Logistic:
         """Fit one class against everything else, from the coefficients of an earlier fit if one is given."""
@@ -135,7 +140,7 @@ class Rows:
         rows, weights = (np.concatenate(column, dtype=np.float32) for column in zip(*parts, strict=True))
         labels = np.zeros(len(rows), np.float32)
         labels[: len(is_own) + len(sure)] = np.r_[is_own, np.ones(len(sure))]
-        penalty = _PENALTY * math.sqrt(10 / max(len(self.marks), 10))
+        penalty = _PENALTY * (10 / max(len(self.marks), 10)) ** 0.2
         return Logistic.fit(rows, labels, weights, penalty, None if start is None else start.coefficients)
 
     def typical_logits(self, label: int, fit: Logistic) -> tuple[float, float]:

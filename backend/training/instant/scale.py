@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from backend.errors import RSDetectorError
 from backend.geo.bands import choose_bands
 from backend.geo.view import View
-from backend.geometry.types import Floats
+from backend.geometry.types import Bools, Floats
 from backend.labels.scene import LabelSet, Scene
 from backend.training.instant.features import CELL_PX
 from backend.training.scale import pixel_factors, zoom_for
 
+ACCEPTED_BOX_WEIGHT = 0.1
+"""An accepted box is a model's own guess. Learning sizes from such boxes would repeat and grow its errors."""
 _OBJECT_PX = (32.0, 40.0)
 """Small objects are enlarged to the first size, and large ones are shrunk to the second."""
 _MAX_ZOOM = 2.5
@@ -46,8 +48,8 @@ class Scale:
     overlap_px: int
 
     def serves_for(self, ideal: "Scale") -> bool:
-        """Whether this scale is near enough to another. With a pyramid, a finer one only costs time."""
-        return (0.5 if self.levels > 1 else 0.6) <= ideal.zoom / self.zoom <= 1.4
+        """Whether this scale is near enough to another. One that is too fine splits the large objects."""
+        return (0.7 if self.levels > 1 else 0.6) <= ideal.zoom / self.zoom <= 1.4
 
     def describe(self) -> str:
         """A sentence for the user."""
@@ -64,6 +66,7 @@ def choose_scale(
     roles: Sequence[str],
     bands: Sequence[int] | None = None,
     resolution_m: float | None = None,
+    accepted: Sequence[Bools] = (),
 ) -> Scale:
     """The scale at which the smallest class is 32 to 40 px across, with levels for the larger objects.
 
@@ -72,6 +75,7 @@ def choose_scale(
         roles: The model's bands.
         bands: The value of `--bands`.
         resolution_m: The value of `--resolution`.
+        accepted: For each scene, which examples were accepted and not drawn. By default none was.
 
     Raises:
         RSDetectorError: The examples differ too much in size, or `resolution_m` cannot be applied.
@@ -81,7 +85,10 @@ def choose_scale(
     if labelset.kind.has_size:
         sizes, names = _sizes(labelset)
         _check_spread(sizes)
-        medians = [float(np.exp(np.log(sizes[names == name]).mean())) for name in np.unique(names)]
+        weights = np.where(np.concatenate(accepted), ACCEPTED_BOX_WEIGHT, 1.0) if accepted else 1.0
+        medians = [
+            math.exp(np.average(np.log(sizes), weights=weights * (names == n))) for n in np.unique(names)
+        ]
         small, large = min(medians), max(medians)
     else:
         views = [View(s.surface, choose_bands(s.surface, roles, bands), native_m) for s in scenes]

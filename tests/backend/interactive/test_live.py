@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
+from shapely import affinity
 
 from backend.errors import RSDetectorError
 from backend.geometry.objects import Objects
@@ -13,17 +14,20 @@ from backend.interactive.live_network import Network
 from backend.interactive.result import Image
 from backend.modelfile.load import load_model
 from backend.reporting import SILENT, Reporter
+from backend.training.instant.knowledge import REJECTED
 from backend.training.job import read_labels, train
+from backend.training.result import ENOUGH_STEPS
 from tests.backend.rasters import NORTH_UP, UTM
 from tests.backend.training.instant.scenes import SIDE, Scene
+from tests.backend.training.scenes import scatter
 
 
 class Panel:
-    def __init__(self, scene):
+    def __init__(self, scene, geometry="box"):
         self.scene, self.path = scene, scene.image.with_name("result.gpkg")
         self.place = {"path": self.path, "images": [Image(name="scene", source=str(scene.image))]}
         self.bounds = self.on_map(0, 0, SIDE, SIDE).bounds
-        review.start(SILENT, **self.place, crs=UTM, extent=self.bounds, geometry="box")
+        review.start(SILENT, **self.place, crs=UTM, extent=self.bounds, geometry=geometry)
 
     def on_map(self, *bounds_px):
         return self.scene.on_map(shapely.box(*bounds_px))
@@ -118,6 +122,69 @@ def test_a_view_that_is_too_large_is_searched_in_its_middle(panel, monkeypatch):
     assert not panel.suggest(panel.on_map(0, 0, 50, 50).bounds)["is_partial"]
 
 
+def sizes_of(items):
+    return np.sqrt(shapely.area(shapely.from_wkb([item["wkb"] for item in items if item["score"] >= 0.5])))
+
+
+def test_accepting_boxes_that_are_too_small_does_not_shrink_the_suggestions(panel):
+    panel.decide(panel.huts[:3])
+    before = np.median(sizes_of(panel.suggest()["suggestions"]))
+    for shape in panel.scene.on_map(panel.scene.shapes(panel.huts[3:8])):
+        panel.edit(action="accept", item={"wkb": affinity.scale(shape, 0.5, 0.5).wkb_hex, "name": "hut"})
+    assert np.median(sizes_of(panel.suggest()["suggestions"])) > 0.8 * before
+
+
+def test_a_review_of_outlines_gets_boxes(tmp_path):
+    scene = Scene.make(tmp_path)
+    panel = Panel(scene, "outline")
+    for shape in scene.on_map(shapely.buffer(scene.shapes(range(3)), -5)):
+        rounded = shape.buffer(5 * NORTH_UP.a)
+        panel.edit(action="add", wkb=shapely.MultiPolygon([rounded]).wkb_hex, name="hut")
+    items = panel.suggest()["suggestions"]
+    assert len(set(panel.rows(items)) - {-1}) >= len(scene.objects) - 6
+    shapes = shapely.from_wkb([item["wkb"] for item in items])
+    assert shapely.equals(shapes, shapely.envelope(shapes)).all()
+    panel.edit(action="accept", item={key: items[0][key] for key in ("wkb", "name", "score")})
+    assert panel.suggest()["examples"] == 4
+    saved = live.save(SILENT, **panel.place, out=tmp_path / "huts.onnx")
+    assert load_model(saved["model"]).card.geometry == "box"
+    live.close(SILENT, panel.path)
+
+
+def judge_with(panel, score_of):
+    """Gives the instant learner these left-out scores, so that a test decides how often it is right."""
+    learner = live._sessions[panel.path]._learner
+
+    def fit(*arguments, **options):
+        made = type(learner).fit(learner, *arguments, **options)
+        return replace(made, left_out={mark: score_of(mark) for mark in made.left_out})
+
+    learner.fit = fit
+
+
+@pytest.mark.slow
+def test_a_network_from_the_background_takes_over_and_gives_way_again(tmp_path):
+    scene = Scene.make(tmp_path, objects=scatter(SIDE, 1, size=(30, 36)))
+    panel, rows = Panel(scene), list(range(len(scene.objects)))
+    panel.decide(rows[:6])
+    assert live.train_network(SILENT, **panel.place, steps=ENOUGH_STEPS)["has_learned"]
+    assert panel.suggest()["learner"] == "instant"
+
+    judge_with(panel, lambda mark: 0.0)
+    panel.decide(rows[6:14])
+    reply = panel.suggest()
+    assert reply["learner"] == "network" and reply["questions"]
+    shown = panel.rows(reply["suggestions"])
+    assert set(shown) <= set(rows[14:]) and len(shown) >= 0.8 * len(rows[14:])
+    model = live.save(SILENT, **panel.place, out=tmp_path / "huts.onnx")["model"]
+    assert load_model(model).card.architecture and scene.f1(scene.detect(model)) >= 0.85
+
+    judge_with(panel, lambda mark: float(mark.label != REJECTED))
+    panel.decide(shown[:5], "reject")
+    assert panel.suggest()["learner"] == "instant"
+    live.close(SILENT, panel.path)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("knows", ["the new decisions", "other objects"])
 def test_a_network_takes_over_only_if_it_does_better_on_decisions_that_it_has_not_seen(tmp_path, knows):
@@ -135,11 +202,7 @@ def test_a_network_takes_over_only_if_it_does_better_on_decisions_that_it_has_no
 
     panel.decide(huts[2:7])
     panel.decide(tents[:5], "reject")
-    fit = session._learner.fit
-    # An instant learner that doubts every decision is right about the rejections alone.
-    session._learner.fit = lambda *a, **k: replace(
-        made := fit(*a, **k), left_out=dict.fromkeys(made.left_out, 0.0)
-    )
+    judge_with(panel, lambda mark: 0.0)  # It is then right about the rejections alone.
     reply, expected = panel.suggest(), "network" if wanted is huts else "instant"
     assert reply["learner"] == expected and set(panel.rows(reply["suggestions"])) <= set(huts[7:])
     saved = live.save(SILENT, **panel.place, out=tmp_path / "best.onnx")

@@ -8,6 +8,7 @@ import shapely
 
 from backend.geometry.kinds import POINT
 from backend.modelfile.load import load_model
+from backend.training import self_training
 from backend.training.base_model import DEFAULT_BACKBONE, choose_initial_weights
 from backend.training.instant.findings import Findings
 from backend.training.job import train
@@ -62,6 +63,18 @@ def test_the_neighbours_of_examples_are_not_learned_as_background(tmp_path, poin
     assert "accuracy has not been measured" in result.report.read_text()
     assert not options.state_path.exists()
     assert train(files.options(start=result.model, out=tmp_path / "next.onnx")).held_out
+
+
+@pytest.mark.slow
+def test_outlines_as_examples_train_an_outline_network_among_plain_boxes(tmp_path, monkeypatch):
+    monkeypatch.setattr(self_training, "_LEAST_EARLY_AGREEMENT", 0.0)  # So that two steps are enough.
+    files, options = with_examples(tmp_path, geometry="outline")
+    some, transform = files.objects[:6], NORTH_UP @ NORTH_UP.translation(10_000, 0)
+    rounded = shapely.buffer(shapely.buffer(shapely.polygons(some.corners()), -6), 6)
+    write_layer(options.examples[0], rounded, [("hut", "pool")[n] for n in some.classes], transform)
+    result = train(options)
+    assert load_model(result.model).card.geometry == "outline"
+    assert "accuracy has not been measured" in result.report.read_text()
 
 
 @pytest.mark.parametrize("validated", [False, pytest.param(True, marks=pytest.mark.slow)])

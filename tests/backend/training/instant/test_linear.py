@@ -26,5 +26,7 @@ def test_the_fit_and_a_fit_without_some_rows_agree_with_a_general_optimiser():
 
 def test_ridge_shrinks_towards_the_mean_and_not_towards_zero():
     targets = 5 + 2 * ROWS[:, :1].astype(float)
-    np.testing.assert_allclose(ROWS @ fit_ridge(ROWS, targets, 1e-5), targets, atol=0.01)
-    np.testing.assert_allclose(ROWS @ fit_ridge(ROWS, targets, 1e5), targets.mean(), atol=0.01)
+    weights = np.exp(targets[:, 0] / 2)
+    mean = np.average(targets[:, 0], weights=weights)
+    np.testing.assert_allclose(ROWS @ fit_ridge(ROWS, targets, weights, 1e-5), targets, atol=0.01)
+    np.testing.assert_allclose(ROWS @ fit_ridge(ROWS, targets, weights, 1e5), mean, atol=0.01)
