@@ -22,6 +22,8 @@ class WithMasks(ABC):
 
     reach = 1.0
     """How far a mask may extend from its box's centre, as a share of the way to the box's side."""
+    level = 0.5
+    """The probability at which the outline is drawn."""
 
     @abstractmethod
     def _logits(self, maps: Values, u: Values, v: Values, row: int, class_index: int) -> Values:
@@ -50,7 +52,7 @@ class WithMasks(ABC):
                 0.5 * self._logits(self.maps[:, y1:y2, x1:x2], u, v, row, class_index)
             )
             # The box's score says whether there is an object, so a faint mask still gives its likeliest part.
-            fields.append(shares - 0.5 * shares.max(initial=0))
+            fields.append(shares - self.level * shares.max(initial=0))
         return fields, low * cell_px, cell_px
 
 
@@ -68,6 +70,8 @@ class PositionMasks(WithMasks):
     """Our mask head's, as `backend.networks.mask_terms` describes them."""
 
     reach = REACH
+    level = 0.4
+    """At 0.5, a mask shrinks where the network is unsure, and total areas come out too small."""
 
     def _logits(self, maps: Values, u: Values, v: Values, row: int, class_index: int) -> Values:
         terms = zip(maps, position_terms(u, v), strict=False)

@@ -91,6 +91,8 @@ class Loop:
         reporter: Reporter = SILENT,
     ) -> None:
         self.history = History()
+        self.fitness_margin = 0.0
+        """By how much earlier weights must have scored better, to be kept in place of later ones."""
         self.failures: list[str] = []
         """What was said each time that the loop left a GPU or a precision."""
         self._group, self._checkpoint, self._reporter = group, checkpoint, reporter
@@ -270,12 +272,13 @@ class Loop:
         return {name: tensor.detach().to("cpu", copy=True) for name, tensor in weights.items()}
 
     def validate(self, validate: Validate) -> None:
-        """Score the present weights, and keep them if they are the best so far."""
+        """Score the present weights, and keep them unless earlier ones were clearly better."""
         history, began = self.history, time.monotonic()
         fitness = validate(self._optimiser.current(history.progress), history.step)
         history.fitness.append((history.step, fitness))
-        if fitness >= history.best_fitness:
-            self._best, history.best_step, history.best_fitness = self._snapshot(), history.step, fitness
+        history.best_fitness = max(history.best_fitness, fitness)
+        if fitness >= history.best_fitness - self.fitness_margin:
+            self._best, history.best_step = self._snapshot(), history.step
         self._validation_seconds = time.monotonic() - began
         self._saved_at = -math.inf
 

@@ -147,6 +147,7 @@ class Run:
     def _lead(self, began: float) -> TrainResult:
         options, loop, reporter = self._plan.options, self._loop, self._reporter
         validator = self._make_validator()
+        loop.fitness_margin = validator.standard_error
         for note in self._notes:
             reporter.info(note)
         if options.resume:

@@ -58,22 +58,22 @@ class Validator:
         self.scenes, self._tiles = self._within_limit(available, limit)
         self.is_partial = self.held_out and _labels_in(self.scenes) < _labels_in(available)
         self._geometry = self._choose_geometry()
-        self._best: tuple[float, int, Scores] | None = None
+        self.standard_error = 0.5 / math.sqrt(_labels_in(self.scenes))
+        """About how far chance alone moves the fitness, on this many labels."""
+        self._scores: dict[int, Scores] = {}
 
     def __call__(self, network: Network, step: int) -> float:
         """The fitness of a network: its mean of AP and F1 and, unless it finds points, of mAP50-95."""
-        scores = self.score(network)
+        self._scores[step] = scores = self.score(network)
         parts = [scores.average_precision, scores.f1, scores.map50_95]
         fitness = float(np.mean([part for part in parts if part is not None]))
-        if self._best is None or fitness >= self._best[0]:
-            self._best = (fitness, step, scores)
         self._reporter.data("validation", step=step, f1=scores.f1, map50=scores.map50)
         self._reporter.info(f"Step {step:,}: F1 {scores.f1:.3f}, mAP {scores.average_precision:.3f}")
         return fitness
 
     def scores_at(self, step: int) -> Scores | None:
-        """Return the scores of a step, if it is the best one that this process validated."""
-        return self._best[2] if self._best and self._best[1] == step else None
+        """Return the scores of a step, if this process validated it."""
+        return self._scores.get(step)
 
     def detector(self, network: Network) -> Detector:
         """Wrap a network. On the CPU it runs in the calling thread, for which torch has workers."""

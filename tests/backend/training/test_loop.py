@@ -121,7 +121,8 @@ def test_the_average_is_used_until_ten_epochs_remain():
     assert optimiser.current(111 / 120) is network
 
 
-def test_the_best_weights_are_kept_and_not_the_last(monkeypatch):
+@pytest.mark.parametrize(("margin", "kept"), [(0, 6), (2.5, 8)])
+def test_the_last_weights_within_the_margin_of_the_best_are_kept(monkeypatch, margin, kept):
     monkeypatch.setattr(loop_module, "_MIN_STEPS_BETWEEN_VALIDATIONS", 1)
     seen, loop = {}, Loop(tiny(), FINE_TUNE, CPU)
 
@@ -129,9 +130,10 @@ def test_the_best_weights_are_kept_and_not_the_last(monkeypatch):
         seen[step] = {name: tensor.clone() for name, tensor in network.weights().items()}
         return -abs(step - 6)
 
+    loop.fitness_margin = margin
     loop.run(batches, Length(10), peak_at_step_6)
-    assert loop.history.best_step == 6
-    torch.testing.assert_close(loop.best_weights(), seen[6], atol=0, rtol=0)
+    assert loop.history.best_step == kept
+    torch.testing.assert_close(loop.best_weights(), seen[kept], atol=0, rtol=0)
     assert max(seen) == 10
 
 
