@@ -9,7 +9,7 @@ Logits are measured here on a scale from the background's, at 0, to that of the 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import expit
@@ -41,13 +41,15 @@ class Evidence:
     weights: Floats
     """How many peaks of the whole imagery each of those stands for."""
     examples: Floats
-    """Of the examples, each from a fit that left it out."""
+    """Of the examples that are not in `accepted`, each from a fit that left it out."""
     rejected: Floats
     """Of peaks that are known to be false."""
     background: float
     """The median logit of random cells."""
     fitted: float
     """The mean logit of the examples in the fit itself."""
+    accepted: Floats = field(default_factory=lambda: np.zeros(0))
+    """Of further examples, left out likewise, that are known to be accepted suggestions."""
 
 
 @dataclass(frozen=True)
@@ -70,23 +72,25 @@ def calibrate(evidence: Evidence) -> Calibration:
         bins = np.searchsorted(_LEVELS[1:], (logits - evidence.background) / span)
         return np.bincount(bins, weights, len(_LEVELS)).astype(np.float64)
 
+    count = len(evidence.examples) + len(evidence.accepted)
     # A fit that leaves out the only example knows nothing.
-    examples = evidence.examples if len(evidence.examples) > 1 else np.zeros(0)
-    picked = _share_picked(examples, evidence.rejected)
+    examples = evidence.examples if count > 1 else np.zeros(0)
+    picked, accepted = _share_picked(examples, evidence), histogram(evidence.accepted)
     right, wrong = histogram(examples + picked * _LEFT_OUT_LOSS * span), histogram(evidence.rejected)
-    peaks = histogram(evidence.candidates, evidence.weights) + right
+    peaks = histogram(evidence.candidates, evidence.weights) + right + accepted
 
     middles, steps = (grid.ravel() for grid in np.meshgrid(_LEVELS[20:140], np.linspace(-2, 2, 7)))
     slopes = _SLOPE[0] * np.exp(_SLOPE[1] * steps)
     chances = expit(slopes[:, None] * (_LEVELS - middles[:, None]))
     objects = (chances @ peaks + _LEAST_OBJECTS)[:, None]
-    usual = _MIDDLE[0] - _MIDDLE[1] / math.sqrt(max(len(examples), 1))
+    usual = _MIDDLE[0] - _MIDDLE[1] / math.sqrt(max(count, 1))
     as_pick = (1 - _MISTAKES) * chances / objects + _MISTAKES / max(peaks.sum(), 10 * objects.min())
     as_answer = (1 - 2 * _MISTAKES) * chances + _MISTAKES
     belief = -(((middles - usual) / _MIDDLE[2]) ** 2 + steps**2) / 2
     belief += (picked * np.log(as_pick) + (1 - picked) * np.log(as_answer)) @ right + np.log1p(
         -as_answer
     ) @ wrong
+    belief += np.log(as_answer) @ accepted
     belief = np.exp(belief - belief.max())
 
     f1 = belief @ (2 * _from_the_top(chances * peaks) / (_from_the_top(peaks) + objects))
@@ -96,14 +100,15 @@ def calibrate(evidence: Evidence) -> Calibration:
     )
 
 
-def _share_picked(examples: Floats, rejected: Floats) -> float:
+def _share_picked(examples: Floats, evidence: Evidence) -> float:
     """The share of the examples that were picked, as against accepted when they were suggested.
 
-    An accepted suggestion says nothing about how many objects there are. About one comes with each rejection.
+    An accepted suggestion says nothing about how many objects there are. About one comes with each rejection,
+    and those that are not known as such must be among the examples.
     """
     if not len(examples):
         return 1.0
-    answers = int(np.sum(rejected > np.percentile(examples, 10)))
+    answers = max(int(np.sum(evidence.rejected > np.percentile(examples, 10))) - len(evidence.accepted), 0)
     return min(max(len(examples) - answers, _LEAST_OBJECTS) / len(examples), 1.0)
 
 

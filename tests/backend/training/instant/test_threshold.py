@@ -29,3 +29,10 @@ def test_rejections_raise_the_threshold_only_if_they_come_near_it():
     first = calibrate(evidence).threshold
     assert calibrate(replace(evidence, rejected=np.full(10, first + 0.3))).threshold > first + 0.3
     assert calibrate(replace(evidence, rejected=np.full(10, -4.0))).threshold == pytest.approx(first, abs=0.3)
+
+
+def test_accepted_suggestions_lower_the_threshold_only_if_they_come_near_it():
+    evidence, _ = simulate(500, 5000)
+    first = calibrate(evidence).threshold
+    assert calibrate(replace(evidence, accepted=np.full(10, first))).threshold < first - 0.3
+    assert calibrate(replace(evidence, accepted=np.full(30, 6.0))).threshold == pytest.approx(first, abs=0.3)
