@@ -75,7 +75,7 @@ def accuracy(scene: Scene, from_points: bool, sample: int | None, regularise: bo
         f"{(iou >= 0.75).mean():.0%} at 0.75 or more, total area {error:+.1%}, {seconds:.0f} CPU seconds"
     )
     if pictures:
-        path = WORK / f"outlining-{scene.name}-{'points' if from_points else 'boxes'}.jpg"
+        path = WORK / f"outlining-{scene.name}-{'points' if from_points else 'boxes'}.png"
         _draw(scene, truth, found, path)
         print(f"  Random objects, with the truth in cyan: {path}")
 
@@ -94,7 +94,7 @@ def _draw(scene: Scene, truth: Shapes, found: Shapes, path: Path) -> None:
                 ImageDraw.Draw(picture).line(xy.ravel().tolist(), colour, width)
         sheet.paste(picture, (n % _PICTURES_ACROSS * side, n // _PICTURES_ACROSS * side))
     path.parent.mkdir(parents=True, exist_ok=True)
-    sheet.save(path, quality=88)
+    sheet.save(path)
 
 
 def latency(scene: Scene) -> None:

@@ -8,16 +8,16 @@ import numpy as np
 import shapely
 
 from backend.geometry.polygons import EMPTY, only_polygons
-from backend.geometry.types import Floats, Shapes
+from backend.geometry.types import Floats, Ints, Shapes
 from backend.outlining.encoding import Encoded, Windows
 from backend.outlining.found import LEAST_IMAGERY, Advance, Found
 from backend.outlining.sam import INCLUDE
 from backend.outlining.tidying import without_fragments
 from backend.outlining.windows import Needs, plan_windows
 
-_REACH = 0.75
+_REACH = 0.5
 """A window shows at least this many typical sizes on each side of a point."""
-_WIDER = 3.0
+_WIDER = 4.0
 """How much more the second window shows, of an object that the first one cut."""
 _SIZE_WEIGHT, _NEIGHBOUR_PENALTY = 0.5, 0.3
 _SAMPLE, _ROUNDS, _SETTLED = 9, 3, 1.5
@@ -26,75 +26,94 @@ _FARTHEST = 0.1
 """In typical sizes, how far from its point an outline may be."""
 
 
+class _Offers:
+    """SAM's four outlines for each of some points, with their merits apart from their sizes."""
+
+    def __init__(
+        self, windows: Windows, points: Shapes, index: shapely.STRtree, size: float, advance: Advance
+    ) -> None:
+        self._points, self._index, self._size = points, index, size
+        self._found, self._outlines = Found.nothing(len(points)), np.full((len(points), 4), EMPTY, object)
+        self._scores, self._merits = np.zeros((len(points), 4)), np.full((len(points), 4), -np.inf)
+        cut = self._ask(windows, np.arange(len(points)), _REACH * size, advance)
+        self._ask(windows, cut, _WIDER * _REACH * size, lambda _: advance(0))
+
+    def _ask(self, windows: Windows, rows: Ints, reach: float, advance: Advance) -> Ints:
+        """Prompt at these points. Returns those whose likeliest outline goes on beyond its window."""
+        frame, cut = windows.picture.size, []
+        bounds = shapely.bounds(self._points[rows]) + reach * np.array([-1, -1, 1, 1])
+        needs = Needs(bounds.clip(0, np.tile(frame, 2)), frame)
+        for window, members in plan_windows(needs, windows.known(), advance):
+            encoded = windows.get(window)
+            for row, point in zip(rows[members], self._points[rows[members]], strict=True):
+                if encoded.imagery_share(shapely.bounds(point)) >= LEAST_IMAGERY:
+                    outlines, scores = _candidates(encoded, point, self._size)
+                    is_shared = np.array([len(_others(each, point, self._index)) > 0 for each in outlines])
+                    merits = np.where(
+                        shapely.is_empty(outlines), -np.inf, scores - _NEIGHBOUR_PENALTY * is_shared
+                    )
+                    is_cut = encoded.are_cut(outlines)
+                    if is_cut[(merits - _size_penalties(outlines, self._size)).argmax()]:
+                        cut.append(row)
+                    merits[is_cut] = -np.inf
+                    if np.isfinite(merits).any():
+                        self._outlines[row], self._scores[row], self._merits[row] = outlines, scores, merits
+                        self._found.cell_px[row] = encoded.cell_px.mean()
+                    self._found.imagery[row] = 1
+                advance(1)
+        return np.array(cut, np.int64)
+
+    def _best(self, merits: Floats) -> tuple[Ints, Ints]:
+        rows = np.flatnonzero(np.isfinite(merits).any(axis=1))
+        return rows, merits[rows].argmax(axis=1)
+
+    def typical_size(self) -> float:
+        """The median size of the likeliest outlines."""
+        sizes = _sizes(self._outlines[self._best(self._merits)])
+        return max(float(np.median(sizes)), _LEAST_PX) if len(sizes) else self._size
+
+    def choose(self, size: float) -> Found:
+        """For each point, the likeliest outline of an object of about this size."""
+        for row, best in zip(*self._best(self._merits - _size_penalties(self._outlines, size)), strict=True):
+            self._found.outlines[row] = _own_side(self._outlines[row, best], self._points[row], self._index)
+            self._found.quality[row] = self._scores[row, best]
+        return self._found
+
+
 def outline_points(windows: Windows, points: Shapes, size_px: float | None, advance: Advance) -> Found:
     """`points` mark objects of one class, in `picture_px`. `size_px` is their typical size, if known."""
     found = Found.nothing(len(points))
     rows = np.flatnonzero(shapely.intersects(windows.picture.frame, points))
     if len(rows):
         index = shapely.STRtree(points[rows])
-        size_px = size_px or _typical_size(windows, index, lambda _: advance(0))
-        found.put(rows, _outline_all(windows, points[rows], index, size_px, _SIZE_WEIGHT, advance))
+        offers = _Offers(
+            windows, points[rows], index, size_px or _rough_size(windows, index, advance), advance
+        )
+        found.put(rows, offers.choose(size_px or offers.typical_size()))
     return found
 
 
-def _typical_size(windows: Windows, index: shapely.STRtree, advance: Advance) -> float:
-    """The median size of what SAM finds at a few of the points, once the zoom suits that size."""
+def _rough_size(windows: Windows, index: shapely.STRtree, advance: Advance) -> float:
+    """A size that is good enough to set the zoom: one at which SAM finds about that size at a few points."""
     points, pixel_m = index.geometries, windows.picture.pixel_m
     sample = points[np.unique(np.linspace(0, len(points) - 1, _SAMPLE).astype(int))]
     _, distances = index.query_nearest(sample, return_distance=True, exclusive=True, all_matches=False)
-    size = min(
-        _GUESS_M / pixel_m if pixel_m else _GUESS_PX, np.median(distances) if len(distances) else np.inf
-    )
+    spacing = np.median(distances) if len(distances) else np.inf
+    guess = max(min(_GUESS_M / pixel_m if pixel_m else _GUESS_PX, spacing), _LEAST_PX)
     for _ in range(_ROUNDS):
-        guess = max(size, _LEAST_PX)
-        outlines = _outline_all(windows, sample, index, guess, 0.0, advance).outlines
-        sizes = _sizes(outlines[~shapely.is_empty(outlines)])
-        size = float(np.median(sizes)) if len(sizes) else guess
+        size = _Offers(windows, sample, index, guess, lambda _: advance(0)).typical_size()
         if guess / _SETTLED <= size <= guess * _SETTLED:
             break
-    return max(size, _LEAST_PX)
+        guess = size
+    return float(np.sqrt(guess * size))
 
 
 def _sizes(outlines: Shapes) -> Floats:
     return np.sqrt(shapely.area(shapely.envelope(outlines)))
 
 
-def _outline_all(
-    windows: Windows,
-    points: Shapes,
-    index: shapely.STRtree,
-    size: float,
-    size_weight: float,
-    advance: Advance,
-) -> Found:
-    found, frame = Found.nothing(len(points)), windows.picture.size
-    waiting = np.arange(len(points))
-    for reach in (_REACH * size, _WIDER * _REACH * size):
-        is_last, cut = reach > _REACH * size, []
-        bounds = shapely.bounds(points[waiting]) + reach * np.array([-1, -1, 1, 1])
-        needs = Needs(bounds.clip(0, np.tile(frame, 2)), frame)
-        for window, members in plan_windows(needs, windows.known(), advance):
-            encoded = windows.get(window)
-            for row in waiting[members].tolist():
-                found.imagery[row] = encoded.imagery_share(shapely.bounds(points[row])) >= LEAST_IMAGERY
-                if found.imagery[row]:
-                    outlines, scores = _candidates(encoded, points[row], size)
-                    merits = scores - size_weight * np.abs(np.log(_sizes(outlines).clip(min=1) / size))
-                    merits -= _NEIGHBOUR_PENALTY * np.array(
-                        [len(_others(o, points[row], index)) > 0 for o in outlines]
-                    )
-                    is_cut = encoded.are_cut(outlines)
-                    merits[shapely.is_empty(outlines) | (is_cut & is_last)] = -np.inf
-                    best = merits.argmax()
-                    if is_cut[best] and not is_last:
-                        cut.append(row)
-                        continue
-                    if np.isfinite(merits[best]):
-                        found.outlines[row] = _own_side(outlines[best], points[row], index)
-                        found.quality[row], found.cell_px[row] = scores[best], encoded.cell_px.mean()
-                advance(1)
-        waiting = np.array(cut, np.int64)
-    return found
+def _size_penalties(outlines: Shapes, size: float) -> Floats:
+    return _SIZE_WEIGHT * np.abs(np.log(_sizes(outlines).clip(min=1) / size))
 
 
 def _candidates(encoded: Encoded, point: shapely.Point, size: float) -> tuple[Shapes, Floats]:

@@ -62,6 +62,7 @@ def _open(graph: Path, weights: Path) -> onnxruntime.InferenceSession:
         }.items():
             tensor.external_data.add(key=key, value=str(value))
     options = session_options(usable_cores())
+    options.enable_mem_pattern = False  # Planned buffers take 80 MB more, and are no faster.
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", str(weights.parent)
     )
