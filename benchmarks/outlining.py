@@ -48,7 +48,7 @@ class Scene:
     def to_px(self, shapes: Shapes, crs: Any) -> Shapes:
         return valid_polygons(self.georef.shapes_to_px(shapes, crs))
 
-    def to_map(self, shapes: Shapes) -> Shapes:
+    def to_map(self, shapes: Any) -> Any:
         return shapely.transform(shapes, self.georef.to_map)
 
 
@@ -87,7 +87,7 @@ def _draw(scene: Scene, truth: Shapes, found: Shapes, path: Path) -> None:
         bounds = shapely.bounds(truth[row]).reshape(2, 2)
         zoomed = view.resized(min(0.7 * side / np.ptp(bounds, axis=0).max(), 8))
         corner = (bounds.mean(axis=0) * zoomed.scale - side / 2).astype(int)
-        picture = Image.fromarray(zoomed.read(*corner, side, side).pixels)
+        picture = Image.fromarray(zoomed.read(corner[0], corner[1], side, side).pixels)
         for shape, colour, width in ((truth[row], "cyan", 1), (found[row], "yellow", 2)):
             for ring in shapely.get_rings(shapely.get_parts(shape)):
                 xy = shapely.get_coordinates(ring) * zoomed.scale - corner

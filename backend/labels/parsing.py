@@ -177,6 +177,8 @@ def numbers(values: Iterable[Any], thousands: str = "") -> list[float]:
 
 def as_text(value: Any) -> str:
     """A field's value as text. Whole numbers may be stored as floats, and 3.0 must still be the class 3."""
+    if hasattr(value, "tolist"):  # GDAL gives a field of lists as arrays.
+        value = value.tolist()
     if value is None or value != value:
         return ""
     return f"{value:.15g}" if isinstance(value, float) else str(value)

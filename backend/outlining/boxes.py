@@ -18,6 +18,8 @@ _AROUND_CELLS = 4
 """How far beyond the box a mask is looked at, to see whether it spills out."""
 _TEMPERATURE = 0.07
 """A mask whose merit is lower by this much gets 1/e of the weight."""
+_THRESHOLD = -0.25
+"""A little under 0, since blending and blurring take some area away."""
 _LEAST_FILL = 0.03
 
 
@@ -48,14 +50,14 @@ def _outline(encoded: Encoded, box: shapely.Geometry, bounds: Floats) -> tuple[s
     weights = np.exp((merits - merits.max()) / _TEMPERATURE)
     weights /= weights.sum()
     cells = encoded.cells(bounds, 1)
-    traced = encoded.trace(np.tensordot(weights, logits[:, *cells], 1)[None], cells)
+    traced = encoded.trace(np.tensordot(weights, logits[:, *cells], 1)[None] - _THRESHOLD, cells)
     outline = without_fragments(only_polygons(shapely.intersection(traced, box))[0])
     return outline if outline.area >= _LEAST_FILL * box.area else EMPTY, float(weights @ scores)
 
 
 def _agreement(logits: Field, bounds: Floats) -> Floats:
     """The IoU of each mask's own bounds with `bounds`, which are in cells."""
-    columns, rows = (logits > 0).any(axis=1), (logits > 0).any(axis=2)
+    columns, rows = logits.max(axis=1) > 0, logits.max(axis=2) > 0
     first = [inside.argmax(axis=1) for inside in (columns, rows)]
     last = [inside.shape[1] - inside[:, ::-1].argmax(axis=1) for inside in (columns, rows)]
     own = np.column_stack([*first, *last]) * rows.any(axis=1, keepdims=True).astype(float)

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import shapely
+from scipy import ndimage
 
 from backend.geometry.tracing import Field, trace_all
 from backend.geometry.types import Bools, Floats, Ints, Shapes
@@ -18,6 +19,8 @@ Cells = tuple[slice, slice]
 
 _CELLS = SIDE_PX // MASK_STRIDE_PX
 _NODATA_LOGIT = 16.0
+_BLUR = np.array([0.17, 0.66, 0.17])
+"""SAM's upsampling leaves a faint chequerboard, which would show as a saw edge."""
 
 
 class Encoded:
@@ -55,6 +58,7 @@ class Encoded:
     def prompt(self, points: Floats, labels: Ints) -> Masks:
         """SAM's masks, which end where the imagery does."""
         logits, scores = self._sam.decode(self.encode(), self._placement.to_window(points), labels)
+        logits = ndimage.convolve1d(ndimage.convolve1d(logits, _BLUR, axis=1), _BLUR, axis=2)
         ceiling = np.where(self._valid_shares < 1, (self._valid_shares - 0.5) * _NODATA_LOGIT, np.inf)
         return Masks(np.minimum(logits, ceiling), scores)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -186,7 +187,7 @@ def _record(
     options: OutlineOptions, layer: ObjectLayer, classes: list[str], surfaces: Sequence[Surface], out: Path
 ) -> Record:
     rasters = [raster for surface in surfaces for raster in surface.rasters]
-    given = {
+    given: dict[str, Any] = {
         "bands": options.bands and list(options.bands),
         "crs": options.crs,
         "pixel_size": options.pixel_size,

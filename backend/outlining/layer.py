@@ -1,5 +1,6 @@
 """The user's boxes or points, and which of their fields the outlines keep."""
 
+import json
 from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Any
@@ -93,10 +94,20 @@ def read_objects(spec: str | PathLike[str], class_field: str | None, reporter: R
     if not is_usable.all():
         reporter.warn(f"Left out {listed(rows[~is_usable] + 1)}: only polygons and points can be outlined.")
     rows = rows[is_usable]
-    fields = {name: values[rows] for name, values in layer.fields.items()}
+    fields = {name: _writable(values[rows]) for name, values in layer.fields.items()}
     return ObjectLayer(
         spec, shapes[is_usable], layer.crs, names[is_usable], rows + 1, fields, result_record(spec)
     )
+
+
+def _writable(values: NDArray[Any]) -> NDArray[Any]:
+    """A field of lists or of bytes becomes text, which every format can hold."""
+    for row, value in enumerate(values if values.dtype == object else ()):
+        if isinstance(value, np.ndarray):
+            values[row] = json.dumps(value.tolist(), ensure_ascii=False)
+        elif isinstance(value, bytes):
+            values[row] = value.hex()
+    return values
 
 
 def listed(numbers: Ints) -> str:

@@ -105,7 +105,8 @@ def _fetch(folder: Path, reporter: Reporter) -> Path:
             REPOSITORY, FILE, revision=REVISION, local_dir=folder, token=False, tqdm_class=Progress
         )
     except Exception as error:  # The errors of the hub's and the HTTP libraries share no narrower base class.
-        if type(error).__module__ == "builtins" and getattr(error, "errno", None):
+        is_system_error = type(error).__module__ == "builtins" and getattr(error, "errno", None)
+        if is_system_error and not isinstance(error, ConnectionError | TimeoutError):
             raise  # The disk, and not the network.
         raise _failure(_cause(error)) from error
     return folder / FILE

@@ -1,5 +1,7 @@
 """From a layer of boxes or points to a layer of outlines, with a stand-in for the model."""
 
+import json
+
 import numpy as np
 import pytest
 import shapely
@@ -230,3 +232,14 @@ def test_cancelling_leaves_the_earlier_output(run, raster, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         run(raster, tmp_path / "objects.gpkg", Cancel(), "out.geojson", overwrite=True)
     assert snapshot(tmp_path) == before
+
+
+def test_fields_of_lists_and_names_that_a_result_uses_are_kept(run, raster, tmp_path):
+    feature = {
+        "type": "Feature",
+        "geometry": shapely.geometry.mapping(on_map(DISC.envelope, to="EPSG:4326")),
+        "properties": {"tags": ["a", "b"], "fid": 7, "Score": 90.5},
+    }
+    (tmp_path / "a.geojson").write_text(json.dumps(feature), encoding="utf-8")
+    found = run(raster, tmp_path / "a.geojson")
+    assert [found[name][0] for name in ("tags", "in_fid", "in_Score")] == ['["a", "b"]', 7, 90.5]
