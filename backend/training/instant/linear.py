@@ -75,7 +75,8 @@ def fit_ridge(
     """The coefficients, with a column for each target. The last column of `rows` is the constant 1."""
     shares = (row_weights / row_weights.sum()).astype(np.float32)
     middle, level, roots = shares @ rows, shares @ targets, np.sqrt(shares)[:, None]
-    centred = (rows - middle) * roots
+    centred = rows - middle
+    centred *= roots
     gram = centred.T @ centred + penalty * np.eye(len(middle), dtype=np.float32)
     moments = centred.T @ ((targets - level) * roots).astype(np.float32)
     coefficients: Matrix = linalg.cho_solve(linalg.cho_factor(gram), moments)

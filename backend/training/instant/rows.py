@@ -63,13 +63,13 @@ class Rows:
         self._blank = self.standardised(blank_descriptors(bands))
         self.probes = [None if probe is None else self.standardised(probe) for probe in probes]
 
-        examples = Samples.join(
-            [s for s, label in zip(samples, self.labels, strict=True) if label != REJECTED]
-        )
-        self._near, self._boxes = self.standardised(examples.near), examples.boxes
+        examples = [s for s, label in zip(samples, self.labels, strict=True) if label != REJECTED]
+        self._near = np.concatenate([self.standardised(s.near) for s in examples])
+        self._boxes = np.concatenate([s.boxes for s in examples])
         box_weights = np.repeat([mark.box_weight for mark in marks], [len(s.near) for s in samples])
         self._box_weights = box_weights[box_weights > 0]
-        self._edges = self.standardised(examples.edges[:: math.ceil(len(examples.edges) / _MAX_ROWS)])
+        edges = [row for s in examples for row in s.edges]
+        self._edges = self.standardised(np.array(edges[:: math.ceil(len(edges) / _MAX_ROWS)]))
         each = max(4, _MAX_ROWS // len(marks))
         own = [self.standardised(s.centres[:: math.ceil(len(s.centres) / each)]) for s in samples]
         shares = [np.full(len(rows), 1 / len(rows)) for rows in own]

@@ -40,7 +40,9 @@ class Samples:
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        """The samples of several sheets or examples as one."""
+        """The samples of several sheets as one. A single sheet's are not copied."""
+        if len(parts) == 1:
+            return parts[0]
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__annotations__))
 
 
