@@ -35,7 +35,10 @@ def command(
         str | None, Option("--from", metavar="NAME_OR_FILE", help="A model to fine-tune.")
     ] = None,
     arch: Annotated[
-        str | None, Option(metavar="NAME", help="sasam, sasam-quick, ma-yolov5-n, -s, -l, or an ablation.")
+        str | None,
+        Option(
+            metavar="NAME", help="sasam-quick, arfca-quick, arfca-quick-swin, or one in docs/detectors.md."
+        ),
     ] = None,
     backbone: Annotated[str | None, Option(metavar="TIMM_NAME", help="A pretrained backbone.")] = None,
     geometry: Annotated[GeometryName | None, Option(help="What to find. Default: as the labels are.")] = None,
