@@ -399,6 +399,10 @@
       <translation>下载</translation>
     </message>
     <message>
+      <source>Download SAM 2.1 tiny if it is missing (156 MB from huggingface.co)</source>
+      <translation>缺少 SAM 2.1 tiny 时下载（从 huggingface.co 下载 156 MB）</translation>
+    </message>
+    <message>
       <source>Download: about {0:,} MB. On disk: about {1:,} MB.</source>
       <translation>下载量：约 {0:,} MB。占用磁盘：约 {1:,} MB。</translation>
     </message>
@@ -739,6 +743,10 @@ A small shift between the images is allowed for, and a score that only crosses t
       <translation>模型文件夹</translation>
     </message>
     <message>
+      <source>Model folder (in place of the download)</source>
+      <translation>模型文件夹（代替下载）</translation>
+    </message>
+    <message>
       <source>Name</source>
       <translation>名称</translation>
     </message>
@@ -799,6 +807,10 @@ A small shift between the images is allowed for, and a score that only crosses t
       <translation>无</translation>
     </message>
     <message>
+      <source>None of the objects lies on the imagery. Check that they belong together.</source>
+      <translation>没有任何目标位于影像上。请检查二者是否对应。</translation>
+    </message>
+    <message>
       <source>None: label from nothing</source>
       <translation>无：从头标注</translation>
     </message>
@@ -817,6 +829,10 @@ A small shift between the images is allowed for, and a score that only crosses t
     <message>
       <source>Number of objects</source>
       <translation>目标数量</translation>
+    </message>
+    <message>
+      <source>Number of outlines</source>
+      <translation>轮廓数量</translation>
     </message>
     <message>
       <source>ONNX models (*.onnx);;All files (*)</source>
@@ -1215,6 +1231,10 @@ Give checked areas where only part of the image is labelled, or objects elsewher
       <translation>显示日志</translation>
     </message>
     <message>
+      <source>Size in metres of a typical object at a point</source>
+      <translation>点处典型目标的尺寸（米）</translation>
+    </message>
+    <message>
       <source>Skip (N)</source>
       <translation>跳过 (N)</translation>
     </message>
@@ -1491,6 +1511,10 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
       <translation>要添加漏检的目标，请沿其长轴拖动，再单击其侧边。</translation>
     </message>
     <message>
+      <source>Total area in square metres</source>
+      <translation>总面积（平方米）</translation>
+    </message>
+    <message>
       <source>Train</source>
       <translation>训练</translation>
     </message>
@@ -1535,6 +1559,18 @@ It runs on this computer, and your imagery is never uploaded. Everything else wo
 许可证：{licence}。
 
 模型在本机运行，您的影像不会被上传。没有它，其他功能均可正常使用。</translation>
+    </message>
+    <message>
+      <source>Turns a layer of boxes or points into the outlines of the objects, with their true areas. Each keeps its fields. Boxes give much better outlines than points.
+
+It needs the model SAM 2.1 tiny, which is downloaded once if you allow that, or is read from a folder. Your imagery stays on this computer.
+
+A GeoPackage can be corrected in Review, and used as the labels of a model that finds outlines.</source>
+      <translation>将框或点图层转换为目标的轮廓，并给出真实面积。每个目标保留其字段。用框得到的轮廓远好于用点。
+
+需要 SAM 2.1 tiny 模型：经您允许后下载一次，或从文件夹读取。您的影像不会离开本机。
+
+GeoPackage 可在审核中修正，也可用作标注来训练提取轮廓的模型。</translation>
     </message>
     <message>
       <source>Undo (Z)</source>

@@ -8,6 +8,7 @@ from rs_detector_plugin.processing.count import Count
 from rs_detector_plugin.processing.detect import Detect
 from rs_detector_plugin.processing.evaluate import Evaluate
 from rs_detector_plugin.processing.export import Export
+from rs_detector_plugin.processing.outline import Outline
 from rs_detector_plugin.processing.train import Train
 from rs_detector_plugin.settings import PLUGIN_FOLDER
 
@@ -25,7 +26,7 @@ class Provider(QgsProcessingProvider):
         return QIcon(str(PLUGIN_FOLDER / "icon.svg"))
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (Detect, Train, Evaluate, Export, Count, Compare):
+        for algorithm in (Detect, Outline, Train, Evaluate, Export, Count, Compare):
             self.addAlgorithm(algorithm())
 
     def supportsNonFileBasedOutput(self) -> bool:

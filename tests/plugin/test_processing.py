@@ -57,6 +57,7 @@ def test_every_algorithm_has_help():
         "detect",
         "evaluate",
         "export",
+        "outline",
         "train",
     ]
     assert all(len(algorithm.shortHelpString()) > 100 for algorithm in algorithms)
