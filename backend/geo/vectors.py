@@ -61,6 +61,8 @@ class VectorLayer:
     shapes: Shapes
     fields: dict[str, NDArray[Any]]
     crs: CRS | None
+    dtypes: dict[str, str] | None = None
+    """The stored type of each field. GDAL gives whole numbers and booleans as floats where one is NULL."""
 
     @cached_property
     def index(self) -> shapely.STRtree:
@@ -193,7 +195,8 @@ def _read_layer(path: Path, layer: str) -> VectorLayer:
     crs = parse_crs(meta["crs"]) if meta["crs"] else None
     if crs is not None and crs.name.lower().startswith("undefined"):  # how a GeoPackage says "no CRS"
         crs = None
-    return VectorLayer(shapes, dict(zip(meta["fields"], columns, strict=True)), crs)
+    fields, dtypes = (dict(zip(meta["fields"], each, strict=True)) for each in (columns, meta["dtypes"]))
+    return VectorLayer(shapes, fields, crs, dtypes)
 
 
 def _join_folders(folders: list[tuple[str, VectorLayer]]) -> VectorLayer:

@@ -94,14 +94,17 @@ def read_objects(spec: str | PathLike[str], class_field: str | None, reporter: R
     if not is_usable.all():
         reporter.warn(f"Left out {listed(rows[~is_usable] + 1)}: only polygons and points can be outlined.")
     rows = rows[is_usable]
-    fields = {name: _writable(values[rows]) for name, values in layer.fields.items()}
+    dtypes = layer.dtypes or {}
+    fields = {name: _writable(values[rows], dtypes.get(name, "")) for name, values in layer.fields.items()}
     return ObjectLayer(
         spec, shapes[is_usable], layer.crs, names[is_usable], rows + 1, fields, result_record(spec)
     )
 
 
-def _writable(values: NDArray[Any]) -> NDArray[Any]:
-    """A field of lists or of bytes becomes text, which every format can hold."""
+def _writable(values: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """A field in its stored type. One of lists or of bytes becomes text, which every format can hold."""
+    if values.dtype.kind == "f" and dtype.startswith(("int", "bool")):
+        return np.ma.array(np.nan_to_num(values).astype(dtype), mask=np.isnan(values))
     for row, value in enumerate(values if values.dtype == object else ()):
         if isinstance(value, np.ndarray):
             values[row] = json.dumps(value.tolist(), ensure_ascii=False)

@@ -9,6 +9,7 @@ from affine import Affine
 from pyproj import Geod
 
 from backend.errors import RSDetectorError
+from backend.geo.vectors import read_vector
 from backend.geometry.overlap import shape_iou
 from backend.labels.load import load_labels
 from backend.labels.options import LabelOptions
@@ -44,7 +45,7 @@ def assert_outlines(found, expected, least=0.95):
     assert (shape_iou(found, np.array(expected, object)) > least).all(), shape_iou(found, np.array(expected))
 
 
-def test_boxes_become_outlines_with_their_fields_and_true_areas(run, raster, sam):
+def test_boxes_become_outlines_with_their_fields_and_true_areas(run, raster, sam, tmp_path):
     fields = {
         "kind": ["pool", "roof", "tank"],
         "area_m2": [1.0, 2.0, 3.0],
@@ -57,6 +58,7 @@ def test_boxes_become_outlines_with_their_fields_and_true_areas(run, raster, sam
     assert list(found["class"]) == list(found["kind"]) == fields["kind"]
     assert (list(found["in_area_m2"]), list(found["in_status"])) == (fields["area_m2"], fields["status"])
     np.testing.assert_array_equal(found["floors"], [1, np.nan, 3])
+    assert read_vector(tmp_path / "out.gpkg", "detections").dtypes["floors"] == "int64"
     assert shapely.get_num_coordinates(found.shapes).max() < 80, "no staircases"
     assert sam.encoded == 1
 
