@@ -2,45 +2,29 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from qgis.core import (
-    QgsApplication,
     QgsCoordinateReferenceSystem,
     QgsFeature,
     QgsGeometry,
-    QgsMapLayer,
-    QgsProcessingContext,
-    QgsProcessingFeedback,
-    QgsProcessingLayerPostProcessorInterface,
     QgsProcessingOutputNumber,
     QgsProcessingParameterCrs,
     QgsProcessingParameterExtent,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterVectorDestination,
 )
-from qgis.PyQt.QtCore import QThread
 
 from rs_detector_plugin import options
 from rs_detector_plugin.client import models
-from rs_detector_plugin.client.requests import ask
-from rs_detector_plugin.errors import PluginError
-from rs_detector_plugin.layers import results, style, vectors
+from rs_detector_plugin.layers import vectors
 from rs_detector_plugin.layers.image import Image, crs_text
-from rs_detector_plugin.layers.results import DETECTIONS
 from rs_detector_plugin.processing import parameters as shared
-from rs_detector_plugin.processing.algorithm import processing_errors
-from rs_detector_plugin.processing.backend_algorithm import BackendAlgorithm
 from rs_detector_plugin.processing.rasters import Rasters
 from rs_detector_plugin.processing.request import Request
+from rs_detector_plugin.processing.result_algorithm import ResultAlgorithm
 from rs_detector_plugin.runtime.events import Event
 from rs_detector_plugin.translation import tr
-
-
-def _on_main_thread() -> bool:
-    """Inside a model, QGIS may prepare and finish an algorithm on a worker."""
-    return QThread.currentThread() == QgsApplication.instance().thread()
 
 
 def _shapes(request: Request, crs: QgsCoordinateReferenceSystem) -> list[QgsGeometry] | None:
@@ -81,21 +65,8 @@ def _area_option(request: Request) -> list[str]:
     ]
 
 
-class _PlainPhoto(QgsProcessingLayerPostProcessorInterface):
-    """Keeps the result of an image with no CRS from raising "No transform available"."""
-
-    def postProcessLayer(self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: Any) -> None:
-        style.drop_undefined_crs(layer)
-
-
-_post_processors: list[_PlainPhoto] = []
-"""QGIS takes ownership of each, but does not keep its Python half alive."""
-
-
-class Detect(BackendAlgorithm):
+class Detect(ResultAlgorithm):
     """Runs `backend.detect`, and styles its result."""
-
-    _result: Event | None = None
 
     def displayName(self) -> str:
         return tr("Detect objects")
@@ -145,19 +116,6 @@ class Detect(BackendAlgorithm):
         self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Number of objects")))
         self.addOutput(QgsProcessingOutputNumber("SECONDS", tr("Seconds")))
 
-    def prepareAlgorithm(
-        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> bool:
-        super().prepareAlgorithm(parameters, context, feedback)
-        self._destination = self.parameterAsOutputLayer(parameters, "OUTPUT", context)
-        self._out = Path(self._destination).absolute()
-        self._is_package = self._out.suffix.lower() == ".gpkg"
-        self._writes = not self._request.flag("DRY_RUN") and not self._request.command_folder
-        with processing_errors():
-            if self._writes and _on_main_thread():
-                results.refuse_if_edited(self._out)
-        return True
-
     def needs_torch(self, request: Request) -> bool:
         return request.text("DEVICE") in options.GPU_DEVICES
 
@@ -168,8 +126,7 @@ class Detect(BackendAlgorithm):
         return ["--no-checkpoint"]
 
     def arguments(self, request: Request) -> list[str]:
-        if self._writes and not request.flag("OVERWRITE") and self._out.is_file():
-            self._refuse_to_replace()  # The backend would too, but only after a web layer's download.
+        self.refuse_to_replace(request)
         self._card = models.card_of(request.text("MODEL"), request.feedback)
         area, rasters = _area_option(request), Rasters(request, self._card, request.flag("DRY_RUN"))
         sources = [request.folder] if request.folder else []
@@ -187,41 +144,14 @@ class Detect(BackendAlgorithm):
         if request.flag("DRY_RUN"):
             return [*arguments, "--dry-run"]
         arguments += request.options("OVERWRITE", "KEEP_REVIEW")
-        return [*arguments, *(["--candidates"] if self._is_package else []), "--out", str(self._out)]
-
-    def _refuse_to_replace(self) -> None:
-        if self._out.stat().st_size and (not self._is_package or ask("result.holds_run", path=self._out)):
-            text = tr('{0} already holds a result. Choose another output, or tick "Replace the output".')
-            raise PluginError(text.format(self._out))
+        return [*arguments, *(["--candidates"] if self.is_package else []), "--out", str(self.out)]
 
     def outputs(self, request: Request, events: dict[str, Event]) -> dict[str, Any]:
-        if not self._writes:
+        if not self.writes:
             return {"SECONDS": events["plan"]["seconds"]}
-        self._result = result = events["result"]
-        layer = results.uri(self._out, DETECTIONS) if self._is_package else str(self._out)
-        return {"OUTPUT": layer, "COUNT": result["count"], "SECONDS": result["seconds"]}
-
-    def postProcessAlgorithm(
-        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> dict[str, Any]:
-        to_load = context.layersToLoadOnCompletion()
-        details = to_load.pop(self._destination, None)
-        if self._result is None:
-            context.setLayersToLoadOnCompletion(to_load)
-        elif self._is_package:
-            if details is not None:  # The bare path would load the file's first layer, whichever that is.
-                context.setLayersToLoadOnCompletion({**to_load, results.uri(self._out, DETECTIONS): details})
-                _post_processors.append(_PlainPhoto())
-                uri = results.uri(self._out, DETECTIONS)
-                context.layerToLoadOnCompletionDetails(uri).setPostProcessor(_post_processors[-1])
-            with processing_errors():
-                self._restyle()
-        return {}
-
-    def _restyle(self) -> None:
-        classes = self._card["classes"]
-        style.save_class_style(self._out, classes)
-        if _on_main_thread():
-            results.refresh(self._out, fields_changed=True)
-            for layer in results.project_layers(self._out, DETECTIONS):
-                style.outline_by_class(layer, classes)
+        result = events["result"]
+        return {
+            "OUTPUT": self.written(self._card["classes"]),
+            "COUNT": result["count"],
+            "SECONDS": result["seconds"],
+        }
