@@ -47,9 +47,11 @@ def open_session(
     options = session_options(threads)
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    # DirectML does not support planned buffers. On the CPU they take twice the memory, and are no faster.
-    options.enable_mem_pattern = provider not in (CPU_PROVIDER, "DmlExecutionProvider")
-    options.enable_mem_reuse = provider != CPU_PROVIDER
+    options.enable_mem_pattern = provider != "DmlExecutionProvider"  # DirectML does not support it.
+    if provider == CPU_PROVIDER:
+        # Planned and reused buffers take twice the memory and are no faster, and weights split up the arena.
+        options.enable_mem_pattern = options.enable_mem_reuse = False
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     return _load(path, graph or path, options, provider)
 
 
