@@ -75,8 +75,8 @@ def main() -> None:
         )
         print(f"  memory {large.peak_mb / small.peak_mb - 1:+.1%}, time x{large.seconds / small.seconds:.1f}")
     with tempfile.TemporaryDirectory() as empty:
-        raster = forest_mosaic(12_640, resolution_m, TILED)
-        detect("the model's first run", raster, "int8", **{FOLDER_VARIABLE: empty})
+        raster = forest_mosaic(8000, resolution_m, TILED)
+        detect("first run, 8,000 px", raster, "int8", **{FOLDER_VARIABLE: empty})
     detect("sparse, 100,000 px", sparse_raster(100_000, resolution_m), "int8")
     model = lattice_model()
     small, large = (
