@@ -71,9 +71,9 @@ def speed() -> bool:
     is_met = True
     for side in _SIDES_PX:
         raster = _town(side, load_model(models["outlines"]).card.resolution_m or 0)
-        options = ("--out", WORK / "town.gpkg", "--overwrite", "--device", "cpu")
+        output = ("--out", WORK / "town.gpkg", "--overwrite", "--device", "cpu")
         rounds = [
-            [measure(backend("detect", raster, "--model", model, *options)) for model in models.values()]
+            [measure(backend("detect", raster, "--model", model, *output)) for model in models.values()]
             for _ in range(_ROUNDS if side == _SIDES_PX[0] else 1)
         ]
         for title, runs in zip(models, zip(*rounds, strict=True), strict=True):

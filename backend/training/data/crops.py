@@ -151,7 +151,9 @@ def _clip(
     clipped = replace(objects[kept], xywha=rows)
     slivers = Objects.concatenate([objects[~kept & (shares > 0)], clipped[~is_thick]])
     if kind.has_outline:
-        clipped = replace(clipped, outlines=np.where(is_traced, only_polygons(parts), None)[kept])
+        parts = only_polygons(parts)
+        parts[~is_traced] = None
+        clipped = replace(clipped, outlines=parts[kept])
     return clipped[is_thick], slivers
 
 

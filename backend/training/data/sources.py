@@ -50,7 +50,9 @@ class Source:
         found, ignored = objects[wanted], replace(objects[~wanted], outlines=None)
         if kind.has_outline:
             is_box = scene.is_plain_box()[wanted] | (kind.areas(found) == 0)
-            found = replace(found, outlines=np.where(is_box, None, kind.shapes(found)))
+            outlines = kind.shapes(found).copy()
+            outlines[is_box] = None
+            found = replace(found, outlines=outlines)
         elif not kind.keeps_size_when_turned and wanted.any():
             hulls = shapely.convex_hull(scaled(scene.shapes[wanted], view.scale))
             fills = shapely.area(hulls) / found.areas
