@@ -102,6 +102,11 @@ class Editor(QWidget):
             return self.cells.hint()
         if self.finder.isChecked():
             return self.finder.hint()
+        if self.finder.found is not None and self.outlines.switch.isChecked():
+            return tr(
+                "Find all finds boxes. To outline some, select them and press A. For a model that finds "
+                "outlines by itself, press Fine-tune."
+            )
         if self.finder.found is not None:
             return tr(
                 "The layer {0} now holds the objects. Correct any of them here, and press Finish. To improve "

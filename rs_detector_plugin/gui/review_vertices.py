@@ -56,8 +56,10 @@ class VertexEditor(QObject):
         # A tool may change the layer several times in one gesture, and must finish before it is committed.
         self._timer = QTimer(self, singleShot=True, interval=0)
         self._timer.timeout.connect(self._save)
+        self._stopping = QTimer(self, singleShot=True, interval=0)
+        self._stopping.timeout.connect(self.stop)
         session.changed.connect(self._follow)
-        session.tool.activated.connect(self.stop)
+        session.tool.activated.connect(self._stop_soon)
         QgsProject.instance().layersWillBeRemoved.connect(self._on_removal)
 
     def toggle(self) -> None:
@@ -81,7 +83,7 @@ class VertexEditor(QObject):
         layer.startEditing()
         self._copy(session.reviewer.selection[0].geometry)
         layer.layerModified.connect(self._timer.start)
-        layer.editingStopped.connect(self._on_editing_stopped)
+        layer.editingStopped.connect(self._stop_soon)
         self._end_tool = self._start_tool(layer)
         session.canvas.installEventFilter(self.keys)
         session.canvas.setFocus()
@@ -130,8 +132,10 @@ class VertexEditor(QObject):
             self.stop()
 
     @pyqtSlot()
-    def _on_editing_stopped(self) -> None:
-        QTimer.singleShot(0, self.stop)  # QGIS is still using the layer.
+    def _stop_soon(self) -> None:
+        """QGIS ends the editing and restores the last tool while it is still using or removing the layer."""
+        if self.layer is not None:
+            self._stopping.start()
 
     @pyqtSlot()
     def stop(self) -> None:
@@ -155,8 +159,9 @@ class VertexEditor(QObject):
         if layer is None:
             return
         self._timer.stop()
+        self._stopping.stop()
         layer.layerModified.disconnect(self._timer.start)
-        layer.editingStopped.disconnect(self._on_editing_stopped)
+        layer.editingStopped.disconnect(self._stop_soon)
         session.canvas.removeEventFilter(self.keys)
         if session.canvas.mapTool() is not session.tool:
             session.canvas.setMapTool(session.tool)

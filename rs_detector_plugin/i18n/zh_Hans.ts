@@ -479,6 +479,10 @@
       <translation>查找全部</translation>
     </message>
     <message>
+      <source>Find all finds boxes. To outline some, select them and press A. For a model that finds outlines by itself, press Fine-tune.</source>
+      <translation>“查找全部”得到的是框。如需生成轮廓，请选中它们并按 A。如需能直接检测轮廓的模型，请点击“微调”。</translation>
+    </message>
+    <message>
       <source>Find by example</source>
       <translation>按示例查找</translation>
     </message>
