@@ -1,7 +1,8 @@
-"""Make docs/images in the real QGIS: `scripts/with_qgis.sh scripts/screenshots.py [find|first|loop]`.
+"""Make docs/images in the real QGIS: `scripts/with_qgis.sh scripts/screenshots.py [PART...]`.
 
-The imagery of `find` is the scene `turbines` in RS_DETECTOR_DATA: NAIP, labelled by Luke Borkowski. The rest
-is NEON's, from the DeepForest wheel. Every picture taken stays in out/screenshots.
+The imagery of `find` is the scene `turbines` in RS_DETECTOR_DATA: NAIP, labelled by Luke Borkowski. That of
+`outlines` is its `buildings`, from HOT and OpenAerialMap. That of `first` and `loop` is NEON's, from the
+DeepForest wheel. Every picture taken stays in out/screenshots.
 """
 
 import json
@@ -20,6 +21,7 @@ from scripts.deepforest_data import fetch
 from tests.plugin.desktop import play
 
 WORK, IMAGES = ROOT / "out" / "screenshots", ROOT / "docs" / "images"
+DATA = Path(os.environ.get("RS_DETECTOR_DATA", ROOT.parent / "shared" / "data")).resolve()
 _PLOT = "2019_YELL_2_541000_4977000_image_crop"
 _WEST, _NORTH, _PIXEL = 541_000, 4_978_000, 0.1
 _UNLEARNED_SHARE = 0.45
@@ -40,8 +42,7 @@ def _publish(picture: Path, name: str) -> None:
 
 def find() -> None:
     """The animation of Find by example, and one of its steps for the user guide."""
-    folder, data = _empty("find"), Path(os.environ.get("RS_DETECTOR_DATA", ROOT.parent / "shared" / "data"))
-    scene = data.resolve() / "scenes" / "turbines"
+    folder, scene = _empty("find"), DATA / "scenes" / "turbines"
     files = {"raster": scene.with_suffix(".tif"), "labels": scene.with_suffix(".gpkg")}
     story = {
         "class_name": "turbine",
@@ -90,7 +91,15 @@ def loop() -> None:
         _publish((folder / name).with_suffix(".png"), name)
 
 
+def outlines() -> None:
+    """Dragged boxes that have become outlines. It downloads the outlining model."""
+    folder = _empty("outlines")
+    print(play("outlining", folder, build(folder / "plugin.zip"), buildings=DATA / "buildings", count=8))
+    _publish(folder / "outlined.png", "outlines.jpg")
+
+
 if __name__ == "__main__":
     IMAGES.mkdir(exist_ok=True)
-    for part in sys.argv[1:] or ["find", "first", "loop"]:
-        {"find": find, "first": first, "loop": loop}[part]()
+    parts = {part.__name__: part for part in (find, first, loop, outlines)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

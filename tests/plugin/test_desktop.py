@@ -34,6 +34,32 @@ def test_two_clicks_put_boxes_on_the_trees(plugin_zip, demo_plot, tmp_path):
     assert_on_the_trees(result["boxes_px"], demo_plot)
 
 
+def test_qgiss_vertex_tool_corrects_a_drawn_outline_with_no_model(plugin_zip, tmp_path):
+    result = play("vertex_tool", tmp_path, plugin_zip)
+
+    assert result["areas"] == pytest.approx([1600, 1200, 1500, 1200, 1500], rel=0.03)
+    assert result["layers_left"] == result["layers_reopened"] == result["warnings"] == []
+    assert not result["shows_old_side"]
+    assert result["active"] == "scene"
+    assert result["is_in_layer_menu"]
+
+
+@pytest.mark.slow
+def test_from_a_dragged_box_to_a_corrected_outline(plugin_zip, shared_data, tmp_path, monkeypatch):
+    """With the real download. Banepa: imagery from HOT and OpenAerialMap, outlines from OpenStreetMap."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "no models"))
+    result = play("outlining", tmp_path, plugin_zip, buildings=shared_data / "buildings", count=3)
+
+    assert "156 MB" in result["offer"]
+    assert result["outline_iou"] > max(result["box_iou"] + 0.1, 0.75)
+    assert result["accepted_is_outline"]
+    assert result["part_was_removed"] and result["part_was_added"] and result["vertex_has_moved"]
+    assert result["reopened"] == result["corrected"]
+    assert result["layer"] == {"names": ["0", "1", "2"], "is_styled": True, "is_drawn": True}
+    assert result["layer_iou"] > 0.75
+    assert not result["warnings"]
+
+
 @pytest.mark.slow
 def test_from_an_empty_profile_to_a_layer_of_a_new_class(plugin_zip, demo_plot, shared_data, tmp_path):
     """In Chinese, with the real installation. The imagery is NAIP's, labelled by Luke Borkowski."""

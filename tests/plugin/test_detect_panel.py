@@ -334,3 +334,9 @@ def test_in_the_desktop_a_folder_outlives_a_move_and_a_photo_raises_no_warning(
     assert on_photo == in_folder
     assert seen["reopened"] == ["survey", str(tmp_path / "moved" / "survey_detections.gpkg"), in_folder]
     assert (seen["windows"], seen["warnings"]) == (["FinetuneDialog", "QgisApp"], [])
+
+
+def test_thorough_reaches_the_command(panel):
+    panel.thorough.setChecked(True)
+    press(panel, panel.copy_button)
+    assert "--thorough" in QApplication.clipboard().text()

@@ -3,14 +3,16 @@
 import threading
 
 import pytest
-from qgis.core import QgsGeometry, QgsPointXY, QgsProject
+from qgis.core import QgsGeometry, QgsPointXY, QgsProject, QgsRasterLayer, QgsRectangle
 
+from rs_detector_plugin import settings
 from rs_detector_plugin.errors import Cancelled, PluginError
 from rs_detector_plugin.layers.vectors import from_wkb, to_wkb
 from rs_detector_plugin.runtime import server
-from tests.plugin import hands, reviewing
+from tests.plugin import hands, reviewing, test_find, test_providers
 from tests.plugin.reviewing import CONTROL, corner, keys, on_disk, start
 from tests.plugin.scenes import PIXEL, box, rows, texts
+from tests.plugin.servers import serving
 from tests.plugin.waiting import pause, wait_until
 
 panel, detections = reviewing.panel, reviewing.detections
@@ -102,6 +104,7 @@ def test_a_dragged_box_is_saved_at_once_and_becomes_its_outline_in_one_undo(sam,
     assert areas(panel) == [] and not reviewer.can_undo
 
 
+@pytest.mark.slow
 def test_control_clicks_add_and_remove_parts_and_handles_keep_the_shape(sam, panel, canvas):
     start_outlines(panel, canvas)
     keys(canvas, "P")
@@ -128,6 +131,7 @@ def test_control_clicks_add_and_remove_parts_and_handles_keep_the_shape(sam, pan
     assert areas(panel) == pytest.approx([drawn + 8])
 
 
+@pytest.mark.slow
 def test_accepted_boxes_are_outlined_while_the_switch_is_on(sam, panel, canvas, detections):
     reviewer, outlines = start(panel, detections), panel.editor.outlines
     assert not outlines.switch.isChecked()
@@ -144,6 +148,7 @@ def test_accepted_boxes_are_outlined_while_the_switch_is_on(sam, panel, canvas, 
     assert areas(panel, "detections") == about(50, 50, 100, 100)
 
 
+@pytest.mark.slow
 def test_a_box_survives_a_failure_and_can_be_outlined_later(sam, panel, canvas, bar):
     start_outlines(panel, canvas)
     sam.error = "Out of memory."
@@ -188,3 +193,75 @@ def test_each_change_of_a_vertex_is_an_edit_of_the_review(sam, panel, canvas, ba
     keys(canvas, "V")
     QgsProject.instance().clear()
     assert on_disk(reviewer) == ([("object", "added")], 0) and not texts(bar)
+
+
+@pytest.mark.slow
+def test_on_a_web_layer_examples_and_what_find_all_found_are_outlined(
+    sam, panel, canvas, tmp_path, monkeypatch
+):
+    x, y, _ = test_providers.CENTRES[0]
+    centres = [(x + 70 * n, y + 25 * (n % 2), "orange") for n in range(5)]
+    squares = [QgsRectangle(x - 8, y - 8, x + 8, y + 8) for x, y, _ in centres]
+    monkeypatch.setattr(test_providers, "CENTRES", centres)
+    QgsProject.instance().setPresetHomePath(str(tmp_path))
+    panel.form.shape.setCurrentIndex(panel.form.shape.findData("outline"))
+    with serving(test_providers.tile) as url:
+        test_find.begin(
+            panel, canvas, test_providers.xyz(url), QgsRectangle(x - 30, y - 100, x + 310, y + 100)
+        )
+        for square in squares[:2]:
+            hands.drag_box(canvas, square)
+        wait_until(lambda: panel.editor and not panel.editor.outlines.is_waiting)
+        assert test_find.hit(test_find.suggested(panel), squares) == [2, 3, 4], panel.hint.text()
+        copy = QgsRasterLayer(sam.last("from_boxes")["images"][0]["source"])
+        assert copy.extent().contains(squares[1].scaled(3))
+        test_find.find_all(panel)
+        hands.click_map(canvas, squares[4].center())
+        keys(canvas, "A")
+        wait_until(lambda: not panel.editor.outlines.is_waiting)
+
+    shares = {
+        (row["status"], round(row.geometry().area() / row.geometry().boundingBox().area(), 1))
+        for row in rows(panel.path, "detections")
+    }
+    assert shares == {("added", 0.5), ("accepted", 0.5), ("detected", 1)}
+    assert len(rows(panel.path, "detections")) == 5
+
+
+@pytest.fixture
+def no_model(monkeypatch, tmp_path):
+    """A real backend that has no outlining model, and whose download host has none. Yields its requests."""
+    fetched = []
+    with serving(lambda path, _: fetched.append(path)) as url:
+        for name, value in (("HF_ENDPOINT", url), ("HF_HOME", tmp_path), ("XDG_DATA_HOME", tmp_path)):
+            monkeypatch.setenv(name, str(value))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        server.stop()
+        yield fetched
+        server.stop()
+
+
+def test_a_failed_or_refused_download_leaves_the_review_working(no_model, panel, canvas, tmp_path):
+    start_outlines(panel, canvas)
+    dialog, outlines = panel.sam, panel.editor.outlines
+    hands.drag_box(canvas, box(10, 10, 20, 20))
+    wait_until(dialog.isVisible)
+    assert all(fact in dialog.text.text() for fact in ("156 MB", "huggingface.co", "Apache-2.0"))
+    assert not no_model
+
+    hands.click(dialog.download_button)
+    assert "Model folder" in wait_until(dialog.outcome.text) and no_model
+    dialog.folder.setFilePath(str(tmp_path))
+    hands.click(dialog.folder_button)
+    assert "holds no model.safetensors" in wait_until(dialog.outcome.text)
+    assert settings.SAM_FOLDER.get() == ""
+
+    hands.click(dialog.refuse_button)
+    assert not outlines.switch.isChecked() and "Press P" in outlines.status.text()
+    keys(canvas, "P")
+    hands.click_polygon(canvas, ELL)
+    assert areas(panel) == about(400, ELL_PX)
+    panel.finish()
+    start(panel)
+    assert not panel.editor.outlines.switch.isChecked()
