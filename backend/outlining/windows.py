@@ -1,6 +1,6 @@
 """Choosing the windows to encode: few, and each at a zoom that suits the objects which it holds.
 
-Encoding a window costs as much as outlining some forty objects in it.
+Encoding a window costs as much as outlining some twenty objects in it.
 """
 
 from collections.abc import Iterator
