@@ -7,6 +7,7 @@ publisher's file, so the graphs are small enough to bundle, and users need no Py
 import io
 import warnings
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -23,7 +24,7 @@ _LEVELS = ("stride4", "stride8", "stride16")
 class Encoder(torch.nn.Module):
     """Pixels (H, W, 3) of uint8 to three feature maps."""
 
-    def __init__(self, sam: Sam2Model) -> None:
+    def __init__(self, sam: Any) -> None:
         super().__init__()
         self.sam = sam
 
@@ -41,7 +42,7 @@ class Decoder(torch.nn.Module):
     Both are in units of the 1,024 px that SAM was trained on.
     """
 
-    def __init__(self, sam: Sam2Model) -> None:
+    def __init__(self, sam: Any) -> None:
         super().__init__()
         self.sam = sam
         sam.mask_decoder._dynamic_multimask_via_stability = lambda *all_four: all_four
