@@ -18,6 +18,8 @@ from backend.geometry.objects import Objects
 from backend.geometry.types import Bools
 from backend.inference.runner import TileResult
 
+UNKNOWN = "unknown"
+"""A value of a fingerprint that is not compared, as when a server does not answer."""
 _COMMIT_INTERVAL_S = 1.0
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS run (fingerprint TEXT);
@@ -146,7 +148,8 @@ def _begin(db: sqlite3.Connection, out: Path, fingerprint: dict[str, Any]) -> No
     text = json.dumps(fingerprint)
     if stored := db.execute("SELECT fingerprint FROM run").fetchone():
         then, now = json.loads(stored[0]), json.loads(text)
-        if changed := [name for name in now if then.get(name) != now[name]]:
+        known = (name for name in now if UNKNOWN not in (then.get(name), now[name]))
+        if changed := [name for name in known if then.get(name) != now[name]]:
             raise cannot_resume(out, changed[0])
     else:
         db.execute("INSERT INTO run VALUES (?)", (text,))

@@ -24,6 +24,7 @@ from backend.geo.vectors import area_px, read_area
 from backend.geo.warp import OUTLINE
 from backend.geometry.types import Pixels
 from backend.inference.detector import Detector, open_detector
+from backend.inference.journal import UNKNOWN
 from backend.inference.pipeline import FLOOR_SCORE, TiledView, tile_surface
 from backend.inference.selection import Selection
 from backend.inference.thorough import PASSES, ThoroughDetector
@@ -90,6 +91,7 @@ class Plan:
         """All that the journal's contents depend on, and the options that shape the result."""
         rasters = dict.fromkeys(raster for image in self.images for raster in image.view.surface.rasters)
         stamps = [stamp for r in rasters for file, stamp in r.stamps.items() if not is_remote(file)]
+        served = [stamp for r in rasters for file, stamp in r.stamps.items() if is_remote(file)]
         grids = [
             (r.name, r.georef.size, r.georef.transform, r.nodata) for s in self.surfaces for r in s.rasters
         ]
@@ -98,6 +100,7 @@ class Plan:
             "the model": _digest(self.model.path.read_bytes()),
             "the area": _digest([shapely.to_wkb(image.area_px) for image in self.images]),
             "the raster": _digest([grids, stamps]),
+            "the raster on the server": (_digest(served) if all(served) else UNKNOWN) if served else None,
             "the CRS": _digest(
                 [surface.georef.crs and surface.georef.crs.to_wkt() for surface in self.surfaces]
             ),

@@ -150,6 +150,8 @@ class RangeHandler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(stop - start))
         if asked:
             self.send_header("Content-Range", f"bytes {start}-{stop - 1}/{len(body)}")
+        if self.server.etag:
+            self.send_header("ETag", self.server.etag)
         self.end_headers()
         if send_body:
             self.wfile.write(body[start:stop])
@@ -163,6 +165,7 @@ def cog_bytes(folder, pixels):
 def server(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), RangeHandler) as server:
         server.body, server.fault = cog_bytes(tmp_path, scene()), lambda start: None
+        server.etag = None
         server.url = f"http://127.0.0.1:{server.server_port}/a.tif?signature={'secret' * 60}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -245,6 +248,22 @@ class Meddler(Reporter):
             self.action()
 
 
+def test_resume_believes_a_server_that_says_its_file_changed(tmp_path, squares_model, server):
+    """Reading some finished tiles again would not find a change in the others."""
+
+    def cancel():
+        raise KeyboardInterrupt
+
+    server.etag = '"first"'
+    with pytest.raises(KeyboardInterrupt):
+        detect_layer(server.url, squares_model, tmp_path, Meddler(cancel))
+    server.etag = '"second"'
+    with pytest.raises(RSDetectorError, match="the raster on the server changed"):
+        detect_layer(server.url, squares_model, tmp_path, resume=True)
+    server.etag = '"first"'
+    assert len(detect_layer(server.url, squares_model, tmp_path, resume=True)) == len(BOXES)
+
+
 @pytest.mark.parametrize("change", ["rewritten", "cut short", "source of a VRT", "on a server"])
 def test_an_input_that_changes_during_a_run_fails_it(tmp_path, squares_model, server, change):
     path = source = write_raster(tmp_path / "a.tif", scene())
@@ -263,8 +282,11 @@ def test_an_input_that_changes_during_a_run_fails_it(tmp_path, squares_model, se
     assert not (tmp_path / "out.gpkg").exists()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not allow all these names")
-@pytest.mark.parametrize("name", [b"d/for\xeat", b"\xe9t\xe9/a", b"!GIS/a #1 [b]?x=%20", b"zip:/a!b"])
+LEGAL_NAMES = [b"!GIS/a #1 [b];x=%20", "树木/forêt".encode()]
+LEGAL_ON_LINUX = [b"d/for\xeat", b"\xe9t\xe9/a", b"!GIS/a #1 [b]?x=%20", b"zip:/a!b"]
+
+
+@pytest.mark.parametrize("name", LEGAL_NAMES + LEGAL_ON_LINUX * (sys.platform == "linux"))
 def test_any_legal_path(tmp_path, squares_model, name):
     path = tmp_path / os.fsdecode(name + b".png")
     path.parent.mkdir()
@@ -296,7 +318,9 @@ def test_a_raster_that_cannot_be_used_is_refused_with_the_true_cause(tmp_path, s
             detect_layer(tmp_path / name, squares_model, tmp_path)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="counts the bytes that the process reads")
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="only Linux, and not Wine, counts the bytes that are read"
+)
 @pytest.mark.parametrize("as_vrt", [False, True])
 def test_crops_of_large_jpegs_do_not_decode_them_again_and_again(tmp_path, as_vrt):
     sheets = [
