@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -75,16 +76,20 @@ def add(reporter: Reporter, source: Path) -> str:
 def rename(reporter: Reporter, model: str, name: str) -> str:
     """Rename a user's model and its report, and return the new path. A taken name gets a number."""
     source = _own_model(model)
-    target = free_model_path(name)
+    paths = [source, free_model_path(name)]
     if name.casefold() == source.stem.casefold():
+        # By way of the free name, since some drives take a change of case alone for no change.
         same = source.with_stem(name)
-        target = same if not same.exists() or same.samefile(source) else target
+        paths += [same] if not same.exists() or same.samefile(source) else []
+    suffixes = [path.suffix for path in [source, *_our_report(source)]]
     try:
         with output_lock(source):
-            move_all((path, target.with_suffix(path.suffix)) for path in [source, *_our_report(source)])
+            move_all(
+                (old.with_suffix(s), new.with_suffix(s)) for old, new in pairwise(paths) for s in suffixes
+            )
     except OSError as error:
         raise write_failure(source, error) from error
-    return str(target)
+    return str(paths[-1])
 
 
 @request
