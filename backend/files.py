@@ -58,6 +58,7 @@ _ILLEGAL_ON_WINDOWS = re.compile(
     r'[<>:"|?*\x00-\x1f]|[^.]\.+$| $|^(con|prn|aux|nul|com[1-9]|lpt[1-9]) *(\.|$)', re.IGNORECASE
 )
 _MAX_COMPANION_BYTES = 200
+_MAX_WINDOWS_FOLDER = 248
 _DRIVE_REMOTE = 4
 _NETWORK_FILE_SYSTEM = re.compile(
     r"nfs|cifs|smb|afp|afs|webdav|9p|ceph|lustre|gpfs|beegfs|vboxsf|prl_fs|"
@@ -89,6 +90,11 @@ def _cause(path: Path, error: Exception) -> str | None:
         return _IN_USE if os.access(path, os.W_OK) else _READ_ONLY
     if number == errno.EINVAL and _is_illegal(PureWindowsPath(path)):
         return _ILLEGAL
+    if sys.platform == "win32" and number in (errno.ENOENT, errno.EINVAL):
+        # Unless long paths are turned on, Windows says of one only that it is missing or invalid.
+        refused = Path(getattr(error, "filename", None) or path).absolute()
+        if len(str(refused)) >= _MAX_WINDOWS_FOLDER:
+            return _TOO_LONG
     if cause := _CAUSE_BY_WINDOWS_ERROR.get(windows_error) or _CAUSE_BY_ERRNO.get(number):
         return cause
     with suppress(OSError):
@@ -151,16 +157,17 @@ def can_change(path: Path) -> bool:
 
 def is_on_network_share(path: Path) -> bool:
     """Whether another computer holds `path`. SQLite's write-ahead log is not safe there."""
-    path = path.resolve()
     if sys.platform == "win32":
         import ctypes
 
-        drive = path.drive.removeprefix("\\\\?\\")
-        return not drive.endswith(":") or ctypes.windll.kernel32.GetDriveTypeW(f"{drive}\\") == _DRIVE_REMOTE
+        drives = {full.drive.removeprefix("\\\\?\\") for full in (path.absolute(), path.resolve())}
+        kind = ctypes.windll.kernel32.GetDriveTypeW
+        return any(not drive.endswith(":") or kind(f"{drive}\\") == _DRIVE_REMOTE for drive in drives)
     import psutil
 
     systems = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
-    return bool(_NETWORK_FILE_SYSTEM.match(next((systems[p] for p in path.parents if p in systems), "")))
+    system = next((systems[folder] for folder in path.resolve().parents if folder in systems), "")
+    return bool(_NETWORK_FILE_SYSTEM.match(system))
 
 
 @contextmanager
