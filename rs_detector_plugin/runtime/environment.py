@@ -71,4 +71,8 @@ def certificate_variables() -> dict[str, str]:
 
 def backend_variables() -> dict[str, str]:
     """What the backend gets beyond `child_environment`."""
-    return {**certificate_variables(), "RS_DETECTOR_MODELS": str(settings.models_folder())}
+    folders = {
+        "RS_DETECTOR_MODELS": settings.models_folder(),
+        "RS_DETECTOR_CACHE": settings.data_folder() / "cache",
+    }
+    return {**certificate_variables(), **{name: str(folder) for name, folder in folders.items()}}

@@ -16,6 +16,12 @@ ROOT = Path(__file__).parents[2]
 collect_ignore = [] if sys.platform == "win32" else ["test_windows.py"]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """No test reads or fills the user's cache."""
+    os.environ["RS_DETECTOR_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of real imagery, which is not part of the repository."""
