@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint setup plugin models bench
+.PHONY: demo test test-slow test-windows lint setup plugin models bench
 
 demo: .venv/.detection  ## Find the trees on a real plot. Installs neither torch nor QGIS.
 	$(BIN)/python -m scripts.demo
@@ -13,6 +13,9 @@ test: setup  ## The backend's tests, then the plugin's in real QGIS.
 test-slow: setup  ## The tests that `make test` leaves out.
 	$(BIN)/python -m pytest -m slow
 	scripts/test_plugin.sh -m slow
+
+test-windows:  ## The backend's quick tests and the installer, on a Windows Python under Wine.
+	PYTHON=$(PYTHON) scripts/test_windows.sh
 
 lint: setup
 	$(BIN)/ruff check .

@@ -38,7 +38,8 @@ class Recorder(Reporter):
 class Layer:
     def __init__(self, path, layer=None):
         layer = layer or ("detections" if str(path).endswith(".gpkg") else None)
-        meta, _, wkb, columns = pyogrio.raw.read(path, layer=layer)
+        encoding = "utf-8" if str(path).endswith(".csv") else None  # Windows would assume its code page.
+        meta, _, wkb, columns = pyogrio.raw.read(path, layer=layer, encoding=encoding)
         self.crs = meta["crs"]
         self.shapes = shapely.from_wkb(wkb) if wkb is not None else np.empty(0, object)
         self.fields = dict(zip(meta["fields"], columns, strict=True))

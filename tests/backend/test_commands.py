@@ -57,16 +57,10 @@ def test_bad_input_exits_2_with_one_message_and_changes_nothing(
     assert snapshot(tmp_path) == before
 
 
-def shown_in_terminal(command):
-    if ON_WINDOWS:
-        from winpty import PtyProcess
-
-        terminal, shown = PtyProcess.spawn(command), ""
-        with suppress(EOFError):
-            while True:
-                shown += terminal.read()
-        return shown
+@pytest.mark.skipif(ON_WINDOWS, reason="Wine's pseudo console does not start; test_windows.py uses a console")
+def test_a_terminal_gets_a_progress_bar(tmp_path, raster, squares_model):
     screen, terminal = os.openpty()
+    command = command_line("detect", raster, "--model", squares_model, "--out", tmp_path / "out.gpkg")
     shown = b""
     with subprocess.Popen(command, stdout=terminal, stderr=terminal, env={**os.environ, "TERM": "xterm"}):
         os.close(terminal)
@@ -74,14 +68,7 @@ def shown_in_terminal(command):
             while chunk := os.read(screen, 4096):
                 shown += chunk
     os.close(screen)
-    return shown.decode()
-
-
-def test_a_terminal_gets_a_progress_bar(tmp_path, raster, squares_model):
-    shown = shown_in_terminal(
-        command_line("detect", raster, "--model", squares_model, "--out", tmp_path / "out.gpkg")
-    )
-    assert all(text in shown for text in ("Detecting", "100%", "Wrote 5 objects"))
+    assert all(text in shown.decode() for text in ("Detecting", "100%", "Wrote 5 objects"))
 
 
 def test_a_dry_run_gives_the_plan_and_writes_nothing(tmp_path, raster, squares_model):

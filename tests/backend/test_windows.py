@@ -1,4 +1,4 @@
-"""What only Windows can show. scripts/with_wine.sh provides the network drive."""
+"""What only Windows can show. scripts/with_wine.sh provides the network share."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ from backend.files import check_writable
 from backend.labels.load import load_pairs
 from backend.results.geopackage import GeoPackage
 from backend.results.result_file import open_result
-from tests.backend.commands import run_command
+from tests.backend.commands import command_line, run_command
 from tests.backend.detections import BOXES, Layer, detect_layer, scene
 from tests.backend.rasters import backdrop, write_raster
 from tests.backend.toy_models import write_model
@@ -48,6 +48,25 @@ def test_in_cmd_output_to_a_file_holds_any_name(tmp_path):
     write_model(tmp_path / "m.onnx", classes=["树木"])
     type_in_cmd("backend.models m.onnx > card.txt", tmp_path)
     assert "树木" in (tmp_path / "card.txt").read_text(encoding="utf-8")
+
+
+IN_A_CONSOLE = """
+import ctypes, msvcrt, os, subprocess, sys
+console, text = os.open("CONOUT$", os.O_RDWR), ctypes.create_unicode_buffer(4001)
+status = subprocess.call(sys.argv[1:], stdout=console, stderr=console)
+handle, count = ctypes.c_void_p(msvcrt.get_osfhandle(console)), ctypes.c_ulong()
+ctypes.windll.kernel32.ReadConsoleOutputCharacterW(handle, text, 4000, 0, ctypes.byref(count))
+print(status, ascii(text.value))
+"""
+
+
+def test_a_console_shows_the_outcome_once_the_progress_bar_has_gone(tmp_path, raster, squares_model):
+    command = command_line("detect", raster, "--model", squares_model, "--out", tmp_path / "out.gpkg")
+    shown = subprocess.check_output(
+        [sys.executable, "-c", IN_A_CONSOLE, *command], creationflags=subprocess.CREATE_NO_WINDOW
+    )
+    assert shown.startswith(b"0 ")
+    assert b"Wrote 5 objects" in shown
 
 
 def test_a_missing_drive_gets_a_message(raster, squares_model):
@@ -89,9 +108,7 @@ def test_a_folder_that_its_acl_closes_is_refused_and_its_results_still_open(tmp_
             pass
 
 
-@pytest.mark.parametrize(
-    ("place", "mode"), [(None, "wal"), ("N:\\", "delete"), (r"\\server\share", "delete")]
-)
+@pytest.mark.parametrize(("place", "mode"), [(None, "wal"), (r"\\server\share", "delete")])
 def test_no_write_ahead_log_is_used_on_a_network_share(raster, squares_model, monkeypatch, place, mode):
     folder, modes, copy = Path(tempfile.mkdtemp(dir=place)), set(), GeoPackage._copy
 

@@ -65,8 +65,13 @@ sys.modules |= {
 
 
 @pytest.fixture(autouse=True)
-def no_process_left():
-    yield
+def clean_slate(monkeypatch):
+    """Fails a test in which a slot raised, where PyQt would abort, and leaves no process to the next."""
     from rs_detector_plugin.runtime.process import end_all
 
+    uncaught = []
+    monkeypatch.setattr(sys, "excepthook", lambda _, error, __: uncaught.append(error))
+    yield
     end_all(0)
+    if uncaught:
+        raise uncaught[0]

@@ -1,11 +1,15 @@
 """Processes, command lines and folders, as Windows has them."""
 
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
+import pytest
 
+from backend.files import is_on_network_share
 from rs_detector_plugin.processing.shell import shell_line
 from rs_detector_plugin.runtime.feedback import JobFeedback
 from rs_detector_plugin.runtime.folders import is_writable
@@ -62,3 +66,9 @@ def test_a_folder_that_its_acl_closes_is_not_offered_for_results(tmp_path):
         assert not is_writable(tmp_path)
     assert is_writable(tmp_path)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.skipif(os.environ.get("WINE_MOUNTS") != "1", reason="Wine needs its mount manager for this")
+def test_a_mapped_drive_is_a_network_share():
+    assert is_on_network_share(Path(r"N:\gis\trees.gpkg"))
+    assert not is_on_network_share(Path(r"C:\gis\trees.gpkg"))

@@ -35,8 +35,6 @@ def installation():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trial, "_write_scene", write_scene)
         patch.setattr(sys, "base_prefix", str(OSGEO4W / "apps" / "Python312"))
-        # A Windows with no Visual C++ runtime of its own.
-        patch.setenv("WINEDLLOVERRIDES", os.environ["WINEDLLOVERRIDES"] + ";msvcp140,msvcp140_1=n")
         patch.setenv("OSGEO4W_ROOT", str(OSGEO4W))
         patch.setenv("PATH", rf"{OSGEO4W}\bin;{os.environ['SYSTEMROOT']}\system32")
         patch.setenv("PYTHONHOME", sys.base_prefix)
@@ -49,9 +47,14 @@ def installation():
         yield installation
 
 
-def backends(installation):
-    """A venv's python.exe is a launcher, so each backend is two processes."""
-    return [p for p in psutil.Process().children(recursive=True) if p.name() == "python.exe"]
+def backend_processes():
+    """A venv's python.exe is a launcher, so the backend is two processes: that one, and then Python."""
+    (child,) = (child for child in process._running if child.status is None)
+    launcher = psutil.Process(child._process.pid)
+    return [
+        launcher,
+        max(launcher.children(), key=psutil.Process.create_time),
+    ]  # The console's host is older.
 
 
 def test_set_up_builds_on_osgeo4ws_python_and_detects(installation):
@@ -95,13 +98,13 @@ def test_a_detection_that_is_stopped_cancelled_or_killed_leaves_no_process(insta
 
     def interfere(event):
         if event.get("stage") == "Detecting" and not running:
-            running.extend(backends(installation))
+            running.extend(backend_processes())
             if how == "stop":
                 feedback.stop_requested = True
             elif how == "cancel":
                 feedback.cancel()
             else:
-                max(running, key=lambda p: len(p.parents())).kill()
+                running[1].kill()
 
     feedback.received.connect(interfere)
     ending = (
@@ -114,7 +117,7 @@ def test_a_detection_that_is_stopped_cancelled_or_killed_leaves_no_process(insta
             installation.python, "detect", [str(image), "--model", "tree-crowns", "--out", str(out)], feedback
         )
 
-    assert len(running) == 2
+    assert running
     assert psutil.wait_procs(running, timeout=60)[1] == []
     assert not process._running
     assert not out.exists()

@@ -1,5 +1,7 @@
 """Several rasters in one run: each real object comes out once, and dates stay apart."""
 
+import sys
+
 import numpy as np
 import pytest
 import rasterio
@@ -215,7 +217,8 @@ def test_subfolders_are_searched_and_what_is_left_out_is_named(tmp_path, squares
     write_raster(tmp_path / "d/day 2/east/b.tif", scene()[:, 150:], transform=at(150))
     write_raster(tmp_path / "d/masks/a.tif", LATER)
     write_raster(tmp_path / "d/pictures/crew.png", LATER, None, None, driver="PNG")
-    (tmp_path / "d/day 2/loop").symlink_to(tmp_path / "d")
+    if sys.platform != "win32":  # Wine cannot make a link.
+        (tmp_path / "d/day 2/loop").symlink_to(tmp_path / "d")
     recorder = Recorder()
     assert_boxes(detect_layer(tmp_path / "d", squares_model, tmp_path, recorder).bounds_px(), BOXES)
     assert "masks" in recorder.warnings[0]
