@@ -2,7 +2,7 @@ import itertools
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -38,8 +38,14 @@ class Marked:
         return self.is_copy, number, self.sampler.batch(number)
 
 
+def is_worker(process):
+    # Windows cannot give the command line of a process that is still being created.
+    with suppress(psutil.Error, OSError):
+        return "serve()" in " ".join(process.cmdline())
+
+
 def workers_of(process):
-    return [child for child in process.children(recursive=True) if "serve()" in " ".join(child.cmdline())]
+    return list(filter(is_worker, process.children(recursive=True)))
 
 
 def test_workers_make_the_same_batches_and_training_outlasts_them(tmp_path):
