@@ -18,7 +18,9 @@ SCRIPT = """
 import time
 from backend.training.data.stream import stream_batches
 print("started", flush=True)
-for _ in stream_batches(abs, 0, workers=1):
+for number in stream_batches(abs, 0, workers=1):
+    if number == 1:
+        print("the worker exists", flush=True)
     time.sleep(0.1)
 """
 
@@ -75,10 +77,10 @@ def test_workers_end_when_the_trainer_is_killed_and_never_run_its_script(tmp_pat
     (script := tmp_path / "unguarded.py").write_text(SCRIPT)
     with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, text=True) as trainer:
         try:
-            while not (workers := workers_of(psutil.Process(trainer.pid))):
-                assert trainer.poll() is None
-                time.sleep(0.1)
+            # On Windows, a process whose parent is killed while creating it never starts, and never ends.
+            assert [trainer.stdout.readline() for _ in range(2)] == ["started\n", "the worker exists\n"]
+            assert (workers := workers_of(psutil.Process(trainer.pid)))
         finally:
             trainer.kill()
         assert not psutil.wait_procs(workers, timeout=120)[1]
-        assert trainer.stdout.read() == "started\n"
+        assert not trainer.stdout.read()
