@@ -99,7 +99,7 @@ def declare(name, thing):
     base = next((c for c in classes if c.__module__.startswith("PyQt5.Qt")), None)
     if base is None:
         return f"{name}: Any\n"
-    members = {member for c in classes[: classes.index(base)] for member in vars(c) if member[0] != "_"}
+    members = {member for c in set(classes) - set(base.__mro__) for member in vars(c) if member[0] != "_"}
     lines = [
         "def __init__(self, *a: Any, **k: Any) -> None: ...",
         *(f"{member}: Any" for member in members - {"None"}),
