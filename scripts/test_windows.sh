@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the backend's quick tests and tests/windows on a Windows Python under Wine.
+# Runs the backend's quick tests, those of the trainer's workers, and tests/windows on a Windows Python under Wine.
 # With arguments, it runs pytest there on those alone.
 set -euo pipefail
 # The limit only turns a hang into a failure.
@@ -13,6 +13,7 @@ trap 'rm "$log"' EXIT
 WINE_MOUNTS=1 "${pytest[@]}" tests/windows >"$log" 2>&1 &
 status=0
 "${pytest[@]}" -m "not slow" -n 2 --dist worksteal || status=$?
+"${pytest[@]}" tests/backend/training/data/test_workers.py || status=$?
 wait $! || status=$?
 cat "$log"
 exit $status

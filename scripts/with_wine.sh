@@ -27,7 +27,8 @@ export WINEPREFIX WINEDEBUG=-all WINEPATH='C:\Python' LC_ALL=C.UTF-8 PROJ_NETWOR
 export RS_DETECTOR_DATA=Z:$(realpath -m "${RS_DETECTOR_DATA:-$root/../shared/data}")
 # Wine's own check of a certificate fails wherever it cannot ask about revocation, so uv makes the check.
 export SSL_CERT_FILE=Z:${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}
-unset DISPLAY WAYLAND_DISPLAY "${!PYTHON@}"
+# These are meant for Linux. The tests have a model hub of their own.
+unset DISPLAY WAYLAND_DISPLAY "${!PYTHON@}" "${!HF_HUB_@}"
 
 cd "$WINEPREFIX"
 {

@@ -158,7 +158,9 @@ class RangeHandler(BaseHTTPRequestHandler):
 
 
 def cog_bytes(folder, pixels):
-    return write_raster(folder / "cog.tif", pixels, driver="COG", blocksize=128, compress="none").read_bytes()
+    """Interleaved by pixel in every GDAL, so that a fault late in the file spares the first tiles."""
+    options = {"driver": "COG", "blocksize": 128, "compress": "none", "interleave": "pixel"}
+    return write_raster(folder / "cog.tif", pixels, **options).read_bytes()
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 
 import numpy as np
 import psutil
@@ -13,6 +14,8 @@ from backend.inference import cluster as cluster_module
 from backend.reporting import Reporter
 from tests.backend.detections import BOXES, detect_layer, scene
 from tests.backend.rasters import write_raster
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Dask's LocalCluster hangs under Wine")
 
 
 def start_cluster(workers):
