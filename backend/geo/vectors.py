@@ -103,6 +103,17 @@ def check_count(path: Path, rows: int) -> None:
 
 
 @contextmanager
+def _no_sidecar() -> Iterator[None]:
+    """On closing a GeoPackage that it only read, GDAL 3.12 copies its metadata to an .aux.xml beside it."""
+    before = pyogrio.get_gdal_config_option("GDAL_PAM_ENABLED")
+    pyogrio.set_gdal_config_options({"GDAL_PAM_ENABLED": False})
+    try:
+        yield
+    finally:
+        pyogrio.set_gdal_config_options({"GDAL_PAM_ENABLED": before})
+
+
+@contextmanager
 def reading_with_gdal(path: Path) -> Iterator[str]:
     """Check a file's size and yield its name for pyogrio, whose failures get their cause named."""
     suffix = path.suffix.lower()
@@ -113,7 +124,7 @@ def reading_with_gdal(path: Path) -> Iterator[str]:
     if suffix in (".kmz", ".xlsx", ".xlsm", ".ods"):
         check_archive(path, _MAX_TEXT_BYTES)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), _no_sidecar():
             yield pyogrio_path(path)
     except UnicodeEncodeError:
         raise RSDetectorError(

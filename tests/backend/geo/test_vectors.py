@@ -13,3 +13,10 @@ def test_any_legal_path_is_written_and_read(tmp_path, name):
     pyogrio.raw.write(pyogrio_path(path), wkb, [], [], geometry_type="Point", crs="EPSG:4326")
     assert path.is_file()
     assert list(read_vector(path).shapes) == [shapely.Point(1, 2)]
+
+
+def test_reading_leaves_nothing_beside_the_file(tmp_path):
+    path, wkb = tmp_path / "a.gpkg", shapely.to_wkb([shapely.Point(1, 2)])
+    pyogrio.raw.write(path, wkb, [], [], geometry_type="Point", crs="EPSG:4326", dataset_metadata={"A": "b"})
+    assert len(read_vector(path).shapes) == 1
+    assert list(tmp_path.iterdir()) == [path]
