@@ -27,7 +27,7 @@ _FLOOR = 0.3
 _MAX_PEAKS = 200
 _NEARLY, _DOUBTFUL, _SURELY = 0.2, 0.35, 0.9
 _SIZE_SPREAD = 0.8
-_OVERLAP_PENALTY = 0.6
+_OVERLAP_PENALTY = 0.5
 """As a share of the way from the background's logit to the examples'."""
 
 

@@ -81,7 +81,7 @@ def add_head(
 def add_soft_nms(
     graph: Graph, boxes: str, logits: str, angles: str, penalty: float, floor: str | float
 ) -> str:
-    """Lower each peak's logit by the square of its greatest overlap with a better peak of its class.
+    """Lower each peak's logit by its greatest overlap with a better peak of its class.
 
     The overlap is a share of the smaller box, since the parts of a large object have a low IoU with it. So a
     sure neighbour stays, and a doubtful part goes. Two boxes are compared as if both had the first's angle.
@@ -108,8 +108,7 @@ def add_soft_nms(
         shared = graph.add("Sub", graph.add("Mul", paired("Add", side), 0.5), graph.add("Abs", gap))
         shared = graph.add("Clip", graph.add("Div", shared, paired("Min", side)), 0.0, 1.0)
         share = graph.add("Mul", share, shared)
-    share = graph.add("ReduceMax", share, axes=[1])
-    losses = graph.add("Mul", graph.add("Mul", share, share), -penalty)
+    losses = graph.add("Mul", graph.add("ReduceMax", share, axes=[1]), -penalty)
     nothing = graph.add("Expand", NO_PEAK, graph.add("Shape", best))
     changes = graph.add("ScatterElements", nothing, graph.add("Reshape", cells, [1, 1, -1]), losses, axis=2)
     return graph.add("Add", logits, changes)
