@@ -99,10 +99,10 @@ def test_contract(tmp_path, name, backbone, geometry):
         lambda *_: 0.0,
     )
     network.load_state_dict(loop.best_weights(), strict=False)
+    for norm in (module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)):
+        norm.num_batches_tracked = torch.tensor(0)  # The loop has dropped it.
     # Batch norm stores the unbiased variance, which for one image's nine P5 cells is not the one it used.
     if overfits:
-        for norm in (module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)):
-            norm.num_batches_tracked = torch.tensor(0)  # The loop has dropped it.
         torch.optim.swa_utils.update_bn([batch.images.repeat(16, 1, 1, 1) / 255], network)
     else:
         calm(network, batch.images)
