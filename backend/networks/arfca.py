@@ -90,7 +90,7 @@ class Arfca(nn.Module):
         return self.gate(x, softmax_sum(self.weights(_total(fields)), fields))
 
     def _fields(self, x: Tensor) -> list[Tensor]:
-        if not torch.is_autocast_enabled("cpu"):
+        if x.device.type != "cpu" or not torch.is_autocast_enabled("cpu"):
             return [branch(x) for branch in self.branches]
         # In bfloat16 on a CPU, torch now and then gives these dilated, grouped filters garbage for gradients.
         with torch.autocast("cpu", enabled=False):

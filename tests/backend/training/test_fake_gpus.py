@@ -116,6 +116,8 @@ def test_training_validation_and_detection_stay_on_the_gpu(tmp_path, monkeypatch
     recorder = Recorder()
     monkeypatch.setattr("backend.training.run.write_report", lambda *_, **__: None)
     monkeypatch.setitem(RECIPES, "robust", replace(RECIPES["robust"], batch=2))
+    if arch:  # The simulation would meet the fault of oneDNN that `Arfca` avoids on a real CPU.
+        monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     with fake_gpu(kind) as gpu:
         result = train(options, recorder)
         assert aten.convolution_backward.default in gpu.operations
