@@ -1,8 +1,8 @@
 """Make docs/images in the real QGIS: `scripts/with_qgis.sh scripts/screenshots.py [PART...]`.
 
 The imagery of `find` is the scene `turbines` in RS_DETECTOR_DATA: NAIP, labelled by Luke Borkowski. That of
-`outlines` is its `buildings`, from HOT and OpenAerialMap. That of `first` and `loop` is NEON's, from the
-DeepForest wheel. Every picture taken stays in out/screenshots.
+`first` and `loop` is NEON's, from the DeepForest wheel.
+Every picture taken stays in out/screenshots.
 """
 
 import json
@@ -91,15 +91,8 @@ def loop() -> None:
         _publish((folder / name).with_suffix(".png"), name)
 
 
-def outlines() -> None:
-    """Dragged boxes that have become outlines. It downloads the outlining model."""
-    folder = _empty("outlines")
-    print(play("outlining", folder, build(folder / "plugin.zip"), buildings=DATA / "buildings", count=8))
-    _publish(folder / "outlined.png", "outlines.jpg")
-
-
 if __name__ == "__main__":
     IMAGES.mkdir(exist_ok=True)
-    parts = {part.__name__: part for part in (find, first, loop, outlines)}
+    parts = {part.__name__: part for part in (find, first, loop)}
     for name in sys.argv[1:] or parts:
         parts[name]()

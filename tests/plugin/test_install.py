@@ -21,9 +21,9 @@ from rs_detector_plugin.runtime.process import output_of
 from rs_detector_plugin.setup import installer, interpreter, pythons, torch_build
 from rs_detector_plugin.setup.diagnostics import diagnostics
 from rs_detector_plugin.setup.installation import Installation, Status
-from rs_detector_plugin.setup.torch_build import Gpu
 from rs_detector_plugin.setup.uv import Uv
 from rs_detector_plugin.setup.uv_wheel import obtain_uv, pinned_wheel
+from tests.plugin.programs import script
 from tests.plugin.scenes import ROOT, backend_python
 from tests.plugin.servers import proxy_in_options, serving
 from tests.plugin.waiting import wait_until
@@ -123,13 +123,6 @@ def installation(tmp_path, monkeypatch):
 
 def install(installation, training=False, feedback=None):
     return installer.install(installation, training, feedback or JobFeedback())
-
-
-def script(path, text):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
-    return path
 
 
 def test_installs_detection_first_and_torch_from_its_own_index_later(installation, index):
@@ -399,28 +392,3 @@ def test_a_private_authority_is_refused_until_qgis_trusts_it(installation, shelv
         (installation.pins / "detect.txt").write_text("pixels==10.0")
         with pytest.raises(PluginError, match=r"(?s)UnknownIssuer.*private certificate authority"):
             install(installation)
-
-
-@pytest.mark.parametrize(
-    ("platform", "gpu", "variant"),
-    [
-        ("linux", None, "cpu"),
-        ("win32", None, None),
-        ("darwin", None, None),
-        ("win32", Gpu(581, 8.9), "cu130"),
-        ("linux", Gpu(550, 8.6), "cu126"),
-        ("linux", Gpu(581, 6.1), "cu126"),
-        ("linux", Gpu(570, 12.0), "cpu"),
-        ("linux", Gpu(470, 3.5), "cpu"),
-    ],
-)
-def test_the_hardware_chooses_torchs_build(platform, gpu, variant):
-    assert torch_build.choose_build(platform, gpu).variant == variant
-
-
-@pytest.mark.parametrize(
-    ("reply", "gpu"), [("echo '581.15, 8.9'", Gpu(581, 8.9)), ("exit 9", None), ("echo N/A", None)]
-)
-def test_the_gpu_is_read_from_its_driver(reply, gpu, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(script(tmp_path / "bin" / "nvidia-smi", reply).parent))
-    assert torch_build.find_gpu(JobFeedback()) == gpu
