@@ -1,0 +1,1 @@
+"""Every job, timed through every interface: python -m benchmarks.jobs"""
