@@ -102,9 +102,7 @@ class Loop:
         self._saved_at = self._reported_at = -math.inf
         self._reported_step = 0
         dtype = reduced_precision(group.device)
-        # One process of several cannot leave the others.
-        can_fall_back = group.device.type != "cpu" and group.size == 1
-        self._fallback = Fallback(network, group.device, dtype) if can_fall_back else None
+        self._fallback = Fallback(network, group.device, dtype) if group.device.type != "cpu" else None
         try:
             self._start(network, group.device, dtype)
         except RuntimeError as error:
@@ -128,7 +126,7 @@ class Loop:
 
     def _restore(self, state: State | None) -> None:
         tensors, record = state or ({}, asdict(History()))
-        if tensors:
+        if "updates" in tensors:
             self._optimiser.restore(tensors)
         self._best = {key.removeprefix("best/"): t for key, t in tensors.items() if key.startswith("best/")}
         self.history = History(**copy.deepcopy(record))
@@ -144,6 +142,9 @@ class Loop:
 
     def _fall_back(self, error: Exception) -> None:
         """Go back to the last good state, on the next device or precision that takes it."""
+        # One process of several cannot leave the others.
+        if self._group.size > 1:
+            raise self._ending_of_group(error) from error
         if self._fallback is None:
             raise error
         for network, device, dtype in self._fallback.attempts(error):
@@ -154,16 +155,42 @@ class Loop:
             except RuntimeError:
                 continue
             self.failures.append(
-                f"The GPU failed ({reason_for(error)}), so training goes on from step "
+                f"The GPU failed ({reason_for(error)}), so the job goes on from step "
                 f"{self.history.step:,} on {place}."
             )
             self._reporter.warn(self.failures[-1])
             return
         raise error
 
+    def _ending_of_group(self, error: Exception) -> DeviceError:
+        reason, remedy = reason_for(error), "No state had been saved yet, so repeat the command."
+        if self._checkpoint is not None and self._checkpoint.path.exists():
+            remedy = f"Repeat the command with --resume to go on from the state in {self._checkpoint.path}."
+        return DeviceError(
+            f"Training has stopped in all {self._group.size} processes, because one failed ({reason}). "
+            f"{remedy} If it fails again, run it without torchrun, since one process can fall back to "
+            "smaller batches, float32 or the CPU.",
+            reason,
+        )
+
     def best_weights(self) -> dict[str, Tensor]:
         """Return the weights that validated best or, before any validation, the present ones."""
         return self._best or self._snapshot()
+
+    def with_best_weights(self, work: Callable[[Network], Result]) -> Result:
+        """Once training is over, do work with a network that has the best weights.
+
+        Those are on the host and no other process is needed, so a failure of the GPU now loses nothing.
+        """
+        self._best, self._group = self.best_weights(), ProcessGroup(self._group.device)
+        if self._fallback is not None:
+            self._fallback.state = self._state({})
+
+        def attempt() -> Result:
+            self.network.load_state_dict(self._best, strict=False)
+            return work(self.network)
+
+        return self.surviving(attempt)
 
     def run(self, batches: Batches, length: Length, validate: Validate) -> None:
         """Train to the end of `length`, validating now and then and after the last step.
@@ -282,11 +309,14 @@ class Loop:
         self._validation_seconds = time.monotonic() - began
         self._saved_at = -math.inf
 
+    def _state(self, tensors: dict[str, Tensor]) -> State:
+        best = {f"best/{name}": tensor for name, tensor in self._best.items()}
+        return tensors | best, asdict(self.history)
+
     def _save_if_due(self) -> None:
         if time.monotonic() - self._saved_at < _CHECKPOINT_INTERVAL_S:
             return
-        best = {f"best/{name}": tensor for name, tensor in self._best.items()}
-        state = self._optimiser.tensors() | best, asdict(self.history)
+        state = self._state(self._optimiser.tensors())
         if self._fallback is not None:
             state = self._fallback.keep(*state)
         if self._checkpoint is not None:

@@ -176,7 +176,7 @@ class Run:
                 # Save first: whoever is cancelling may not wait for one more validation.
                 self._save_early(validator)
                 if loop.history.step not in dict(loop.history.fitness):
-                    loop.validate(validator)
+                    loop.surviving(lambda: loop.validate(validator))
                 self._finish(validator, old)
             raise
         result = self._finish(validator, old)
@@ -191,9 +191,8 @@ class Run:
         self._write_scored_model(validator.scores_at(self._loop.history.best_step), validator.held_out)
 
     def _best_scores(self, validator: Validator) -> Scores:
-        """Load the best weights into the network, and return their scores."""
-        self._network.load_state_dict(self._loop.best_weights(), strict=False)
-        return validator.scores_at(self._loop.history.best_step) or validator.score(self._network)
+        loop = self._loop
+        return validator.scores_at(loop.history.best_step) or loop.with_best_weights(validator.score)
 
     def _finish(self, validator: Validator, old: Scores | None) -> TrainResult:
         plan, options, history = self._plan, self._plan.options, self._loop.history
@@ -209,13 +208,14 @@ class Run:
             validator.held_out,
             plan.initial_weights,
         )
-        notes = [*result.warnings(), *self._notes, *self._loop.failures]
-        notes.append(f"The weights are those of step {history.best_step:,}.")
+        notes = [*result.warnings(), *self._notes, f"The weights are those of step {history.best_step:,}."]
         if self._has_inferred_area:
             scenes = [
                 (scene, view_for(scene.surface, plan.card, options.bands)) for scene in self._labelset.scenes
             ]
-            check = check_empty_areas(validator.detector(self._network), new.threshold, scenes)
+            check = self._loop.with_best_weights(
+                lambda network: check_empty_areas(validator.detector(network), new.threshold, scenes)
+            )
             (self._reporter.warn if check.has_failed else self._reporter.info)(check.describe())
             notes.append(check.describe())
         write_report(
@@ -225,7 +225,7 @@ class Run:
             old=old,
             verdict=result.verdict,
             curves=_curves(history),
-            notes=notes,
+            notes=[*notes, *self._loop.failures],
             bands=options.bands,
         )
         result.announce(self._reporter)

@@ -239,18 +239,23 @@ def test_a_loss_that_is_not_finite_on_the_cpu_either_stops_the_run():
 
 
 @pytest.mark.slow
-def test_a_job_whose_gpu_dies_still_writes_its_model_and_says_so(tmp_path):
-    class Saboteur(Recorder):
-        def data(self, event, **fields):
-            gpu.is_dead |= event == "step"
+@pytest.mark.parametrize(("moment", "step"), [("_report", 0), ("validate", 2)])
+def test_a_job_whose_gpu_dies_still_writes_its_model_and_says_so(tmp_path, monkeypatch, moment, step):
+    def then_die(*args):
+        original(*args)
+        gpu.is_dead = True
 
-    recorder = Saboteur()
+    original, recorder = getattr(Loop, moment), Recorder()
+    monkeypatch.setattr(Loop, moment, then_die)
     with fake_gpu("cuda") as gpu:
-        result = train(write_scene(tmp_path, 192).options(device="auto"), recorder)
+        result = train(write_scene(tmp_path, 192).options(device="auto", areas=()), recorder)
     assert result.steps == 2
     assert result.new.f1 > 0.5
+    assert len(recorder.of("validation")) == 1
     (warning,) = (text for text in recorder.warnings if "GPU failed" in text)
+    assert f"from step {step} on CPU" in warning
     assert warning in result.report.read_text("utf-8")
+    assert "Check for false positives" in result.report.read_text("utf-8")
 
 
 @pytest.mark.parametrize("fault", [nan_always, no_memory, crash])

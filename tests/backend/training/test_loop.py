@@ -268,3 +268,17 @@ def test_the_loop_and_the_engine_import_without_the_geographic_stack():
     modules = "backend.training.loop, backend.training.transfer, backend.inference.engines.pytorch"
     code = f"{blocked}; import {modules}"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(("steps", "remedy"), [(0, "No state had been saved"), (2, "with --resume")])
+def test_a_failure_under_torchrun_keeps_the_state_and_says_how_to_go_on(tmp_path, steps, remedy):
+    def failing(first):
+        yield from map(batch, range(steps))
+        loop._group = replace(CPU, size=2)
+        raise RuntimeError("CUDA error: unspecified launch failure")
+
+    checkpoint = Checkpoint(tmp_path / "state", {})
+    loop = Loop(tiny(), FINE_TUNE, CPU, checkpoint=checkpoint)
+    with pytest.raises(RSDetectorError, match=f"unspecified launch failure.*{remedy}.*without torchrun"):
+        loop.run(failing, Length(3), unscored)
+    assert checkpoint.path.exists() == bool(steps)
