@@ -84,5 +84,10 @@ class SharedHead(DenseHead):
         }
 
     def forward(self, levels: list[Tensor]) -> list[Tensor]:
-        hidden = (functional.silu(norm(self.trunk(x))) for norm, x in zip(self.norms, levels, strict=True))
-        return [torch.cat([output(x) for output in self.outputs.values()], 1) for x in hidden]
+        hidden = [functional.silu(norm(self.trunk(x))) for norm, x in zip(self.norms, levels, strict=True)]
+        if not self.training:
+            return [torch.cat([output(x) for output in self.outputs.values()], 1) for x in hidden]
+        # One convolution has a far shorter backward pass. A saved graph must read each weight by its name.
+        parts = zip(*(output.parameters() for output in self.outputs.values()), strict=True)
+        weight, bias = (torch.cat(part).to(hidden[0].dtype) for part in parts)
+        return [functional.conv2d(x, weight, bias) for x in hidden]

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from backend.networks.dense_head import enclosing_sizes, encode_shapes
 from backend.training.data.candidates import LATTICE_PX, Candidates, list_candidates
 from backend.training.data.padding import filled_slots, padded
 
@@ -26,6 +27,8 @@ class Batch:
     """uint8 (batch, bands, H, W)."""
     objects: Tensor
     """float32 (batch, M, 6): cx, cy, w, h, angle and class, in the image's pixels, and then padding."""
+    shapes: Tensor
+    """float32 (batch, M, 7): the size of each object's horizontal box, and the shape values inside it."""
     present: Tensor
     """bool (batch, M): false for padding."""
     labelled: Tensor
@@ -50,7 +53,8 @@ class Batch:
         filled = filled_slots(np.array([len(each) for each in rows]))
         table, present = padded(np.concatenate(rows), filled, _NO_OBJECT), torch.from_numpy(filled)
         candidates = list_candidates(table, present, labelled)
-        return cls(images, table, present, labelled, candidates, class_weights, outline_samples)
+        shapes = torch.cat([enclosing_sizes(table), encode_shapes(table)], 2)
+        return cls(images, table, shapes, present, labelled, candidates, class_weights, outline_samples)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -64,10 +68,13 @@ class Batch:
         return replace(self, candidates=Candidates(*map(change, self.candidates)), **tensors)
 
     def to(self, device: torch.device) -> Self:
-        """Return the same batch on another device. CUDA copies it while the host goes on."""
+        """Return the same batch on another device, which copies it while the host goes on.
+
+        MPS reads this batch's own memory, so keep this batch until the host has next waited for the device.
+        """
         if device.type == "cuda":
             return self.map(lambda tensor: tensor.pin_memory().to(device, non_blocking=True))
-        return self.map(lambda tensor: tensor.to(device))
+        return self.map(lambda tensor: tensor.to(device, non_blocking=tensor.is_contiguous()))
 
     def labelled_at(self, centres: Tensor) -> Tensor:
         """Return which of the cell centres (N, 2) are labelled in each image, as bool (batch, N)."""

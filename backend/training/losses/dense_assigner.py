@@ -23,6 +23,8 @@ class Assignment(NamedTuple):
     """False for padding, and for a cell that another object won. The indexes are valid all the same."""
     quality: Tensor
     """The target for the object's class, and the weight of the cell's box loss. It is 0 if not positive."""
+    overlap: Tensor
+    """Of the cell's box with its object. This alone has a gradient, so the box loss need not repeat it."""
 
 
 def _group_maxima(values: Tensor, groups: Tensor, count: int) -> Tensor:
@@ -30,14 +32,14 @@ def _group_maxima(values: Tensor, groups: Tensor, count: int) -> Tensor:
     return values.new_zeros(len(values), count).scatter_reduce_(1, groups, values, "amax").gather(1, groups)
 
 
-@torch.no_grad()
 def assign_cells(batch: Batch, boxes: Tensor, logits: Tensor) -> Assignment:
     """Choose the positive cells, from the boxes (batch, N, 4 or 5) and class logits of the N cells."""
     objects, cells, is_pair, shortlist, is_listed = batch.candidates
     true = take_rows(batch.objects, objects)
+    overlap = box_overlap(take_rows(boxes, cells), true)
     # The floor keeps an order among the cells of an object that no box overlaps yet.
-    fits = box_overlap(take_rows(boxes, cells), true).clamp(min=1e-3)
-    scores = logits.flatten(1).gather(1, true[..., 5].long().add_(cells, alpha=logits.shape[2]))
+    fits = overlap.detach().clamp(min=1e-3)
+    scores = logits.detach().flatten(1).gather(1, true[..., 5].long().add_(cells, alpha=logits.shape[2]))
     alignment = scores.sigmoid().clamp(min=1e-9) ** _SCORE_POWER * fits**_OVERLAP_POWER * is_pair
 
     # Each object's group keeps its places, with its best cells first.
@@ -54,4 +56,5 @@ def assign_cells(batch: Batch, boxes: Tensor, logits: Tensor) -> Assignment:
 
     fits, alignment = fits * is_positive, alignment * is_positive
     best_fit, best_aligned = (_group_maxima(each, objects, object_count) for each in (fits, alignment))
-    return Assignment(cells, objects, is_positive, alignment / best_aligned.clamp(min=1e-30) * best_fit)
+    quality = alignment / best_aligned.clamp(min=1e-30) * best_fit
+    return Assignment(cells, objects, is_positive, quality, overlap.gather(1, chosen))

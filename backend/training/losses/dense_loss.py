@@ -4,11 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from backend.networks.dense_head import BINS, DenseHead, enclosing_sizes, encode_shapes
+from backend.networks.dense_head import BINS, SHAPE_VALUES, DenseHead
 from backend.training.data.batch import Batch
 from backend.training.losses.dense_assigner import assign_cells
 from backend.training.losses.mask_loss import mask_loss
-from backend.training.losses.overlaps import box_overlap
 from backend.training.losses.rows import constant, take_rows
 from backend.training.recipes import Emphasis
 
@@ -20,8 +19,9 @@ _SHAPE_GAINS = (2.0, 2.0, 2.0, 0.5, 0.5)
 def distribution_focal_loss(bins: Tensor, distances: Tensor) -> Tensor:
     """Cross-entropy of bins (..., 4, BINS) on the two bins around each distance (..., 4), in strides."""
     distances = distances.clamp(0, BINS - 1.01).unsqueeze(-1)
-    lower, logs = distances.long(), bins.log_softmax(-1)
-    return -logs.gather(-1, lower).lerp(logs.gather(-1, lower + 1), distances.frac()).mean((-2, -1))
+    around = distances.long() + constant((0, 1), bins.device)
+    lower, upper = bins.log_softmax(-1).gather(-1, around).split(1, -1)
+    return -lower.lerp(upper, distances.frac()).mean((-2, -1))
 
 
 def dense_loss(head: DenseHead, maps: list[Tensor], batch: Batch, emphasis: Emphasis) -> dict[str, Tensor]:
@@ -43,14 +43,13 @@ def dense_loss(head: DenseHead, maps: list[Tensor], batch: Batch, emphasis: Emph
     cell_weights = batch.labelled_at(found.centres).float()
     cell_weights = cell_weights.scatter_add_(1, cells, (class_weights - 1) * assigned.is_positive)
 
-    box_errors = _BOX_GAIN * (1 - box_overlap(take_rows(found.boxes, cells), true))
+    sizes, shapes = take_rows(batch.shapes, assigned.objects).split([2, SHAPE_VALUES], 2)
+    box_errors = _BOX_GAIN * (1 - assigned.overlap)
     if head.is_oriented:
-        misses = functional.smooth_l1_loss(
-            take_rows(found.shapes, cells), encode_shapes(true), reduction="none", beta=0.1
-        )
+        misses = functional.smooth_l1_loss(take_rows(found.shapes, cells), shapes, reduction="none", beta=0.1)
         box_errors = box_errors + (misses * constant(_SHAPE_GAINS, misses.device)).sum(2)
 
-    offsets, halves = true[..., :2] - found.centres[cells], enclosing_sizes(true) / 2
+    offsets, halves = true[..., :2] - found.centres[cells], sizes / 2
     distances = torch.cat([halves - offsets, halves + offsets], 2) / found.strides[cells]
     side_errors = distribution_focal_loss(take_rows(found.bins, cells), distances)
     parts = {

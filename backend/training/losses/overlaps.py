@@ -24,20 +24,23 @@ def complete_iou(a: Tensor, b: Tensor) -> Tensor:
     return iou - distance.addcmul(weight, aspect)
 
 
-def _gaussian(boxes: Tensor) -> tuple[Tensor, Tensor]:
-    """Each box's covariance (..., 3) as xx, yy and xy, and its determinant."""
-    along, across = (boxes[..., 2:4].square() / 12 + 1e-3).unbind(-1)
-    cos, sin = boxes[..., 4].cos(), boxes[..., 4].sin()
+def _gaussian(boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each box's centre, its covariance (..., 3) as xx, yy and xy, and the determinant of that."""
+    centre, size, rest = boxes.split(2, -1)
+    along, across = (size.square() / 12 + 1e-3).unbind(-1)
+    # The head finds the angle from its shape values, and no gradient passes back through that.
+    angle = rest[..., 0].detach()
+    cos, sin = angle.cos(), angle.sin()
     excess = (along - across) * cos
     turned = excess * cos
-    return torch.stack([across + turned, along - turned, excess * sin], -1), along * across
+    return centre, torch.stack([across + turned, along - turned, excess * sin], -1), along * across
 
 
 def probabilistic_iou(a: Tensor, b: Tensor) -> Tensor:
     """ProbIoU (Llerena et al. 2021): 1 less the Hellinger distance between the boxes taken as Gaussians."""
-    (covariance_a, determinant_a), (covariance_b, determinant_b) = _gaussian(a), _gaussian(b)
+    (centre_a, covariance_a, determinant_a), (centre_b, covariance_b, determinant_b) = map(_gaussian, (a, b))
     xx, yy, xy = covariance_a.lerp(covariance_b, 0.5).unbind(-1)
-    dx, dy = (a[..., :2] - b[..., :2]).unbind(-1)
+    dx, dy = (centre_a - centre_b).unbind(-1)
     determinant = (xx * yy - xy**2).clamp(min=_EPS)
     own = (determinant_a * determinant_b).sqrt()
     bhattacharyya = (yy * dx**2 + xx * dy**2 - 2 * xy * dx * dy) / (8 * determinant)

@@ -88,8 +88,11 @@ def _as_matrix(weight: Tensor) -> Tensor:
     return weight.movedim(1, -1).flatten(1)
 
 
-def _stack(*matrices: Tensor) -> Tensor:
-    return torch.stack(matrices) if len(matrices) > 1 else matrices[0][None]
+def _stack_each(groups: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+    """A stack of each group of matrices, made in one copy for all the groups."""
+    joined = torch.cat([matrix.flatten() for group in groups for matrix in group])
+    parts = joined.split([len(group) * group[0].numel() for group in groups])
+    return [part.view(-1, *group[0].shape) for part, group in zip(parts, groups, strict=True)]
 
 
 class Muon(torch.optim.Optimizer):
@@ -98,6 +101,7 @@ class Muon(torch.optim.Optimizer):
     def __init__(self, groups: Iterable[dict[str, Any]], bfloat16: bool = False) -> None:
         super().__init__(groups, {"lr": 0.0})
         self._bfloat16 = bfloat16
+        self._owners: dict[tuple[int, ...], Tensor] = {}
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -113,14 +117,27 @@ class Muon(torch.optim.Optimizer):
         steps = [rates[weight] / min(shape) ** 0.5 for shape, same in alike.items() for weight in same]
         norms = torch._foreach_norm(weights)
         gains = torch.stack(torch._foreach_mul(norms, steps)).split([len(same) for same in alike.values()])
-        stacks = orthogonalise([_stack(*same.values()) for same in alike.values()], gains, self._bfloat16)
+        stacks = orthogonalise(
+            _stack_each([[*same.values()] for same in alike.values()]), gains, self._bfloat16
+        )
 
         filters = [weight.movedim(1, -1) for weight in weights]
         updates = itertools.chain.from_iterable(stacks)
         torch._foreach_sub_(filters, [u.reshape(f.shape) for u, f in zip(updates, filters, strict=True)])
         ratios = torch.stack(norms) / torch.stack(torch._foreach_norm(weights)).clamp(min=1e-12)
-        for weight, ratio in zip(weights, ratios, strict=True):
-            weight.mul_(ratio)
+        self._scale_each(filters, ratios)
+
+    def _scale_each(self, filters: list[Tensor], ratios: Tensor) -> None:
+        """A GPU does this in one kernel only if it is given a factor for every value."""
+        if ratios.device.type == "cpu":
+            torch._foreach_mul_(filters, ratios.tolist())
+            return
+        sizes = tuple(each.numel() for each in filters)
+        if sizes not in self._owners:
+            owners = torch.arange(len(sizes), dtype=torch.int32).repeat_interleave(torch.tensor(sizes))
+            self._owners = {sizes: owners.to(ratios.device)}
+        factors = ratios.index_select(0, self._owners[sizes]).split(sizes)
+        torch._foreach_mul_(filters, [part.view_as(f) for part, f in zip(factors, filters, strict=True)])
 
     def _look_ahead(self, weights: list[Any]) -> Sequence[Tensor]:
         for weight in weights:

@@ -127,14 +127,17 @@ class Optimiser:
         for inner in self._inner:
             self.scaler.unscale_(inner)
         ratios = self._temper_shared_gradient()
-        # torch takes the batched kernels by itself where the device has them, and MPS has none.
-        norm = nn.utils.clip_grad_norm_(self._network.parameters(), _MAX_GRADIENT_NORM)
+        gradients = [p.grad for group in self.groups for p in group["params"] if p.grad is not None]
+        # torch's own clipping makes two calls for each gradient on MPS.
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
         # The host waits for the device here, once.
         size, *measured = torch.stack([norm, *ratios]).tolist()
         for ratio in filter(math.isfinite, measured):
             self.gradient_ratio = 0.8 * (self.gradient_ratio or ratio) + 0.2 * ratio
         self._overflows = 0 if math.isfinite(size) else self._overflows + 1
         if not self._overflows:
+            if size > _MAX_GRADIENT_NORM:
+                torch._foreach_mul_(gradients, _MAX_GRADIENT_NORM / size)
             for inner in self._inner:
                 inner.step()
         # A loss scaler finds its scale by overflowing now and then.

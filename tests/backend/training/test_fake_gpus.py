@@ -64,19 +64,26 @@ def test_the_simulation_refuses_what_a_gpu_refuses():
         assert gpu.waits.total() == 5
 
 
-def test_a_step_of_the_default_network_has_few_operations_and_two_waits():
+@pytest.mark.parametrize(("kind", "dtype"), [("cuda", torch.bfloat16), ("mps", None)])
+@pytest.mark.parametrize(
+    "geometry", [pytest.param(name, marks=[pytest.mark.slow] * (name != "oriented")) for name in GEOMETRIES]
+)
+def test_a_step_of_the_default_network_has_few_operations_and_two_waits(kind, dtype, geometry):
     counts = []
 
     def counting(first):
         for number in itertools.count(first):
             counts.append((gpu.operations.copy(), gpu.waits.copy()))
             gpu.reset_counts()
-            yield batch(number, size=1 + number)
+            masks = torch.ones(1 + number, 16, 9) * (torch.arange(9) != 2) if geometry == "outline" else None
+            yield replace(batch(number, size=1 + number), class_weights=torch.ones(1), outline_samples=masks)
 
-    with fake_gpu("cuda") as gpu:
-        loop = Loop(quick(), RECIPES["robust"], ProcessGroup(gpu.device), trained_backbone=True)
+    network = quick(geometry=geometry)
+    with fake_gpu(kind) as gpu:
+        loop = Loop(network, RECIPES["robust"], ProcessGroup(gpu.device), trained_backbone=True)
         loop.run(counting, Length(4, validates_early=False), unscored)
-    assert (loop.dtype, loop.failures) == (torch.bfloat16, [])
+    assert (loop.dtype, loop.failures) == (dtype, [])
+    assert ("mask" in loop.history.losses) == (geometry == "outline")
     # The first step makes the optimiser's state. The next two differ in their number of crops.
     (operations, waits), later = counts[2:]
     assert later == (operations, waits)

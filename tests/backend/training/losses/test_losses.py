@@ -34,7 +34,7 @@ def loss_and_gradients(name, geometry, objects, labelled):
 def assign(objects, boxes=None):
     boxes = torch.cat([CENTRES, 3 * STRIDES, 3 * STRIDES], 1) if boxes is None else boxes
     batch = Batch.of(torch.zeros(1, 3, 64, 64), [objects], torch.ones(1, 16, 16, dtype=torch.bool))
-    cells, owners, is_positive, quality = assign_cells(batch, boxes[None], torch.zeros(1, len(CENTRES), 1))
+    cells, owners, is_positive, quality, _ = assign_cells(batch, boxes[None], torch.zeros(1, len(CENTRES), 1))
     assert not quality[~is_positive].any()
     return cells[is_positive], owners[is_positive], quality[is_positive]
 
