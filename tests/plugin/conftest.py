@@ -3,47 +3,28 @@
 import os
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 from qgis.core import QgsApplication, QgsProject, QgsSettings
-from qgis.gui import QgsGui, QgsMapCanvas, QgsMessageBar
-from qgis.PyQt.QtCore import QCoreApplication, QEvent, QSettings, QThreadPool
+from qgis.gui import QgsMapCanvas, QgsMessageBar
+from qgis.PyQt.QtCore import QCoreApplication, QEvent
 
-from rs_detector_plugin import classFactory, settings
+from rs_detector_plugin import settings
 from rs_detector_plugin.gui import job
 from rs_detector_plugin.runtime import process, server
 from scripts.build_plugin import build
+from tests.plugin.application import kept, leave, running_qgis
 from tests.plugin.scenes import ROOT, deepforest_folder, write_models, write_scene
 from tests.plugin.waiting import wait_until
 
-_keep = []
 _STATUS = pytest.StashKey[int]()
 
 
 @pytest.fixture(scope="session", autouse=True)
 def application():
-    from qgis.analysis import QgsNativeAlgorithms
-
-    profile = tempfile.mkdtemp(prefix="rs-detector-tests-")
-    os.environ["QGIS_CUSTOM_CONFIG_PATH"] = profile
-    QCoreApplication.setOrganizationName("QGIS")
-    QSettings.setDefaultFormat(QSettings.Format.IniFormat)
-    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, profile)
-    app = QgsApplication([], True, profile)
-    app.initQgis()
-    assert app.qgisSettingsDirPath().startswith(profile)
-    QgsGui.editorWidgetRegistry().initEditors()
-    sys.path.append(str(Path(app.pkgDataPath(), "python", "plugins")))
-    native, plugin = QgsNativeAlgorithms(), classFactory(None)
-    app.processingRegistry().addProvider(native)
-    plugin.initProcessing()
-    _keep.extend([app, native])
-    yield app
-    plugin.unload()
-    QThreadPool.globalInstance().waitForDone()
-    shutil.rmtree(profile, ignore_errors=True)
+    with running_qgis() as app:
+        yield app
 
 
 def pytest_sessionfinish(session, exitstatus):
@@ -52,14 +33,8 @@ def pytest_sessionfinish(session, exitstatus):
 
 @pytest.hookimpl(trylast=True)
 def pytest_unconfigure(config):
-    """Python and an embedded QGIS free each other's objects in no safe order, so leave before they try.
-
-    The desktop tests check that the real QGIS exits cleanly with the plugin loaded.
-    """
-    if _keep:
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(config.stash[_STATUS])
+    if kept:
+        leave(config.stash[_STATUS])
 
 
 @pytest.fixture(autouse=True)
@@ -107,13 +82,13 @@ def canvas():
     canvas.stopRendering()
     canvas.setLayers([])
     canvas.hide()
-    _keep.append(canvas)  # Deleting a canvas under its cancelled render job crashes.
+    kept.append(canvas)  # Deleting a canvas under its cancelled render job crashes.
 
 
 @pytest.fixture
 def bar():
-    _keep.append(QgsMessageBar())
-    return _keep[-1]
+    kept.append(QgsMessageBar())
+    return kept[-1]
 
 
 @pytest.fixture(scope="session")
