@@ -28,7 +28,7 @@ def state(reporter: Reporter, path: Path, passed: set[int] | None = None) -> dic
     `passed`, the ids of the cells that the user has skipped for now, the reply has the next `cell` to check
     as an `id` and `wkb`, which is drawn if need be. It is None once none is left.
     """
-    with open_result(path, write=passed is not None) as file:
+    with open_result(path, write=passed is not None, again=True) as file:
         evidence, cell = Evidence.read(file), None
         if passed is not None:
             # Some of the new cells may lie in areas that the user has checked since the round began.

@@ -3,24 +3,24 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from backend.errors import RSDetectorError
 from backend.geo.datasets import close_all
-from backend.geo.sources import open_rasters
 from backend.geometry.kinds import GEOMETRIES, OUTLINE, POINT
 from backend.geometry.polygons import are_rectangles
 from backend.geometry.types import GeometryName
+from backend.interactive.listing import listed_rasters
 from backend.interactive.protocol import Value, request
 from backend.reporting import Reporter
 from backend.results.geopackage import open_geopackage
 from backend.results.imagery import describe_imagery, find_imagery, is_same_imagery
-from backend.results.layers import ResultLayers, has_review_layer
+from backend.results.layers import JUDGED, ResultLayers, has_review_layer
 from backend.results.record import CHECKED, DETECTIONS, REVIEW, SAMPLE, ImageRecord
 from backend.results.result_file import counts, is_reviewed, open_result, set_threshold, total_areas
-from backend.results.review import kept_shapes
 from backend.results.upgrade import is_result, read_record, stored_notes
 
 
@@ -39,7 +39,7 @@ def imagery_of(images: Sequence[Image], result: Path) -> tuple[ImageRecord, ...]
     try:
         sources = [image.source for image in images if image.source]
         crs = next((image.crs for image in images if image.crs), None)
-        rasters = open_rasters(sources, crs, None, lambda _: None)
+        rasters = listed_rasters(sources, crs, lambda _: None)
         others = (ImageRecord(name=image.name, digest=image.digest) for image in images if not image.source)
         return (*describe_imagery(rasters, result), *others)
     finally:
@@ -52,11 +52,12 @@ def summary(file: ResultLayers) -> dict[str, Any]:
     A review of outlines keeps that `geometry` after a model of boxes has run, which `model_geometry` names.
     """
     is_outlining = file.has(REVIEW) and file.table(REVIEW).is_multipart and file.kind.has_size
+    kept = file.read(DETECTIONS, where=JUDGED).shapes
     return {
         **file.record.model_dump(mode="json", exclude={"imagery"}),
         "geometry": OUTLINE.name if is_outlining else file.record.geometry,
         "model_geometry": file.record.geometry,
-        "outlined": int((~are_rectangles(kept_shapes(file))).sum()) if file.kind.has_size else 0,
+        "outlined": int((~are_rectangles(kept)).sum()) if file.kind.has_size else 0,
         "sources": find_imagery(file.record.imagery, file.path),
         "digests": [image.digest for image in file.record.imagery if not image.source],
         "counts": counts(file),
@@ -70,9 +71,14 @@ def summary(file: ResultLayers) -> dict[str, Any]:
 
 
 @request
-def describe(reporter: Reporter, path: Path, threshold: float | None = None) -> dict[str, Any]:
-    """The `summary` of a result, after applying its review and any new `threshold`."""
-    with open_result(path, write=threshold is not None) as file:
+def describe(
+    reporter: Reporter, path: Path, threshold: float | None = None, was_edited: bool = False
+) -> dict[str, Any]:
+    """The `summary` of a result, after applying its review and any new `threshold`.
+
+    `was_edited` says that QGIS's own tools have changed the file.
+    """
+    with open_result(path, write=threshold is not None, again=not was_edited) as file:
         if threshold is not None:
             set_threshold(file, threshold)
         return summary(file)
@@ -101,9 +107,10 @@ def for_images(
     A result of more or fewer sheets is chosen only if it is `preferred` or named like `default`, as when a
     folder has grown. Otherwise a run on one sheet would replace the detections of them all.
     """
-    imagery = imagery_of(images, default)
+    read_imagery = cache(lambda: imagery_of(images, default))  # With no earlier result, nothing is read.
 
     def belongs(path: Path) -> bool:
+        record = None
         with suppress(RSDetectorError), open_geopackage(path) as package:
             if not is_result(package):
                 return False
@@ -113,13 +120,14 @@ def for_images(
                 if review.count() and has_size != GEOMETRIES[geometry].has_size:
                     return False
             record = read_record(package)
-            if record is not None and record.imagery:
-                is_named_so = re.fullmatch(rf"{re.escape(default.stem)}(_\d+)?", path.stem)
-                is_whole = len(record.imagery) == len(imagery) or path == preferred or bool(is_named_so)
-                return is_whole and is_same_imagery(record.imagery, imagery)
-            layer_id = record.layer_id if record else stored_notes(package).get("image")
-            return layer_id is not None and layer_id in [image.layer_id for image in images]
-        return False
+            if record is None or not record.imagery:
+                layer_id = record.layer_id if record else stored_notes(package).get("image")
+                return layer_id is not None and layer_id in [image.layer_id for image in images]
+        if record is None:
+            return False
+        imagery, is_named_so = read_imagery(), re.fullmatch(rf"{re.escape(default.stem)}(_\d+)?", path.stem)
+        is_whole = len(record.imagery) == len(imagery) or path == preferred or bool(is_named_so)
+        return is_whole and is_same_imagery(record.imagery, imagery)
 
     numbered = (default.with_stem(f"{default.stem}_{n}") if n > 1 else default for n in count(1))
     free_or_own = (path for path in numbered if not path.exists() or belongs(path))

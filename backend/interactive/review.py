@@ -111,7 +111,7 @@ def cells(
     side: float = 0,
 ) -> dict[str, Any]:
     """The `bounds` of the cells to check, in order. See `plan_cells`."""
-    with open_result(path) as file:
+    with open_result(path, again=True) as file:
         plan = plan_cells(file, [Footprint(f.wkb, f.pixel) for f in footprints], np.array(near), side)
         return {
             "bounds": plan.bounds.tolist(),
@@ -137,7 +137,6 @@ def _items(file: ResultLayers, area: shapely.Geometry) -> list[dict[str, Any]]:
 
 
 def _state(file: ResultLayers, cell: shapely.Geometry | None) -> dict[str, Any]:
-    confidence = suggest_confidence(file)
     return {
         "items": [] if cell is None else _items(file, cell),
         "is_checked": cell is not None and bool(are_checked(file, [cell])[0]),
@@ -145,24 +144,30 @@ def _state(file: ResultLayers, cell: shapely.Geometry | None) -> dict[str, Any]:
         "areas": total_areas(file),
         "decisions": file.table(REVIEW).count(),
         "finished_cells": file.table(CHECKED).count(),
-        "checked_area": checked_area(file),
         "object_size": object_size(file),
-        "confidence": confidence and asdict(confidence),
         **file.package.changes(),
     }
 
 
 @request
 def state(reporter: Reporter, path: Path, cell: Shape | None = None) -> dict[str, Any]:
-    """How far the review is, the `items` that touch a `cell`, and whether that cell `is_checked`."""
-    with open_result(path) as file:
+    """The counts, the `items` that touch a `cell`, and whether that cell `is_checked`."""
+    with open_result(path, again=True) as file:
         return _state(file, cell)
+
+
+@request
+def progress(reporter: Reporter, path: Path) -> dict[str, Any]:
+    """The `checked_area`, and any `confidence` that it suggests. This reads the whole review."""
+    with open_result(path, again=True) as file:
+        confidence = suggest_confidence(file)
+        return {"checked_area": checked_area(file), "confidence": confidence and asdict(confidence)}
 
 
 @request
 def pick(reporter: Reporter, path: Path, area: Shape) -> list[dict[str, Any]]:
     """The objects that touch an area, the least confident first."""
-    with open_result(path) as file:
+    with open_result(path, again=True) as file:
         near = shapely.bounds(shapely.get_parts(area))
         if len(file.read(DETECTIONS, near=near, limit=_MOST_PICKED + 1)) > _MOST_PICKED:
             raise RSDetectorError(
@@ -174,7 +179,7 @@ def pick(reporter: Reporter, path: Path, area: Shape) -> list[dict[str, Any]]:
 @request
 def marked(reporter: Reporter, path: Path) -> dict[str, Any]:
     """The `bounds` of each decision and checked area, whose pixels a learner needs, and the `object_size`."""
-    with open_result(path) as file:
+    with open_result(path, again=True) as file:
         shapes = np.concatenate([file.read(layer).shapes for layer in (REVIEW, CHECKED)])
         return {"bounds": shapely.bounds(shapes).tolist(), "object_size": object_size(file)}
 
@@ -182,7 +187,7 @@ def marked(reporter: Reporter, path: Path) -> dict[str, Any]:
 @request
 def finished_cell(reporter: Reporter, path: Path, near: Shape | None = None) -> str | None:
     """The polygon of `checked` that holds a point, or else the last one, or None if there is none."""
-    with open_result(path) as file:
+    with open_result(path, again=True) as file:
         shapes = file.read(CHECKED).shapes
     holding = shapes[shapely.intersects(shapes, near)]
     return next((shape.wkb_hex for shape in [*holding[::-1], *shapes[::-1]]), None)
@@ -196,7 +201,7 @@ def edit(
 
     A rectangular cell may be given by its `bounds`.
     """
-    with open_result(path, write=True) as file:
+    with open_result(path, write=True, again=True) as file:
         change = Edit(file)
         for step in steps:
             getattr(change, step.action)(*step.arguments())

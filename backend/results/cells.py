@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from backend.geometry.types import Bools, Floats, Ints
 from backend.results.layers import JUDGED, ResultLayers
 from backend.results.record import CANDIDATE, CANDIDATES, CHECKED, DETECTED, DETECTIONS, SEARCHED
+from backend.results.tables import Rows
 
 _COVERED = 0.999
 _SIZED_OBJECTS = 2000
@@ -21,6 +22,8 @@ _OBJECTS_ACROSS = (4, 16)
 _CELL_PX, _MIN_CELL_PX = 256, 16
 _MAX_CELLS = 2000
 """Of the doubtful cells, and of the nearby ones. A web layer's grid covers the world."""
+_MOST_WEIGHED = 20_000
+"""In a larger result, only this many objects on each side of the threshold decide the order of the cells."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ def _fitted_side(file: ResultLayers, stretch: Floats) -> float:
 def are_checked(file: ResultLayers, cells: Sequence[shapely.Geometry]) -> Bools:
     """Which cells the layer `checked` covers."""
     shapes = np.array(cells, object)
-    checked = file.area(CHECKED)
+    checked = file.area(CHECKED, shapely.bounds(shapes))
     result = shapely.intersects(checked, shapes)
     touched = shapes[result]
     result[result] = shapely.area(shapely.intersection(checked, touched)) >= _COVERED * shapely.area(touched)
@@ -127,11 +130,14 @@ def _doubtful_cells(file: ResultLayers, grids: _Grids) -> Ints:
     An object's doubt is 1 at the threshold, and 0 at a score of 0 or 1. It is squared, or the many faint
     candidates would outweigh the few in real doubt.
     """
-    unjudged = f"status IN ('{DETECTED}', '{CANDIDATE}')"
-    parts = [
-        file.table(name).centres("score", unjudged) for name in filter(file.has, (DETECTIONS, CANDIDATES))
-    ]
-    centres, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
+    nearest = "rowid IN (SELECT rowid FROM {} WHERE status = ? ORDER BY score {} LIMIT ?)"
+    rows = Rows.concatenate(
+        [
+            file.read(layer, ["score"], nearest.format(layer, order), [status, _MOST_WEIGHED])
+            for layer, status, order in ((DETECTIONS, DETECTED, "ASC"), (CANDIDATES, CANDIDATE, "DESC"))
+        ]
+    )
+    centres, scores = shapely.bounds(rows.shapes).reshape(-1, 2, 2).mean(axis=1), rows.numbers("score")
     objects, images = shapely.STRtree(grids.outlines).query(shapely.points(centres))
     cells, owners = np.unique(grids.at(images, centres[objects]), axis=0, return_inverse=True)
     threshold, scores = min(max(file.record.threshold, 0.01), 0.99), scores[objects]

@@ -131,11 +131,16 @@ class GeoPackage:
         self.path, self.db = path, db
         self._scratch = scratch
         self._attached = 0
-        self._schema_version = db.execute("PRAGMA schema_version").fetchone()
+        self._first_version = self.schema_version
+
+    @property
+    def schema_version(self) -> int:
+        """A number that changes whenever a table, a field or an index is added or removed."""
+        return int(self.db.execute("PRAGMA schema_version").fetchone()[0])
 
     def changes(self) -> dict[str, bool]:
         """What a program that shows the file must read again: its rows, or its layers and fields too."""
-        is_restructured = self.db.execute("PRAGMA schema_version").fetchone() != self._schema_version
+        is_restructured = self.schema_version != self._first_version
         return {"rows_changed": self.db.total_changes > 0, "fields_changed": is_restructured}
 
     def discard_changes(self) -> None:
@@ -149,7 +154,8 @@ class GeoPackage:
         return kinds | dict(self.db.execute("SELECT lower(table_name), data_type FROM gpkg_contents"))
 
     def has_layer(self, name: str) -> bool:
-        return self.kinds().get(name) == "features"
+        query = "SELECT 1 FROM main.gpkg_contents WHERE lower(table_name) = ? AND data_type = 'features'"
+        return bool(self.db.execute(query, [name]).fetchone())
 
     def table(self, name: str, crs: CRS | None = None) -> Table:
         """A layer of features, whose shapes are read and written in `crs`, or else in its own."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
@@ -25,6 +25,9 @@ from backend.results.record import (
 )
 from backend.results.tables import Rows, Table
 
+if TYPE_CHECKING:
+    from backend.results.snapshot import Snapshot
+
 JUDGED = "status IS NOT 'detected' AND status IS NOT 'candidate'"
 """The rows of `detections` and `candidates` that a review has touched. An index finds them."""
 
@@ -41,10 +44,17 @@ class ResultLayers:
         self.package, self.record = package, record
         self.path = package.path
         self.crs: CRS | None = package.crs_of(DETECTIONS if package.has_layer(DETECTIONS) else REVIEW)
+        self.applied: Snapshot | None = None
+        """The review as it was when it was last applied, if that is known."""
 
     @property
     def kind(self) -> Geometry:
         return GEOMETRIES[self.record.geometry]
+
+    @property
+    def has_areas(self) -> bool:
+        """Whether the objects' areas are worth adding up: they are outlines, and have a CRS."""
+        return self.kind.has_outline and self.table(DETECTIONS).has_field("area_m2")
 
     def note(self, **values: Any) -> None:
         """Change fields of the record, and store it."""
@@ -118,6 +128,10 @@ class ResultLayers:
     def complete(self) -> None:
         """Add whatever layers and fields every result file has."""
         self.ensure_objects(DETECTIONS)
+        counted = "class, area_m2" if self.has_areas else "class"  # Each edit counts the whole layer again.
+        self.package.db.execute(
+            f"CREATE INDEX IF NOT EXISTS {DETECTIONS}_counted ON {DETECTIONS} ({counted})"
+        )
         if self.has(CANDIDATES):
             self.ensure_objects(CANDIDATES)
         self.ensure(REVIEW, REVIEW_FIELDS, self.kind.vector_type)

@@ -28,17 +28,26 @@ from backend.results.record import (
     Record,
 )
 from backend.results.review import apply_review
+from backend.results.snapshot import Snapshot
 from backend.results.tables import Rows
 from backend.results.upgrade import load
 
+_last_applied: Snapshot | None = None
+
 
 @contextmanager
-def open_result(path: str | os.PathLike[str], write: bool = False) -> Iterator[ResultLayers]:
+def open_result(
+    path: str | os.PathLike[str], write: bool = False, again: bool = False
+) -> Iterator[ResultLayers]:
     """Open a result file in one transaction, upgraded to the present format and with its review applied.
 
     A caller that changes `review` or `checked` calls `apply_review` before it ends. Unless `write` is set, a
     read-only file is opened as a temporary copy. Raises `RSDetectorError` for a file that is no result.
+
+    `again` suits a file that is opened after every key. If it is the last one that this process opened, only
+    the changes to its review are applied. That misses an unjudged object which another program has moved.
     """
+    global _last_applied
     path = Path(path)
     with tempfile.TemporaryDirectory() as folder:
         opened = path
@@ -48,8 +57,10 @@ def open_result(path: str | os.PathLike[str], write: bool = False) -> Iterator[R
             opened = Path(shutil.copyfile(path, Path(folder, path.name)))
         with open_geopackage(opened, write=True, name=path) as package:
             file = load(package)
+            file.applied = _last_applied if again else None
             apply_review(file)
             yield file
+            _last_applied = file.applied
 
 
 def create_result(path: Path, record: Record, crs: CRS | None) -> None:
@@ -82,16 +93,19 @@ def create_result(path: Path, record: Record, crs: CRS | None) -> None:
 
 def counts(file: ResultLayers) -> dict[str, int]:
     """The rows of `detections` by class, the commonest first. This is the one count that everything shows."""
-    query = "SELECT ifnull(class, ''), count(*) FROM detections GROUP BY 1 ORDER BY 2 DESC, 1"
-    return {str(name): count for name, count in file.package.db.execute(query)}
+    return _by_class(file, "count(*)")
 
 
 def total_areas(file: ResultLayers) -> dict[str, float]:
     """The square metres that the rows of `detections` cover, by class. Only outlines with a CRS have any."""
-    if not file.kind.has_outline or not file.table(DETECTIONS).has_field("area_m2"):
-        return {}
-    query = "SELECT ifnull(class, ''), total(area_m2) FROM detections GROUP BY 1 ORDER BY 2 DESC, 1"
-    return {str(name): area for name, area in file.package.db.execute(query)}
+    return _by_class(file, "total(area_m2)") if file.has_areas else {}
+
+
+def _by_class(file: ResultLayers, total: str) -> dict[str, Any]:
+    """The inner query groups by the bare field, since only that can use its index."""
+    each = f"SELECT class, {total} AS n FROM detections GROUP BY class"  # nosec B608
+    query = f"SELECT ifnull(class, ''), sum(n) FROM ({each}) GROUP BY 1 ORDER BY 2 DESC, 1"  # nosec B608
+    return {str(name): value for name, value in file.package.db.execute(query)}
 
 
 def model_objects(file: ResultLayers, min_score: float = 0.0) -> Rows:

@@ -6,11 +6,11 @@
 - An added object never stands for a neighbour that was on the map when it was added.
 
 The model's own rows are never altered. They move between `detections` and `candidates`, so any decision can
-be undone. The work grows with the review, and not with the number of objects.
+be undone. The work never grows with the number of objects, and an edit matches only its surroundings again.
 """
 
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -36,6 +36,7 @@ from backend.results.record import (
     REVIEW,
     REVIEW_FIELDS,
 )
+from backend.results.snapshot import Snapshot
 from backend.results.tables import Rows
 
 _UNNAMED = "object"
@@ -44,6 +45,18 @@ _LAYER = ""
 _IDENTICAL = 1 - 1e-6
 _IDENTITY_GAIN = 100
 """A decision that was made on this very object stays with it, whatever else could be matched."""
+_LONGEST_CHAIN = 5
+"""Of competing neighbours. It is quicker to go through the whole review than to follow a longer one."""
+
+
+class _Scope(NamedTuple):
+    """What is matched. Every possible partner of the `decisions` is among the `objects`, and the reverse."""
+
+    decisions: Rows
+    objects: Rows
+    """Rows of the model's."""
+    near: Floats | None = None
+    """Bounds that the decisions touch, and those that have gone. None for the whole review."""
 
 
 def read_decisions(file: ResultLayers, near: Floats | None = None) -> Rows:
@@ -92,18 +105,61 @@ def apply_review(file: ResultLayers) -> None:
     """Bring `detections` and `candidates` into line with `review` and `checked`. Writes only changes."""
     if not file.has(REVIEW):
         return
+    changed = None if file.applied is None else file.applied.changes(file)
+    if changed is None or len(changed):
+        _apply(file, _whole_review(file) if changed is None else _surroundings(file, changed))
+        file.applied = Snapshot.of(file)
+
+
+def _whole_review(file: ResultLayers) -> _Scope:
+    """All the decisions, and the model's rows that the review touches now, or did before."""
     decisions = read_decisions(file)
     if _carry_back_direct_edits(file, decisions):
         decisions = read_decisions(file)
-    frame, checked = file.frame(decisions.shapes), file.area(CHECKED)
-    reach = frame.reach(decisions.shapes)
+    reach, checked = file.frame(decisions.shapes).reach(decisions.shapes), file.area(CHECKED)
     reach = reach[~shapely.contains(checked, shapely.box(*reach.T))]
-    objects = _model_objects(file, np.vstack([reach, shapely.bounds(shapely.get_parts(checked))]))
+    near = np.vstack([reach, shapely.bounds(shapely.get_parts(checked))])
+    judged, plain = _model_objects(file, JUDGED), _model_objects(file, f"NOT ({JUDGED})", near)
+    return _Scope(decisions, Rows.concatenate([judged, plain]))
+
+
+def _surroundings(file: ResultLayers, changed: Floats) -> _Scope:
+    """The decisions and the model's rows near some bounds, and all that compete with them for a partner."""
+    frame = file.frame(shapely.box(*changed.T))
+    near = frame.reach(shapely.box(*changed.T))
+    decisions, first = read_decisions(file, near), _model_objects(file, near=near)
+    for _ in range(_LONGEST_CHAIN):
+        objects = _model_objects(file, near=np.vstack([near, frame.reach(decisions.shapes)]))
+        is_linked = np.isin(_keys(objects), _keys(first))
+        is_linked[_pairs(frame, objects, decisions).detections] = True
+        objects = objects[is_linked]
+        others = read_decisions(file, np.vstack([near, frame.reach(objects.shapes)]))
+        others = others[~np.isin(others.ids, decisions.ids)]
+        others = others[np.unique(_pairs(frame, objects, others).labels)]
+        if not len(others):
+            return _Scope(decisions, objects, np.vstack([near, shapely.bounds(decisions.shapes)]))
+        decisions = Rows.concatenate([decisions, others])
+    return _whole_review(file)
+
+
+def _keys(objects: Rows) -> Ints:
+    """Ids that differ between the two layers."""
+    return 2 * objects.ids + (objects.fields[_LAYER] == CANDIDATES)
+
+
+def _pairs(frame: MapFrame, objects: Rows, decisions: Rows) -> Pairs:
+    """A rejected box may be a bad outline of a real object, so it does not reject a better one."""
+    return frame.pairs(objects.shapes, decisions.shapes, rough=decisions.fields["decision"] != REJECTED)
+
+
+def _apply(file: ResultLayers, scope: _Scope) -> None:
+    decisions, objects, _ = scope
+    frame = file.frame(decisions.shapes)
+    checked = file.area(CHECKED, shapely.total_bounds(objects.shapes) if len(objects) else np.empty((0, 4)))
     is_checked = shapely.intersects(checked, shapely.centroid(objects.shapes))
     is_confident = ~(objects.numbers("score") < file.record.threshold)
 
-    # A rejected box may be a bad outline of a real object, so it does not reject a better one.
-    pairs = frame.pairs(objects.shapes, decisions.shapes, rough=decisions.fields["decision"] != REJECTED)
+    pairs = _pairs(frame, objects, decisions)
     limits = _limits(decisions, objects, pairs, is_confident & ~is_checked)
     matched = _match(pairs[pairs.closeness > limits[pairs.labels]], objects, decisions)
     mine, theirs = matched.detections, matched.labels
@@ -120,7 +176,7 @@ def apply_review(file: ResultLayers) -> None:
     needs_row = decisions.fields["decision"] != REJECTED
     needs_row[theirs[in_place]] = False
 
-    _write_users_rows(file, frame, decisions[needs_row], partners[needs_row], objects)
+    _write_users_rows(file, scope, needs_row, partners)
     _place(file, objects, status, review_ids)
     review, stamps = file.table(REVIEW), np.array(_checksums(decisions), object)
     for n in np.flatnonzero(
@@ -129,13 +185,10 @@ def apply_review(file: ResultLayers) -> None:
         review.update(decisions.ids[n], {"applied": stamps[n], "min_match": float(limits[n])})
 
 
-def _model_objects(file: ResultLayers, near: Floats) -> Rows:
-    """The model's rows that the review touches now, or did before."""
+def _model_objects(file: ResultLayers, where: str = "1", near: Floats | None = None) -> Rows:
     fields, parts = ["class", "score", "model", "source", "status", "review_id", *file.users_fields()], []
     for layer in (DETECTIONS, CANDIDATES):
-        judged = file.read(layer, fields, f"model NOT NULL AND {JUDGED}")
-        plain = file.read(layer, fields, f"model NOT NULL AND NOT ({JUDGED})", near=near)
-        rows = Rows.concatenate([judged, plain])
+        rows = file.read(layer, fields, f"model NOT NULL AND {where}", near=near)
         parts.append(Rows(rows.ids, rows.shapes, {**rows.fields, _LAYER: np.full(len(rows), layer, object)}))
     return Rows.concatenate(parts)
 
@@ -197,10 +250,16 @@ def _positions(wanted: Any, among: Any) -> Ints:
     return np.array([first.get(value, UNMATCHED) for value in wanted.tolist()], np.int64)
 
 
-def _write_users_rows(file: ResultLayers, frame: MapFrame, kept: Rows, partners: Ints, objects: Rows) -> None:
+def _write_users_rows(file: ResultLayers, scope: _Scope, needs_row: Bools, partners: Ints) -> None:
     """Keep a row of `detections`, with no `model`, for each of the user's own objects and versions."""
+    decisions, objects, _ = scope
+    kept, partners = decisions[needs_row], partners[needs_row]
     table, own = file.table(DETECTIONS), file.users_fields()
-    rows = table.read(["class", "status", "review_id", *own], f"model IS NULL AND {JUDGED}")
+    where = f"model IS NULL AND {JUDGED}"
+    rows = table.read(["class", "status", "review_id", *own], where, near=scope.near)
+    if scope.near is not None:  # A neighbour's decision is left alone, unless it has gone.
+        others = np.setdiff1d(file.read(REVIEW, near=shapely.bounds(rows.shapes)).ids, decisions.ids)
+        rows = rows[_positions(rows.fields["review_id"], others) == UNMATCHED]
     places = _positions(kept.ids, rows.fields["review_id"])
     stale = rows[np.isin(np.arange(len(rows)), places, invert=True)]
     for n, original in enumerate(_positions(stale.fields["review_id"], objects.fields["review_id"])):
@@ -216,7 +275,7 @@ def _write_users_rows(file: ResultLayers, frame: MapFrame, kept: Rows, partners:
         rows.fields["status"][places[has_row]] != kept.fields["decision"][has_row]
     )
     kept, places, partners = kept[to_write], places[to_write], partners[to_write]
-    sizes, present = frame.sizes(kept.shapes), table.fields
+    sizes, present = file.frame(kept.shapes).sizes(kept.shapes), table.fields
     for n, shape in enumerate(kept.shapes):
         values = {
             "class": kept.fields["class"][n],

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -99,6 +100,7 @@ class Table:
     def __init__(self, db: sqlite3.Connection, name: str, own_crs: CRS | None, crs: CRS | None) -> None:
         self.db, self.name = db, name
         self._own_crs, self._crs = own_crs, crs
+        self._is_in_crs = own_crs is crs or own_crs == crs
         self.geometry_column, self.vector_type, self.srs_id = db.execute(
             "SELECT column_name, geometry_type_name, srs_id FROM gpkg_geometry_columns "
             "WHERE lower(table_name) = ?",
@@ -144,25 +146,34 @@ class Table:
 
         With `near`, (N, 4) bounds, rows that touch none of them may be left out.
         """
-        columns = "".join(f", {quote(name) if self.has_field(name) else 'NULL'}" for name in fields)
+        present = set(map(str.lower, self.fields))
+        columns = "".join(f", {quote(name) if name.lower() in present else 'NULL'}" for name in fields)
         condition = f"({where}) AND {self._near(near)}"
         query = f"SELECT rowid, {self._geom}{columns} FROM {self._sql} WHERE {condition} LIMIT {limit:d}"  # nosec B608
-        found = self.db.execute(query, values).fetchall()
-        table = np.array(found, object).reshape(len(found), len(fields) + 2)
-        table = table[np.argsort(table[:, 0].astype(np.int64))]
-        shapes = shapely.from_wkb(np.array([_wkb(blob) for blob in table[:, 1]], object), on_invalid="fix")
-        shapes = without_lone_multipolygons(shapes)
-        if self._own_crs != self._crs:
-            shapes = shapely.transform(shapes, lambda xy: reproject(xy, self._own_crs, self._crs))
+        found = sorted(self.db.execute(query, values), key=itemgetter(0))
+        table, shapes = np.array(found, object).reshape(len(found), len(fields) + 2), self.shapes_of(found)
         rows = Rows(table[:, 0].astype(np.int64), shapes, dict(zip(fields, table.T[2:], strict=True)))
         return rows[~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)]
+
+    def stored(self, where: str = "1") -> list[tuple[Any, ...]]:
+        """Each row's id, geometry and fields as SQLite gives them, which is far quicker than `read`."""
+        columns = ", ".join(["rowid", self._geom, *map(quote, self.fields)])
+        return self.db.execute(f"SELECT {columns} FROM {self._sql} WHERE {where}").fetchall()  # nosec B608
+
+    def shapes_of(self, stored: Sequence[tuple[Any, ...]]) -> Shapes:
+        """The shapes of `stored` rows, with None where there is none."""
+        shapes = shapely.from_wkb(np.array([_wkb(row[1]) for row in stored], object), on_invalid="fix")
+        shapes = without_lone_multipolygons(shapes)
+        if not self._is_in_crs:
+            shapes = shapely.transform(shapes, lambda xy: reproject(xy, self._own_crs, self._crs))
+        return shapes
 
     def _near(self, bounds: Floats | None) -> str:
         index = f"rtree_{self.name}_{self.geometry_column}"
         has_index = self.db.execute(
             "SELECT 1 FROM sqlite_master WHERE lower(name) = lower(?)", [index]
         ).fetchone()
-        if bounds is None or not has_index or self._own_crs != self._crs:
+        if bounds is None or not has_index or not self._is_in_crs:
             return "1"
         boxes = json.dumps(np.reshape(bounds, (-1, 4)).tolist(), allow_nan=False)
         x1, y1, x2, y2 = (f"json_extract(value, '$[{n}]')" for n in range(4))
@@ -170,16 +181,6 @@ class Table:
             f"rowid IN (SELECT tree.id FROM json_each('{boxes}') CROSS JOIN main.{quote(index)} AS tree "  # nosec B608
             f"WHERE maxx >= {x1} AND minx <= {x2} AND maxy >= {y1} AND miny <= {y2})"
         )
-
-    def centres(self, field: str, where: str) -> tuple[Floats, Floats]:
-        """The middles (N, 2) of the rows that meet a condition, in the layer's own CRS, and a number field.
-
-        This builds no shapes, so it suits a whole layer.
-        """
-        query = f"SELECT {self._geom}, ifnull({quote(field)}, 'nan') FROM {self._sql} WHERE ({where})"  # nosec B608
-        found = ((*_envelope(blob), value) for blob, value in self.db.execute(query) if not _is_empty(blob))
-        rows: NDArray[Any] = np.fromiter(found, np.dtype((np.float64, 5)))
-        return rows[:, :4].reshape(-1, 2, 2).mean(axis=2), rows[:, 4]
 
     def _blob(self, shape: shapely.Geometry) -> bytes:
         shape = shapely.transform(shape, lambda xy: reproject(xy, self._crs, self._own_crs))

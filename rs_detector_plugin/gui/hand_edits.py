@@ -36,4 +36,6 @@ class HandEdits(QObject):
         if not any(layer.isEditable() for layer in results.project_layers(path, *results.EDITED)):
             job = Job(quiet=True)
             job.succeeded.connect(lambda summary: results.refresh(path, summary["fields_changed"]))
-            job.run_function(tr("Review"), lambda feedback: ask("result.describe", feedback, path=path))
+            job.run_function(
+                tr("Review"), lambda feedback: ask("result.describe", feedback, path=path, was_edited=True)
+            )

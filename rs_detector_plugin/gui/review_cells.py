@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from qgis.core import QgsGeometry
-from qgis.PyQt.QtCore import pyqtSignal
+from qgis.PyQt.QtCore import QTimer, pyqtSignal, pyqtSlot
 from qgis.PyQt.QtWidgets import QProgressBar
 
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.gui import widgets
-from rs_detector_plugin.gui.job import LatestRequest
+from rs_detector_plugin.gui.job import Job, LatestRequest
 from rs_detector_plugin.gui.review_session import REFIT_FACTOR, Session
 from rs_detector_plugin.gui.review_switch import Switch
 from rs_detector_plugin.layers import results
@@ -19,6 +19,7 @@ from rs_detector_plugin.review.reviewer import REJECTED, Reviewer
 from rs_detector_plugin.translation import tr
 
 _BAR_STEPS = 1000
+_SETTLE_MS = 300
 
 
 class CellBox(Switch):
@@ -50,6 +51,12 @@ class CellBox(Switch):
         self._request = LatestRequest(self)
         self._request.failed.connect(self._on_failure)
         self.toggled.connect(self._on_toggle)
+        self._progress: dict[str, Any] = {"checked_area": 0.0, "confidence": None}
+        """The last reply of the request `review.progress`, for which no key should wait."""
+        self._measuring = LatestRequest(self)
+        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._timer.timeout.connect(self._measure)
+        results.signals.changed.connect(self._measure_soon)
         session.changed.connect(self._show)
 
     def hint(self) -> str:
@@ -62,6 +69,8 @@ class CellBox(Switch):
     def stop(self) -> None:
         """Drop the work in progress."""
         self._request.stop()
+        self._measuring.stop()
+        self._timer.stop()
         self.is_planning = False
 
     def give(self, cell: QgsGeometry | None) -> None:
@@ -110,6 +119,22 @@ class CellBox(Switch):
         self._session.act(lambda reviewer: reviewer.show_cell(None))
         if is_on:
             self._ask_for_cells()
+            self._measure_soon()
+
+    @pyqtSlot()
+    def _measure_soon(self) -> None:
+        if self.isChecked():
+            self._timer.start()
+
+    def _measure(self) -> None:
+        path = self._session.path
+        self._measuring.start(
+            lambda feedback: ask("review.progress", feedback, path=path), self._take_progress
+        )
+
+    def _take_progress(self, progress: dict[str, Any]) -> None:
+        self._progress = progress
+        self._show()
 
     def _ask_for_cells(self) -> None:
         session = self._session
@@ -137,15 +162,15 @@ class CellBox(Switch):
         self._session.show()
 
     def _use_confidence(self) -> None:
-        def use(reviewer: Reviewer) -> None:
-            results.refuse_if_edited(reviewer.path)
-            threshold = reviewer.state["confidence"]["threshold"]
-            results.take_changes(
-                reviewer.path, ask("result.describe", path=reviewer.path, threshold=threshold)
+        path, threshold = self._session.path, self._progress["confidence"]["threshold"]
+        if self._session.act(lambda _: results.refuse_if_edited(path)):
+            self._take_progress({**self._progress, "confidence": None})
+            job = Job(quiet=True)
+            job.succeeded.connect(lambda summary: results.take_changes(path, summary))
+            job.failed.connect(self._on_failure)
+            job.run_in_thread(
+                lambda feedback: ask("result.describe", feedback, path=path, threshold=threshold)
             )
-            reviewer.reload()
-
-        self._session.act(use)
 
     def _show(self) -> None:
         reviewer = self._session.reviewer
@@ -158,13 +183,13 @@ class CellBox(Switch):
             tr("Objects in this cell: {0}. Undecided: {1}.").format(kept, undecided) if reviewer.cell else ""
         )
         widgets.say(self.status, text, tr("Choosing the cells…") if self.is_planning else self._error)
-        share = min(state["checked_area"] / area, 1) if area else 0
+        share = min(self._progress["checked_area"] / area, 1) if area else 0
         self.progress.setValue(round(_BAR_STEPS * share))
         self.progress.setFormat(
             tr("Cells done: {0:,} ({1:.0%} of the area)").format(state["finished_cells"], share)
         )
         self.progress.setVisible(not reviewer.is_cell_given)  # The caller shows its own progress.
-        advice = None if reviewer.is_cell_given else state["confidence"]
+        advice = None if reviewer.is_cell_given else self._progress["confidence"]
         text = tr(
             "You counted {counted:,} objects in the finished cells. The model finds {found_now:,} there, and "
             "would find {found:,} at a confidence of {threshold:.2f}."

@@ -78,7 +78,7 @@ def test_keys_accept_reject_change_class_and_undo(panel, canvas, detections):
     assert on_disk(reviewer) == ([("blue", "accepted")] * 2 + [("red", "accepted")] * 2, 4)
     settle(panel)
     assert "No cells are left" in panel.hint.text()
-    assert panel.editor.cells.progress.text() == "Cells done: 4 (100% of the area)"
+    wait_until(lambda: panel.editor.cells.progress.text() == "Cells done: 4 (100% of the area)")
     assert not stolen
 
 
@@ -269,8 +269,9 @@ def test_the_panel_offers_the_confidence_that_makes_the_count_right(panel, model
     review(out, image, [("red", box(*place)) for place in faint], checked=box(0, 100, 200, 30))
     start(panel, layer)
     cells = panel.editor.cells
-    assert "You counted 12 objects in the finished cells. The model finds 0" in cells.advice.text()
+    assert "You counted 12 objects in the finished cells. The model finds 0" in wait_until(cells.advice.text)
 
     cells.buttons["confidence"].click()
+    wait_until(lambda: layer.featureCount() == 12 + 5)
     assert len(found(layer)) == 12 + 5
     assert cells.buttons["confidence"].isHidden()
