@@ -5,7 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 import shutil
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -44,6 +46,8 @@ _GDAL_TYPES = {
 }
 _RGBA = [gdal.GCI_RedBand, gdal.GCI_GreenBand, gdal.GCI_BlueBand, gdal.GCI_AlphaBand]
 _COARSE_FACTOR = 2
+_WEB_READERS = 3
+"""Pieces that are fetched at once. For each, QGIS makes up to six requests at a time."""
 _SPARE_PIECES = 100
 """How many a growing copy keeps beyond those that it was last asked for."""
 
@@ -145,17 +149,32 @@ class Pieces:
     def _read(self, pieces: Sequence[Path], feedback: QgsProcessingFeedback) -> None:
         """Write each window to its file."""
         self._check(pieces[0].parent, feedback)
-        reading = QgsRasterBlockFeedback()
-        feedback.canceled.connect(reading.cancel, Qt.ConnectionType.DirectConnection)
         feedback.setProgressText(tr("Reading {0}").format(self._image.name))
-        blank_px = 0
-        for number, (piece, window) in enumerate(zip(pieces, self._windows), 1):
-            if not feedback.isCanceled():
-                blank_px += self._write_piece(piece, window, reading)
-            if feedback.isCanceled():
-                raise Cancelled
-            feedback.setProgress(100 * number / len(pieces))
-        self._report_gaps(blank_px, reading.errors(), feedback)
+        jobs, done, stop = list(zip(pieces, self._windows)), itertools.count(1), threading.Event()
+
+        def read(run: Sequence[tuple[Path, Sequence[int]]], provider: Any) -> tuple[int, list[str]]:
+            reading, blank_px = QgsRasterBlockFeedback(), 0
+            feedback.canceled.connect(reading.cancel, Qt.ConnectionType.DirectConnection)
+            try:
+                for piece, window in run:
+                    if not feedback.isCanceled() and not stop.is_set():
+                        blank_px += self._write_piece(provider, piece, window, reading)
+                        feedback.setProgress(100 * next(done) / len(jobs))
+            except BaseException:
+                stop.set()
+                raise
+            return blank_px, reading.errors()
+
+        # Each reader gets pieces that lie together, since neighbours share the tiles along their edge.
+        length = math.ceil(len(jobs) / (1 if self._image.pixel_size else _WEB_READERS))
+        runs = [jobs[first : first + length] for first in range(0, len(jobs), length)]
+        providers = [self._image.provider.clone() for _ in runs[1:]]
+        with ThreadPoolExecutor() as pool:
+            others = pool.map(read, runs[1:], providers)
+            blanks, errors = zip(read(runs[0], self._image.provider), *others)
+        if feedback.isCanceled():
+            raise Cancelled
+        self._report_gaps(sum(blanks), [error for some in errors for error in some], feedback)
 
     def _join(self, path: Path, pieces: Sequence[Path]) -> None:
         mosaic = gdal.BuildVRT(str(path), [str(piece) for piece in pieces])
@@ -222,13 +241,15 @@ class Pieces:
             table.SetColorEntry(int(item.value), item.color.getRgb())
         return table
 
-    def _write_piece(self, path: Path, window: Sequence[int], reading: QgsRasterBlockFeedback) -> int:
+    def _write_piece(
+        self, provider: Any, path: Path, window: Sequence[int], reading: QgsRasterBlockFeedback
+    ) -> int:
         """Returns the number of transparent pixels."""
         colour_model = "PHOTOMETRIC=RGB" if self._is_picture else "INTERLEAVE=BAND"
         dataset = self._create("GTiff", path, window, ["TILED=YES", colour_model])
         size = (dataset.RasterXSize, dataset.RasterYSize)
-        for number in range(1, self._image.provider.bandCount() + 1):
-            block = self._image.provider.block(number, self._rectangle(window), *size, reading)
+        for number in range(1, provider.bandCount() + 1):
+            block = provider.block(number, self._rectangle(window), *size, reading)
             if reading.isCanceled():
                 return 0
             if block is None or not block.isValid():
