@@ -26,7 +26,7 @@ class _Server:
     """Any thread may make requests, and several may be in progress."""
 
     def __init__(self, python: Path, settings: object) -> None:
-        self.settings = settings
+        self.python, self.settings = python, settings
         self.child = commands.start(python, "serve")
         self.waiting: dict[int, queue.SimpleQueue[Event]] = {}
         self._ids = itertools.count()
@@ -87,6 +87,12 @@ def ask(
     if "reply" not in events.last:
         raise Cancelled
     return events.last
+
+
+def runs_on(python: Path) -> bool:
+    """Whether the process is running, and on this Python."""
+    server = _server
+    return server is not None and server.python == python and server.child.status is None
 
 
 def stop() -> None:

@@ -9,6 +9,7 @@ from qgis.core import QgsProcessingFeedback
 
 from rs_detector_plugin import settings
 from rs_detector_plugin.errors import PluginError
+from rs_detector_plugin.runtime import server
 from rs_detector_plugin.setup.installation import Installation, Status
 from rs_detector_plugin.setup.installer import install
 from rs_detector_plugin.translation import tr
@@ -18,7 +19,12 @@ _PYTHON_NAME = re.compile(r"python[\d.]*(\.exe)?", re.IGNORECASE)
 
 def status(training: bool = False) -> Status:
     """A Python that the user names is the user's to keep up to date."""
-    return Status.READY if settings.PYTHON.get() else Installation.of_profile().status(training)
+    installation = Installation.of_profile()
+    # Checking looks at every file of the backend, which is too slow for each key of a review. The process
+    # started after a check, and is stopped before an install or an upgrade of the plugin.
+    if settings.PYTHON.get() or (not training and server.runs_on(installation.python)):
+        return Status.READY
+    return installation.status(training)
 
 
 def backend_python(feedback: QgsProcessingFeedback, training: bool = False) -> Path:
@@ -26,9 +32,9 @@ def backend_python(feedback: QgsProcessingFeedback, training: bool = False) -> P
     if settings.PYTHON.get():
         return checked_python(settings.PYTHON.get())
     installation = Installation.of_profile()
-    if installation.status(training) is Status.OUTDATED:
+    if status(training) is Status.OUTDATED:
         install(installation, training, feedback)
-    if installation.status(training) is not Status.READY:
+    if status(training) is not Status.READY:
         part = tr("PyTorch is not installed yet.") if training else tr("The backend is not installed yet.")
         raise PluginError(
             part + " " + tr("Open Raster > RS Detector > Set up, or name a Python in RS_DETECTOR_PYTHON.")
