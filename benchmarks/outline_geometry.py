@@ -20,7 +20,7 @@ from backend.geometry.polygons import valid_polygons
 from backend.geometry.regularise import rectilinear_share, regularise
 from backend.geometry.tracing import trace_all
 from backend.geometry.types import Floats, Shapes
-from backend.inference.pipeline import WOBBLE_PX
+from backend.inference.merger import WOBBLE_PX
 from benchmarks.harness import data_folder, describe_machine
 
 _SCENES = {"scenes/roofs.gpkg": 0.15, "scenes/pools.gpkg": 0.1, "buildings/buildings.geojson": 0.2}
@@ -30,7 +30,8 @@ _NOISE, _NOISE_BLUR_PX = 0.08, 4
 _LEAST_AREA_PX = 100
 
 
-def _labels(name: str, pixel_m: float) -> Shapes:
+def local_labels(name: str, pixel_m: float) -> Shapes:
+    """A file's labels, in pixels of `pixel_m` from the first one."""
     layer = read_vector(data_folder() / name)
     ((lon, lat),) = reproject(shapely.get_coordinates(layer.shapes[0])[:1], layer.crs, CRS(4326))
     local = CRS(f"+proj=aeqd +lon_0={lon} +lat_0={lat}")
@@ -48,6 +49,13 @@ def _mask(shape: shapely.Geometry, origin: Floats, rng: np.random.Generator) -> 
     return shares - 0.5 + _NOISE * noise / noise.std()
 
 
+def noisy_masks(labels: Shapes) -> tuple[list[Floats], Floats, int]:
+    """What `trace_all` takes: a mask of each label, their origins, and the size of a cell."""
+    origins, rng = np.floor(shapely.bounds(labels)[:, :2]) - _MARGIN_PX, np.random.default_rng(0)
+    masks = [_mask(shape, origin, rng) for shape, origin in zip(labels, origins, strict=True)]
+    return masks, origins, _CELL_PX
+
+
 def _report(step: str, found: Shapes, labels: Shapes, seconds: float) -> None:
     print(
         f"  {step}: mean IoU {shape_iou(found, labels).mean():.3f}, "
@@ -60,12 +68,11 @@ def _report(step: str, found: Shapes, labels: Shapes, seconds: float) -> None:
 def main() -> None:
     print(describe_machine())
     for name, pixel_m in _SCENES.items():
-        labels, rng = _labels(name, pixel_m), np.random.default_rng(0)
-        origins = np.floor(shapely.bounds(labels)[:, :2]) - _MARGIN_PX
-        masks = [_mask(shape, origin, rng) for shape, origin in zip(labels, origins, strict=True)]
+        labels = local_labels(name, pixel_m)
+        masks = noisy_masks(labels)
         print(f"{name}: {len(labels):,} labels, {rectilinear_share(labels):.0%} rectilinear")
         start = time.process_time()
-        traced = trace_all(masks, origins, _CELL_PX)
+        traced = trace_all(*masks)
         middle = time.process_time()
         squared = regularise(traced, WOBBLE_PX)
         end = time.process_time()

@@ -9,6 +9,7 @@ import json
 import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,8 @@ from numpy.typing import ArrayLike, NDArray
 from backend.geometry.types import Floats, Ints, Shapes
 
 _UNIT_CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
+_COUNTS = struct.Struct("<QQ")
+"""How many objects are stored, and how many outlines."""
 
 
 @dataclass(frozen=True)
@@ -66,27 +69,36 @@ class Objects:
         )
 
     def to_bytes(self) -> bytes:
-        """The count, the numbers as float64, and then any outlines and extra columns as JSON."""
+        """The counts, the numbers as float64, any outlines as WKB, and any extra columns as JSON.
+
+        No objects give no bytes.
+        """
+        if not len(self):
+            return b""
         rows = np.column_stack([self.xywha, self.classes, self.scores]).astype("<f8")
-        # Python writes and reads hexadecimal many times faster than GEOS does.
-        rest = {
-            "outlines": None
-            if self.outlines is None
-            else [wkb.hex() for wkb in shapely.to_wkb(self.outlines)],
-            "extras": {name: (column.dtype.str, column.tolist()) for name, column in self.extras.items()},
-        }
-        return struct.pack("<Q", len(self)) + rows.tobytes() + json.dumps(rest).encode()
+        wkb = [] if self.outlines is None else shapely.to_wkb(self.outlines).tolist()
+        lengths = np.array([len(shape) for shape in wkb], "<u4")
+        extras = {name: (column.dtype.str, column.tolist()) for name, column in self.extras.items()}
+        parts = [rows.tobytes(), lengths.tobytes(), *wkb, json.dumps(extras).encode()]
+        return b"".join([_COUNTS.pack(len(rows), len(wkb)), *parts])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """The objects that `to_bytes` was given."""
-        rows = np.frombuffer(data, "<f8", 7 * struct.unpack_from("<Q", data)[0], 8).reshape(-1, 7)
-        rest = json.loads(data[8 + rows.nbytes :])
-        wkb = rest["outlines"] and np.array([bytes.fromhex(text) for text in rest["outlines"]], object)
-        return replace(
-            cls.of(rows[:, :5], rows[:, 5], rows[:, 6]),
-            outlines=None if wkb is None else shapely.from_wkb(wkb),
-            extras={name: np.array(values, dtype) for name, (dtype, values) in rest["extras"].items()},
+        if not data:
+            return cls.empty()
+        count, outlined = _COUNTS.unpack_from(data)
+        rows = np.frombuffer(data, "<f8", 7 * count, _COUNTS.size).reshape(-1, 7)
+        lengths = np.frombuffer(data, "<u4", outlined, _COUNTS.size + rows.nbytes)
+        starts = list(accumulate(lengths.tolist(), initial=_COUNTS.size + rows.nbytes + lengths.nbytes))
+        wkb = [data[start:stop] for start, stop in pairwise(starts)]
+        extras = json.loads(data[starts[-1] :])
+        return cls(
+            rows[:, :5].copy(),
+            rows[:, 5].astype(np.int64),
+            rows[:, 6].copy(),
+            shapely.from_wkb(np.array(wkb, object)) if wkb else None,
+            {name: np.array(values, dtype) for name, (dtype, values) in extras.items()},
         )
 
     def __len__(self) -> int:

@@ -4,8 +4,7 @@ The better score keeps the area that two outlines share. An outline thus depends
 result at a higher threshold is an exact subset of one at a lower threshold.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from itertools import groupby
 
 import numpy as np
 import shapely
@@ -14,6 +13,7 @@ from backend.geometry.kinds import OUTLINE
 from backend.geometry.objects import Objects
 from backend.geometry.overlap import shared_areas
 from backend.geometry.polygons import EMPTY, only_polygons, without_specks
+from backend.geometry.seams import Held
 from backend.geometry.types import Bools, Ints, Shapes
 
 _LEAST_LEFT = 0.5
@@ -41,20 +41,24 @@ def without_overlaps(objects: Objects, pixel: float = 1.0) -> Objects:
     return OUTLINE.with_outlines(objects, outlines)[~shapely.is_empty(outlines)]
 
 
-def stream_without_overlaps(batches: Iterable[tuple[Objects, float]]) -> Iterator[Objects]:
-    """As `without_overlaps` for all the batches together, holding only the outlines that are still needed.
+class OverlapRemover:
+    """As `without_overlaps` for many batches together, holding only the outlines that are still needed."""
 
-    Each batch, in pixels, comes with a y that all later outlines lie beyond.
-    """
-    held, was_settled = Objects.empty(), np.empty(0, bool)
-    for batch, frontier in chain(batches, [(Objects.empty(), np.inf)]):
-        held = Objects.concatenate([held, batch])
-        was_settled = np.append(was_settled, np.zeros(len(batch), bool))
+    def __init__(self) -> None:
+        self._held, self._is_settled = Objects.empty(), np.empty(0, bool)
+
+    def held(self) -> Held:
+        return self._held, self._is_settled
+
+    def add(self, batch: Objects, frontier: float) -> Objects:
+        """Take a batch in pixels, and a y that all later outlines lie beyond. Returns the settled ones."""
+        held = Objects.concatenate([self._held, batch])
+        was_settled = np.append(self._is_settled, np.zeros(len(batch), bool))
         outlines, is_settled, is_needed = _settle(held, was_settled, held.bounds()[:, 3] < frontier, 1.0)
         held, is_left = OUTLINE.with_outlines(held, outlines), ~shapely.is_empty(outlines)
-        yield held[is_left & is_settled & ~was_settled]
         stays = is_left & (is_needed | ~is_settled)
-        held, was_settled = held[stays], is_settled[stays]
+        self._held, self._is_settled = held[stays], is_settled[stays]
+        return held[is_left & is_settled & ~was_settled]
 
 
 def _neighbours(objects: Objects, rows: Ints) -> tuple[Ints, Ints]:

@@ -11,9 +11,11 @@ One tile can see a concave outline as several pieces. `seam_parts` links those a
 Tiles arrive a row at a time, and only groups that the next row can still reach are kept in memory.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from backend.geometry.kinds import Geometry
 from backend.geometry.objects import Objects
@@ -21,8 +23,8 @@ from backend.geometry.seam_links import Sightings, depth_inside, find_links, joi
 from backend.geometry.seam_parts import join_parts, lacks_a_part
 from backend.geometry.types import Floats, Ints
 
-Batches = Iterator[tuple[Objects, float]]
-"""Objects from the top of an image down, each batch with a y that all later outlines lie beyond."""
+Held = tuple[Objects, NDArray[Any]]
+"""All that a step of merging carries from one row of tiles to the next: objects, and numbers about them."""
 
 
 class _Axis:
@@ -43,26 +45,31 @@ def _frames(columns: Floats, row: Floats) -> Floats:
     return np.column_stack([columns[:, 0], top, columns[:, 1], bottom])
 
 
-def merge_seams(
-    tile_rows: Iterable[Sequence[tuple[int, Objects]]],
-    spans: tuple[Floats, Floats],
-    overlap_px: int,
-    geometry: Geometry,
-    spacing_px: float = 0.0,
-) -> Batches:
-    """Yield the merged objects in batches.
+class SeamMerger:
+    """`spans` holds where the grid's columns and rows start and end. Points pair up within `spacing_px`."""
 
-    `tile_rows` gives, for every row of the grid from the top, the (column, objects in `view_px`) of its tiles
-    that found something. `spans` holds where the columns and the rows start and end. Points from two tiles
-    pair up within `spacing_px`.
-    """
-    columns, rows = map(_Axis, spans)
-    tolerance = geometry.seam_tolerance(overlap_px)
-    waiting = Sightings(Objects.empty(), np.empty(0, np.int64), np.empty((0, 4)), np.empty((0, 4)))
-    groups = np.empty(0, np.int64)
-    for row, tiles in enumerate(tile_rows):
+    def __init__(
+        self, spans: tuple[Floats, Floats], overlap_px: int, geometry: Geometry, spacing_px: float = 0.0
+    ) -> None:
+        self._columns, self._rows = map(_Axis, spans)
+        self._overlap_px, self._geometry, self._spacing_px = overlap_px, geometry, spacing_px
+        self._waiting = Sightings(Objects.empty(), np.empty(0, np.int64), np.empty((0, 4)), np.empty((0, 4)))
+        self._groups = np.empty(0, np.int64)
+
+    def held(self) -> Held:
+        return self._waiting.objects, np.stack([self._waiting.tiles, self._groups])
+
+    def add(self, row: int, tiles: Sequence[tuple[int, Objects]]) -> tuple[Objects, float]:
+        """Take the grid's next row: the (column, objects in `view_px`) of its tiles that found something.
+
+        Returns the objects that are now complete, and a y that all later outlines lie beyond. After the last
+        row, that is infinite.
+        """
+        columns, rows, waiting = self._columns, self._rows, self._waiting
         if not tiles and not len(waiting):
-            continue
+            return Objects.empty(), float(rows.unshared[row, 1])
+        geometry, spacing_px = self._geometry, self._spacing_px
+        tolerance = geometry.seam_tolerance(self._overlap_px)
         objects = Objects.concatenate(found for _, found in tiles)
         column = np.repeat([column for column, _ in tiles], [len(found) for _, found in tiles]).astype(
             np.int64
@@ -79,19 +86,17 @@ def merge_seams(
             )
         )
         links = find_links(seen, len(waiting), geometry, spacing_px, tolerance)
-        groups = join_groups(np.append(groups, np.arange(len(waiting), len(seen))), seen.tiles, links)
+        groups = join_groups(np.append(self._groups, np.arange(len(waiting), len(seen))), seen.tiles, links)
         if geometry.has_outline:
             groups = join_parts(seen, groups, links, len(waiting), tolerance)
 
         reaches_next_row = seen.objects.bounds()[:, 3] + spacing_px >= rows.unshared[row, 1]
         still_open = np.isin(groups, groups[reaches_next_row])
-        settled = _resolve(seen[~still_open], groups[~still_open], geometry, tolerance, overlap_px)
-        waiting = seen[still_open]
-        frontier = waiting.objects.bounds()[:, 1].min(initial=rows.unshared[row, 1])
-        yield Objects.concatenate([objects[inland], settled]), float(frontier)
-
+        settled = _resolve(seen[~still_open], groups[~still_open], geometry, tolerance, self._overlap_px)
         _, first_rows, members = np.unique(groups[still_open], return_index=True, return_inverse=True)
-        groups = first_rows[members]
+        self._waiting, self._groups = seen[still_open], first_rows[members]
+        frontier = self._waiting.objects.bounds()[:, 1].min(initial=rows.unshared[row, 1])
+        return Objects.concatenate([objects[inland], settled]), float(frontier)
 
 
 def _resolve(seen: Sightings, groups: Ints, geometry: Geometry, tolerance: float, overlap_px: int) -> Objects:

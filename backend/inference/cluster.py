@@ -1,11 +1,13 @@
-"""Running tiles on a dask.distributed cluster. Workers read the rasters and detect; merging stays here."""
+"""A run on a dask.distributed cluster. Workers read the rasters, detect, and draft the merged layers."""
 
 import tempfile
 import time
 import uuid
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -19,29 +21,36 @@ from backend.errors import RSDetectorError
 from backend.geo.datasets import without_secrets
 from backend.geo.surface import Surface
 from backend.geometry.types import Bools, Ints
+from backend.inference.bands import Band, split_into_bands
 from backend.inference.detector import open_detector
-from backend.inference.pipeline import TiledView, TileRunner
+from backend.inference.output import Output
+from backend.inference.pipeline import TileStore
 from backend.inference.runner import TileResult, run_tiles
 from backend.inference.thorough import ThoroughDetector
 from backend.modelfile.load import Model, load_model
 
-_BLOCK_TILES = 64
-"""Seconds of work, against about a millisecond of the scheduler's time."""
+_BLOCK_TILES = (64, 256)
+"""The fewest and the most. A block takes milliseconds of this process's and the scheduler's time."""
+_BLOCKS_A_THREAD = 4
+"""With fewer, the last ones would leave most of the workers idle."""
 _CONNECT_WAIT_S = 10
 _WORKER_WAIT_S = 300
 """How long a run waits with no worker at all, as while a batch system starts them."""
 _POLL_S = 0.25
+_COUNT_WORKERS_S = 2
+_LEAST_BAND_BYTES = 2**15
+"""A band with fewer objects is merged sooner than it is sent."""
 
 
 class _Job(WorkerPlugin):
     """Loads the model once in every worker, including those that join later."""
 
-    def __init__(self, model: Model, device: str, images: Sequence[TiledView], thorough: bool) -> None:
-        self._thorough = thorough
+    def __init__(self, model: Model, device: str, output: Output, thorough: bool) -> None:
+        self._thorough, self.output = thorough, output
         self._file_name, self._model_bytes, self._device = model.path.name, model.path.read_bytes(), device
-        for image in images:
+        for image in output.images:
             image.view.stretch  # noqa: B018 (fitted here, so that every worker gets the same one)
-        self.images = [(image.view, image.grid) for image in images]
+        self.images = [(image.view, image.grid) for image in output.images]
 
     def setup(self, worker: Any) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -58,12 +67,25 @@ def _run_block(job_name: str, image: int, numbers: Ints, floor: float) -> list[T
     return list(run_tiles(job.detector, job.images, {image: wanted}, floor))
 
 
-def _blocks(wanted: Bools, surface: Surface) -> Iterator[Ints]:
-    """Tile numbers in squares or, where a strip spans the whole width anyway, in whole rows."""
+@dataclass(frozen=True)
+class _Parcel:
+    """A band and its tiles. Dask looks through a list item by item, and leaves this alone."""
+
+    band: Band
+    tiles: list[tuple[int, bytes]]
+
+
+def _draft_band(job_name: str, parcel: _Parcel) -> Band:
+    job: Any = get_worker().plugins[job_name]
+    return parcel.band.drafted(job.output, parcel.tiles)
+
+
+def _blocks(wanted: Bools, surface: Surface, tiles: int) -> Iterator[Ints]:
+    """Tile numbers in squares of `tiles` or, where a strip spans the whole width anyway, in whole rows."""
     rows, columns = wanted.shape
     is_striped = len(surface.rasters) == 1 and surface.rasters[0].is_striped
-    width = columns if is_striped else min(columns, round(_BLOCK_TILES**0.5))
-    height = max(1, _BLOCK_TILES // width)
+    width = columns if is_striped else min(columns, round(tiles**0.5))
+    height = max(1, tiles // width)
     for top in range(0, rows, height):
         for left in range(0, columns, width):
             row, column = np.nonzero(wanted[top : top + height, left : left + width])
@@ -72,23 +94,34 @@ def _blocks(wanted: Bools, surface: Surface) -> Iterator[Ints]:
 
 
 class Cluster:
-    """Hands blocks of tiles to the workers that hold the job `job_name`."""
+    """Hands work to the workers that hold the job `job_name`."""
 
-    def __init__(self, client: Client, job_name: str, images: Sequence[TiledView], address: str) -> None:
-        self._client, self._job_name, self._images, self._address = client, job_name, images, address
+    def __init__(self, client: Client, job_name: str, output: Output, address: str) -> None:
+        self._client, self._job_name, self._output, self._address = client, job_name, output, address
+        self._counted, self._count = -np.inf, 0
+
+    def _threads(self) -> int:
+        """Those of all the workers. The scheduler's answer names each worker, so it is seldom asked."""
+        if not self._count or time.monotonic() - self._counted > _COUNT_WORKERS_S:
+            self._counted, self._count = time.monotonic(), sum(self._client.nthreads().values())
+        return self._count
+
+    def _block_tiles(self, total: int) -> int:
+        return int(np.clip(total // (_BLOCKS_A_THREAD * max(self._threads(), 1)), *_BLOCK_TILES))
 
     def run(self, wanted: Mapping[int, Bools], floor: float) -> Iterator[TileResult]:
         """Keep two blocks in flight for each worker thread. Dask runs a dead worker's blocks again."""
+        total = sum(int(mask.sum()) for mask in wanted.values())
         blocks = (
             (image, numbers)
             for image, mask in wanted.items()
-            for numbers in _blocks(mask, self._images[image].view.surface)
+            for numbers in _blocks(mask, self._output.images[image].view.surface, self._block_tiles(total))
         )
         running: set[Future] = set()
         finished: SimpleQueue[Future] = SimpleQueue()
         last_seen_worker = time.monotonic()
         while True:
-            threads = sum(self._client.nthreads().values())
+            threads = self._threads()
             if threads:
                 last_seen_worker = time.monotonic()
             elif time.monotonic() - last_seen_worker > _WORKER_WAIT_S:
@@ -107,12 +140,43 @@ class Cluster:
                 running.remove(future)
                 yield from future.result()
 
+    def draft_bands(self, stores: Sequence[TileStore]) -> Iterator[Band]:
+        """All the bands in order, with two in flight for each thread. One whose worker fails has no draft."""
+        threads = self._threads()
+        running: deque[tuple[Band, Future | None]] = deque()
+        for band in split_into_bands(self._output, max(threads, 1)):
+            future = None
+            try:
+                future = self._send(band, stores[band.image]) if threads else None
+            except OSError:  # Each further try might wait as long.
+                threads = 0
+            running.append((band, future))
+            while len(running) > 2 * threads:
+                yield _received(*running.popleft())
+        while running:
+            yield _received(*running.popleft())
+
+    def _send(self, band: Band, store: TileStore) -> Future | None:
+        tiles = band.tiles(self._output, store)
+        if sum(len(objects) for _, objects in tiles) < _LEAST_BAND_BYTES:
+            return None
+        # The scheduler would hold a task's own arguments until the task is done.
+        parcel = self._client.scatter(_Parcel(band, tiles), hash=False, timeout=_CONNECT_WAIT_S)
+        future: Future = self._client.submit(_draft_band, self._job_name, parcel, pure=False)
+        return future
+
+
+def _received(band: Band, future: Future | None) -> Band:
+    with suppress(CancelledError, KilledWorker, OSError):
+        return band if future is None else future.result()
+    return band
+
 
 @contextmanager
-def cluster_runner(
-    address: str, model: Model, device: str, images: Sequence[TiledView], thorough: bool = False
-) -> Iterator[TileRunner]:
-    """A runner on the cluster whose scheduler is at `address`.
+def open_cluster(
+    address: str, model: Model, device: str, output: Output, thorough: bool = False
+) -> Iterator[Cluster]:
+    """The cluster whose scheduler is at `address`, ready for a run.
 
     Raises:
         RSDetectorError: The scheduler does not answer, or the cluster fails or lacks this package.
@@ -127,8 +191,8 @@ def cluster_runner(
     job_name = f"rs-detector-{uuid.uuid4().hex}"
     with client:
         try:
-            client.register_plugin(_Job(model, device, images, thorough), name=job_name)
-            yield Cluster(client, job_name, images, label).run
+            client.register_plugin(_Job(model, device, output, thorough), name=job_name)
+            yield Cluster(client, job_name, output, label)
         except ImportError as error:
             raise RSDetectorError(
                 f"The cluster at {label} lacks a module ({error}). "

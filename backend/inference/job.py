@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,8 +18,10 @@ from backend.geo.datasets import close_all
 from backend.geo.vectors import split_spec
 from backend.geometry.objects import Objects
 from backend.geometry.types import Bools
+from backend.inference.bands import Band, merge_bands, split_into_bands
 from backend.inference.engines.fallback import report_gpu_failure
 from backend.inference.journal import JournalStore, cannot_resume, open_journal
+from backend.inference.output import Merged, Output
 from backend.inference.pipeline import TiledView, TileRunner, local_runner, run_views
 from backend.inference.plan import DetectOptions, Plan, make_plan
 from backend.inference.reading import read_tiles
@@ -27,6 +29,7 @@ from backend.inference.runner import checksum
 from backend.reporting import SILENT, Reporter
 from backend.results.features import Features, Schema
 from backend.results.imagery import describe_imagery
+from backend.results.parts import Part
 from backend.results.preview import Preview, check_preview
 from backend.results.record import CANDIDATES, DETECTIONS, SEARCHED, Record
 from backend.results.runs import Run, Stored
@@ -50,7 +53,6 @@ _RECORDED_OPTIONS = (
     "thorough",
 )
 _SPOT_CHECKS = 16
-_FEATURE_BATCH = 10_000
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,12 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
     plan = make_plan(options)
     schema = Schema(plan.model.card, plan.surfaces, plan.crs)
     destination, layers = _check_outputs(options, plan, schema)
+    lowest = plan.floor_score if options.candidates else plan.min_score
+    output = Output(plan.images, schema, destination.writer, plan.min_score, lowest, bool(options.preview))
 
     counts: Counter[str] = Counter()
     with ExitStack() as stack:
-        runner, device = _start_runner(plan, options, stack, reporter)
+        runner, bands, device = _start_runner(plan, options, output, stack, reporter)
         _announce(plan, device, reporter)
         journal = stack.enter_context(
             open_journal(destination.path, plan.fingerprint(), options.resume, options.checkpoint)
@@ -102,22 +106,28 @@ def _detect(options: DetectOptions, reporter: Reporter) -> DetectResult:
         capped = journal.capped_tiles(plan.min_score)
         preview = Preview([(image.view, image.area_px) for image in plan.images]) if options.preview else None
 
-        def batches() -> Iterator[dict[str, Features]]:
-            yield dict.fromkeys(layers, schema.features(Objects.empty(), plan.images[0].view))
-            for image, objects in _merged(plan, stores, options.candidates, reporter):
-                accepted = objects.scores >= plan.min_score
-                parts = {DETECTIONS: objects[accepted], CANDIDATES: objects[~accepted]}
-                batch = {layer: schema.features(parts[layer], image.view) for layer in layers}
-                counts.update(batch[DETECTIONS].fields["class"])
+        def merged() -> Iterator[Merged]:
+            for batch in merge_bands(output, stores, bands(stores)):
+                reporter.progress("Writing", batch.image + batch.share, len(stores) * 1.25)
                 if preview:
-                    preview.draw(image.view, parts[DETECTIONS])
+                    preview.draw(plan.images[batch.image].view, output.detections(batch.objects))
                 yield batch
-            for image, store in (
-                zip(plan.images, stores, strict=True) if is_geopackage(destination.path) else ()
-            ):
-                yield {SEARCHED: schema.searched(image.searched(store), image.view.surface)}
 
-        stored = destination.write(batches(), journal.folder / "output")
+        def parts() -> Iterator[Part]:
+            for part in output.parts(merged()):
+                if part.layer == DETECTIONS:
+                    counts.update(part.classes)
+                yield part
+
+        features = dict.fromkeys(layers, schema.features(Objects.empty(), plan.images[0].view))
+        if is_geopackage(destination.path):
+            features[SEARCHED] = Features.concatenate(
+                [
+                    schema.searched(image.searched(store), image.view.surface)
+                    for image, store in zip(plan.images, stores, strict=True)
+                ]
+            )
+        stored = destination.write(features, journal.folder / "output", parts())
     reporter.progress("Writing", 1, 1)
     if preview and options.preview:
         preview.save(Path(options.preview))
@@ -212,22 +222,23 @@ def _check_outputs(options: DetectOptions, plan: Plan, schema: Schema) -> tuple[
 
 
 def _start_runner(
-    plan: Plan, options: DetectOptions, stack: ExitStack, reporter: Reporter
-) -> tuple[TileRunner, str]:
-    """A runner, and where it runs."""
+    plan: Plan, options: DetectOptions, output: Output, stack: ExitStack, reporter: Reporter
+) -> tuple[TileRunner, Callable[[list[JournalStore]], Iterable[Band]], str]:
+    """A runner, what gives the bands of its finished tiles, and where they run."""
     if options.scheduler is None:
         detector = plan.open_detector(options.device)
         report_gpu_failure(detector.engine, reporter)
-        return local_runner(detector, plan.images), detector.engine.label
+        return local_runner(detector, plan.images), lambda _: split_into_bands(output), detector.engine.label
     if find_spec("distributed") is None:
         raise RSDetectorError(
             '--scheduler needs Dask. Install it with pip install ".[cluster]" in the source folder.'
         )
-    from backend.inference.cluster import cluster_runner
+    from backend.inference.cluster import open_cluster
 
-    return stack.enter_context(
-        cluster_runner(options.scheduler, plan.model, options.device, plan.images, plan.thorough)
-    ), "a Dask cluster"
+    cluster = stack.enter_context(
+        open_cluster(options.scheduler, plan.model, options.device, output, plan.thorough)
+    )
+    return cluster.run, cluster.draft_bands, "a Dask cluster"
 
 
 def _announce(plan: Plan, device: str, reporter: Reporter, seconds: float | None = None) -> None:
@@ -282,14 +293,3 @@ def _spot_check(image: TiledView, store: JournalStore, done: Bools, out: Path) -
     for number, patch in read_tiles(image.view, image.grid, chosen):
         if checksum(patch) != store.checksum(number):
             raise cannot_resume(out, "the raster")
-
-
-def _merged(
-    plan: Plan, stores: list[JournalStore], candidates: bool, reporter: Reporter
-) -> Iterator[tuple[TiledView, Objects]]:
-    for n, (image, store) in enumerate(zip(plan.images, stores, strict=True)):
-        for objects in image.objects(store, plan.floor_score if candidates else plan.min_score):
-            share = min(float(objects.centres[:, 1].max()) / image.view.height, 1)
-            reporter.progress("Writing", n + share, len(stores) * 1.25)
-            for start in range(0, len(objects), _FEATURE_BATCH):
-                yield image, objects[start : start + _FEATURE_BATCH]

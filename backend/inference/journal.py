@@ -14,17 +14,18 @@ import shapely
 
 from backend.errors import RSDetectorError
 from backend.files import companion, output_lock, write_failure
-from backend.geometry.objects import Objects
 from backend.geometry.types import Bools
 from backend.inference.runner import TileResult
 
 UNKNOWN = "unknown"
 """A value of a fingerprint that is not compared, as when a server does not answer."""
 _COMMIT_INTERVAL_S = 1.0
+# Large pages take fewer system calls. `objects` is last, so that the other columns are read without it.
 _SCHEMA = """
+PRAGMA page_size = 65536;
 CREATE TABLE IF NOT EXISTS run (fingerprint TEXT);
 CREATE TABLE IF NOT EXISTS tile (
-    image INTEGER, number INTEGER, checksum INTEGER, objects BLOB, cap_score REAL, imagery BLOB,
+    image INTEGER, number INTEGER, checksum INTEGER, cap_score REAL, imagery BLOB, objects BLOB,
     PRIMARY KEY (image, number)
 );
 """
@@ -57,20 +58,19 @@ class JournalStore:
         self._journal, self._image = journal, image
 
     def put(self, tile: TileResult) -> None:
-        blob = tile.objects.to_bytes() if len(tile.objects) else b""
+        imagery = None if tile.imagery is None else tile.imagery.wkb
         self._journal.db.execute(
             "INSERT OR REPLACE INTO tile VALUES (?, ?, ?, ?, ?, ?)",
-            (self._image, tile.number, tile.checksum, blob, tile.cap_score, shapely.to_wkb(tile.imagery)),
+            (self._image, tile.number, tile.checksum, tile.cap_score, imagery, tile.objects),
         )
         self._journal.commit_now_and_then()
 
-    def between(self, start: int, stop: int) -> list[tuple[int, Objects]]:
-        found = self._journal.db.execute(
+    def between(self, start: int, stop: int) -> list[tuple[int, bytes]]:
+        return self._journal.db.execute(
             "SELECT number, objects FROM tile "
             "WHERE image = ? AND number >= ? AND number < ? AND length(objects) ORDER BY number",
             (self._image, start, stop),
-        )
-        return [(index, Objects.from_bytes(blob)) for index, blob in found]
+        ).fetchall()
 
     def imagery(self) -> Iterator[tuple[int, shapely.Geometry | None]]:
         query = "SELECT number, imagery FROM tile WHERE image = ?"

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 import shapely
 import shapely.affinity
+from numpy.lib.stride_tricks import sliding_window_view
 
 from backend.errors import RSDetectorError
 from backend.geo.bands import choose_bands
@@ -16,23 +17,17 @@ from backend.geo.grid import MIN_OVERLAP_PX, TileGrid
 from backend.geo.surface import Surface
 from backend.geo.view import View, scale_for
 from backend.geo.zones import split_into_zones
-from backend.geometry.kinds import OUTLINE
 from backend.geometry.objects import Objects
-from backend.geometry.partition import stream_without_overlaps
-from backend.geometry.regularise import REACH, regularise
-from backend.geometry.seams import Batches, merge_seams
 from backend.geometry.types import Bools
 from backend.inference.detector import Detector
+from backend.inference.merger import Merger, seam_merger
 from backend.inference.runner import TileResult, run_tiles
-from backend.inference.selection import Selection, best_classes
+from backend.inference.selection import Selection
 from backend.modelfile.card import Card
 
 FLOOR_SCORE = 0.05
 """Tiles report down to this score, and thresholds apply after merging. So a result at a higher threshold is
 exactly a subset of the result at a lower one, and a faint piece of a large object still extends it."""
-
-WOBBLE_PX = 1.5
-"""About how far a traced outline strays from a straight side."""
 
 TileRunner = Callable[[Mapping[int, Bools], float], Iterator[TileResult]]
 """Runs the tiles that a (rows, columns) mask marks, for each image by its index, down to a floor score."""
@@ -43,8 +38,8 @@ class TileStore(Protocol):
 
     def put(self, tile: TileResult) -> None: ...
 
-    def between(self, start: int, stop: int) -> list[tuple[int, Objects]]:
-        """The tiles numbered from `start` up to `stop` that found something, in order."""
+    def between(self, start: int, stop: int) -> list[tuple[int, bytes]]:
+        """The number and `TileResult.objects` of each tile in a range that found something, in order."""
 
     def imagery(self) -> Iterable[tuple[int, shapely.Geometry | None]]:
         """The number and `TileResult.imagery` of every finished tile."""
@@ -53,16 +48,16 @@ class TileStore(Protocol):
 class MemoryStore:
     """A `TileStore` for runs that need no journal."""
 
-    def __init__(self) -> None:
-        self._tiles: dict[int, Objects] = {}
+    def __init__(self, tiles: Iterable[tuple[int, bytes]] = ()) -> None:
+        self._tiles = dict(tiles)
         self._imagery: dict[int, shapely.Geometry | None] = {}
 
     def put(self, tile: TileResult) -> None:
         self._imagery[tile.number] = tile.imagery
-        if len(tile.objects):
+        if tile.objects:
             self._tiles[tile.number] = tile.objects
 
-    def between(self, start: int, stop: int) -> list[tuple[int, Objects]]:
+    def between(self, start: int, stop: int) -> list[tuple[int, bytes]]:
         return [(index, self._tiles[index]) for index in range(start, stop) if index in self._tiles]
 
     def imagery(self) -> Iterable[tuple[int, shapely.Geometry | None]]:
@@ -119,37 +114,50 @@ class TiledView:
     def beyond_area(self, store: TileStore) -> Bools:
         """The tiles that objects on the area's border reach into. Those must come out whole."""
         reached = np.zeros(self.grid.shape, bool)
-        if self._area is not None:
-            reach = np.array([-1, -1, 1, 1]) * self.card.spacing_px
-            for objects, _ in self._merge(store):
+        if self._area is None:
+            return reached
+        # Only the tiles along the border and outside it are merged, since the rest are many more.
+        is_outer = self.grid.meeting(_polygons(self._area).boundary) | ~self.grid.meeting(self._area)
+        is_near = sliding_window_view(np.pad(is_outer, 1), (3, 3)).any(axis=(2, 3))
+        seams, reach = seam_merger(self.grid, self.card), np.array([-1, -1, 1, 1]) * self.card.spacing_px
+        for row, wanted in enumerate(is_near):
+            objects, _ = seams.add(row, self._tiles_in(store, row, wanted))
+            if len(objects):
                 bounds = objects.bounds() + reach
                 reached |= self.grid.touching(bounds[shapely.intersects(self._area, shapely.box(*bounds.T))])
         return reached
 
+    @property
+    def lead_rows(self) -> int:
+        """After this many rows, a new merger usually holds just what one that began at the top does."""
+        return 2 + self.selection.best_class
+
+    def merger(self, min_score: float) -> Merger:
+        """A new merger for this view."""
+        return Merger(self.grid, self.card, min_score, self.selection.best_class)
+
     def objects(self, store: TileStore, min_score: float) -> Iterator[Objects]:
         """The merged objects of a finished run, in `view_px`, in batches."""
-        batches: Batches = ((found[found.scores >= min_score], y) for found, y in self._merge(store))
-        if self.selection.best_class:
-            batches = best_classes(batches, self.card)
-        for objects in self._fit_for_a_map(batches):
+        return self.merge(store, self.merger(min_score), range(self.grid.shape[0]))
+
+    def merge(self, store: TileStore, merger: Merger, rows: range) -> Iterator[Objects]:
+        """Give a merger its next rows, and yield the wanted ones of the objects that it finishes."""
+        for row in rows:
+            objects = merger.add(row, self._tiles_in(store, row))
             kept = self.selection.keeps(objects, self.view, self.card)
             if self._area is not None:
                 kept &= shapely.intersects_xy(self._area, objects.centres)
             if kept.any():
                 yield objects[kept]
 
-    def _fit_for_a_map(self, batches: Batches) -> Iterator[Objects]:
-        """Outlines squared up, and then without overlaps, as far as the model's labels were."""
-        card = self.card
-        if card.kind.has_outline and card.regularise:
-            batches = ((self._squared(found), y - REACH * WOBBLE_PX) for found, y in batches)
-        if card.kind.has_outline and not card.overlapping:
-            return stream_without_overlaps(batches)
-        return (found for found, _ in batches)
-
-    def _squared(self, objects: Objects) -> Objects:
-        squared = OUTLINE.with_outlines(objects, regularise(OUTLINE.shapes(objects), WOBBLE_PX))
-        return OUTLINE.clip_to_frame(squared, np.array(self.grid.size))
+    def _tiles_in(self, store: TileStore, row: int, wanted: Bools | None = None) -> list[tuple[int, Objects]]:
+        """The column and the objects of a row's tiles, or of its `wanted` ones."""
+        columns = self.grid.shape[1]
+        return [
+            (number % columns, Objects.from_bytes(data))
+            for number, data in store.between(row * columns, (row + 1) * columns)
+            if wanted is None or wanted[number % columns]
+        ]
 
     def searched(self, store: TileStore) -> shapely.Geometry:
         """The imagery that a finished run searched, as a MultiPolygon in `raster_px`. It may be empty.
@@ -171,18 +179,6 @@ class TiledView:
         found = _polygons(shapely.union_all([*runs, *parts])).simplify(0).simplify(OUTLINE_STEP_PX * 0.75)
         found = shapely.transform(shapely.make_valid(found), lambda xy: xy / self.view.scale)
         return _polygons(found if self.area_px is None else found & self.area_px)
-
-    def _merge(self, store: TileStore) -> Batches:
-        rows, columns = self.grid.shape
-        tile_rows = (
-            [
-                (index % columns, objects)
-                for index, objects in store.between(row * columns, (row + 1) * columns)
-            ]
-            for row in range(rows)
-        )
-        grid, card = self.grid, self.card
-        return merge_seams(tile_rows, grid.spans(), grid.overlap_px, card.kind, card.spacing_px)
 
 
 def tile_surface(

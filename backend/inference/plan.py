@@ -30,7 +30,7 @@ from backend.inference.selection import Selection
 from backend.inference.thorough import PASSES, ThoroughDetector
 from backend.modelfile.load import Model, load_model
 
-_JOURNAL_VERSION = 3
+_JOURNAL_VERSION = 4
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ class TileResult(NamedTuple):
     image: int
     number: int
     checksum: int
-    objects: Objects
-    """Unmerged, in `view_px`."""
+    objects: bytes
+    """Unmerged, in `view_px`, from `Objects.to_bytes`. A cluster's client passes them on unread."""
     cap_score: float | None = None
     """If the model ran out of rows in this tile, the lowest score that it could still report."""
     imagery: shapely.Geometry | None = None
@@ -64,7 +64,7 @@ def run_tiles(
             if len(objects):
                 objects = _place(objects, patch, views[image][1], number, detector.card.kind)
             imagery = _NOTHING if is_blank else _imagery(patch, views[image][1])
-            results.append(TileResult(image, number, checksum(patch), objects, cap_score, imagery))
+            results.append(TileResult(image, number, checksum(patch), objects.to_bytes(), cap_score, imagery))
         return results
 
     tiles = (

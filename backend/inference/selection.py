@@ -10,7 +10,7 @@ import numpy as np
 from backend.errors import RSDetectorError
 from backend.geo.view import View
 from backend.geometry.objects import Objects
-from backend.geometry.seams import Batches
+from backend.geometry.seams import Held
 from backend.geometry.types import Bools
 from backend.modelfile.card import Card
 
@@ -77,20 +77,29 @@ def _class_index(card: Card, name: str) -> int:
     )
 
 
-def best_classes(batches: Batches, card: Card) -> Batches:
-    """Of objects that lie on one another, only the one with the best score, whatever their classes.
+class BestClasses:
+    """Of objects that lie on one another, keeps only the one with the best score, whatever their classes.
 
     Each batch waits for the next, since the two classes of an object on a seam may come one batch apart.
     """
-    waiting, frontier = Objects.empty(), -math.inf
-    for batch, next_frontier in batches:
-        both = Objects.concatenate([waiting, batch])
+
+    def __init__(self, card: Card) -> None:
+        self._card, self._waiting, self._frontier = card, Objects.empty(), -math.inf
+
+    def held(self) -> Held:
+        return self._waiting, np.array([self._frontier])
+
+    def add(self, batch: Objects, frontier: float) -> tuple[Objects, float]:
+        """Take a batch and give one, each as `SeamMerger.add` returns it."""
+        card, both = self._card, Objects.concatenate([self._waiting, batch])
         rows = np.arange(len(both))
         alike = replace(both, classes=np.zeros_like(both.classes), extras={"row": rows})
         kept = np.zeros(len(both), bool)
         if len(both):
             iou = max(_SAME_OBJECT_IOU, card.suppression_iou)
             kept[card.kind.suppress(alike, iou, card.spacing_px).extras["row"]] = True
-        yield both[kept & (rows < len(waiting))], frontier
-        waiting, frontier = both[kept & (rows >= len(waiting))], next_frontier
-    yield waiting, frontier
+        is_last = frontier == math.inf
+        waits = (rows >= len(self._waiting)) & (not is_last)
+        released = both[kept & ~waits], frontier if is_last else self._frontier
+        self._waiting, self._frontier = both[kept & waits], frontier
+        return released

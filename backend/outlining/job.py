@@ -146,7 +146,7 @@ def _outline(
     batch = {DETECTIONS: _features(layer, outlined, shapes, has_outline, is_kept)}
     if reviewed and SEARCHED in layers:
         batch[SEARCHED] = Features(reviewed.searched, {})
-    stored = destination.write([batch], companion(out, "partial"))
+    stored = destination.write(batch, companion(out, "partial"))
     if stored is not None and stored.decisions:
         reporter.warn(
             f"The {stored.decisions:,} objects in the review of {out} keep the shapes that they had there. "

@@ -5,6 +5,7 @@ writes new layers to a scratch file, from which they are copied, and nothing els
 Where Bandit is told to pass a statement, only our own constants and quoted names are written into it.
 """
 
+import io
 import sqlite3
 import tempfile
 import warnings
@@ -50,7 +51,7 @@ def to_wkb_as(shapes: Shapes, vector_type: str) -> NDArray[Any]:
 
 
 def write_layer(
-    path: Path,
+    path: Path | io.BytesIO,
     layer: str,
     shapes: Shapes,
     fields: Mapping[str, NDArray[Any]],
@@ -62,7 +63,7 @@ def write_layer(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
         pyogrio.raw.write(
-            pyogrio_path(path),
+            path if isinstance(path, io.BytesIO) else pyogrio_path(path),
             to_wkb_as(shapes, vector_type),
             [np.ma.getdata(values) for values in fields.values()],
             list(fields),

@@ -111,18 +111,18 @@ def _check_review_fits(earlier: ResultLayers, run: Run) -> None:
         raise RSDetectorError(f"{path} holds a review of another place than this imagery shows. {remedy}")
 
 
-def finish_new(finished: Path, path: Path, run: Run) -> Stored:
+def finish_new(finished: Path, path: Path, run: Run) -> None:
     """Make a result file of a GeoPackage that holds just the run's layers, and will be moved to `path`."""
     with open_geopackage(finished, write=True, name=path) as package:
-        return _finish(package, run)
+        _finish(package, run)
 
 
-def _finish(package: GeoPackage, run: Run) -> Stored:
+def _finish(package: GeoPackage, run: Run) -> ResultLayers:
     file = ResultLayers(package, run.record)
     file.note(fields=tuple(file.table(DETECTIONS).fields))
     file.complete()
     apply_review(file)
-    return Stored(counts(file), file.table(REVIEW).count() if file.has(REVIEW) else 0)
+    return file
 
 
 def store_run(path: Path, finished: Path, run: Run) -> Stored:
@@ -134,7 +134,8 @@ def store_run(path: Path, finished: Path, run: Run) -> Stored:
         if earlier is not None:
             _clear(earlier, run)
         package.copy_layers(finished, run.layers)
-        stored = _finish(package, run)
+        file = _finish(package, run)
+        stored = Stored(counts(file), file.table(REVIEW).count() if file.has(REVIEW) else 0)
         if earlier is None:
             return stored
         file = load(package)

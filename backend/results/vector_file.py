@@ -1,18 +1,18 @@
 """Writing layers of features so that only a finished file ever stands at the destination.
 
-Features stream into a scratch GeoPackage. That is converted to the wanted format, counted, and only then
-moved into place.
+Features stream into a scratch GeoPackage. That is converted to the wanted format if need be, counted, and
+only then moved into place.
 """
 
 import os
 import shutil
+import sqlite3
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -21,14 +21,14 @@ from backend.files import check_writable, move_all, publish, write_failure
 from backend.geo.vectors import pyogrio_path
 from backend.geometry.kinds import GEOMETRIES
 from backend.results.features import Features
-from backend.results.geopackage import CREATION, write_layer
-from backend.results.record import CANDIDATE, CANDIDATES, DETECTED, DETECTIONS, SEARCHED
+from backend.results.geopackage import CREATION
+from backend.results.parts import LayerWriter, Part, append_parts
+from backend.results.record import CANDIDATES, DETECTIONS
 from backend.results.runs import Run, Stored, check_run, finish_new, store_run
 from backend.results.spreadsheet import write_csv
 
 _BATCH = 10_000
 _PROBE_BYTES = 2**13
-_STATUSES = {DETECTIONS: DETECTED, CANDIDATES: CANDIDATE}
 # Nine decimals of a degree are 0.1 mm; the usual seven would move a corner by a drone image's whole pixel.
 _GEOJSON: dict[str, Any] = {
     "driver": "GeoJSON",
@@ -61,6 +61,7 @@ class VectorFile:
     def __init__(self, path: Path, run: Run) -> None:
         self.path, self._run, crs = path, run, run.crs
         self._suffix = path.suffix.lower()
+        self.writer = LayerWriter(GEOMETRIES[run.record.geometry].vector_type, crs, is_geopackage(path))
         check_writable(self.path)
         if self._suffix not in _FORMATS:
             raise RSDetectorError(
@@ -83,9 +84,6 @@ class VectorFile:
     def _is_existing_geopackage(self) -> bool:
         return self._suffix == ".gpkg" and self.path.exists() and self.path.stat().st_size > 0
 
-    def _type_of(self, layer: str) -> str:
-        return "Polygon" if layer == SEARCHED else GEOMETRIES[self._run.record.geometry].vector_type
-
     def _shapefile_parts(self) -> list[Path]:
         names = (
             self.path.with_suffix(case) for suffix in _SHAPEFILE_PARTS for case in (suffix, suffix.upper())
@@ -100,21 +98,31 @@ class VectorFile:
                         f"{path} already exists. Add --overwrite to replace it, or choose another --out."
                     )
 
-    def write(self, batches: Iterable[Mapping[str, Features]], scratch: Path) -> Stored | None:
-        """Write the run's layers. Each batch holds features for some of them, and each is in some batch.
+    def write(
+        self, layers: Mapping[str, Features], scratch: Path, parts: Iterable[Part] = ()
+    ) -> Stored | None:
+        """Write each of the run's layers. Those that are given empty are filled from the `parts`.
 
-        `scratch` is a folder of our own, on the destination's volume. For a GeoPackage, this returns the
-        state of the result with its review applied.
+        `scratch` is a folder of our own, on the destination's volume. For a GeoPackage that was there
+        before, this returns the state of the result with its review applied.
         """
         shutil.rmtree(scratch, ignore_errors=True)
         try:
             (scratch / "finished").mkdir(parents=True)
-            staged, finished = scratch / "staged.gpkg", scratch / "finished" / f"{DETECTIONS}{self._suffix}"
-            counts = self._stage(batches, staged)
+            finished = scratch / "finished" / f"{DETECTIONS}{self._suffix}"
+            staged = finished if is_geopackage(self.path) else scratch / "staged.gpkg"
             for layer in self._run.layers:
-                self._convert(staged, layer, finished, counts[layer])
+                self.writer.write(staged, layer, layers[layer])
+            appended = append_parts(staged, parts)
+            for layer in self._run.layers:
+                if self._suffix == ".csv":
+                    write_csv(staged, layer, finished, self._run.crs)
+                    continue
+                if staged != finished:
+                    self._convert(staged, layer, finished)
+                _check_complete(finished, layer, len(layers[layer]) + appended[layer])
             return self._publish(finished)
-        except (OSError, DataSourceError, DataLayerError) as error:
+        except (OSError, DataSourceError, DataLayerError, sqlite3.OperationalError) as error:
             try:
                 _check_room(scratch)
             except OSError as cause:  # The system knows the cause, which GDAL's message leaves out.
@@ -123,36 +131,7 @@ class VectorFile:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def _stage(self, batches: Iterable[Mapping[str, Features]], staged: Path) -> dict[str, int]:
-        counts: dict[str, int] = {}
-        held: dict[str, list[Features]] = {layer: [] for layer in self._run.layers}
-
-        def flush(layer: str) -> None:
-            features = Features.concatenate(held[layer])
-            held[layer].clear()
-            fields = features.fields
-            if is_geopackage(self.path) and layer in _STATUSES:
-                fields["status"] = np.full(len(features), _STATUSES[layer], object)
-            options = {"append": layer in counts, "layer_options": {"SPATIAL_INDEX": "NO"}}
-            write_layer(
-                staged, layer, features.shapes, fields, self._type_of(layer), self._run.crs, **options
-            )
-            counts[layer] = counts.get(layer, 0) + len(features)
-
-        for batch in batches:
-            for layer, features in batch.items():
-                held[layer].append(features)
-                if sum(map(len, held[layer])) >= _BATCH or len(held[layer]) >= 1000:
-                    flush(layer)
-        for layer in self._run.layers:
-            if held[layer]:
-                flush(layer)
-        return counts
-
-    def _convert(self, staged: Path, layer: str, finished: Path, count: int) -> None:
-        if self._suffix == ".csv":
-            write_csv(staged, layer, finished, self._run.crs)
-            return
+    def _convert(self, staged: Path, layer: str, finished: Path) -> None:
         reading = pyogrio.raw.open_arrow(
             pyogrio_path(staged), layer=layer, batch_size=_BATCH, use_pyarrow=False
         )
@@ -163,19 +142,17 @@ class VectorFile:
                 pyogrio_path(finished),
                 layer=layer,
                 geometry_name=meta["geometry_name"],
-                geometry_type=self._type_of(layer),
+                geometry_type=self.writer.type_of(layer),
                 crs=self._run.crs.to_wkt() if self._run.crs else None,
                 **_FORMATS[self._suffix],
             )
-        _check_complete(finished, layer, count)
 
     def _publish(self, finished: Path) -> Stored | None:
         if self._is_existing_geopackage():
             return store_run(self.path, finished, self._run)
         self._check_no_file_is_lost()
-        stored = None
         if is_geopackage(self.path):
-            stored = finish_new(finished, self.path, self._run)
+            finish_new(finished, self.path, self._run)
             # SQLite would replay the leftovers of a deleted file into the new one.
             for leftover in ("-wal", "-shm", "-journal"):
                 with suppress(OSError):
@@ -184,7 +161,7 @@ class VectorFile:
             self._publish_shapefile(finished)
         else:
             publish(finished, self.path)
-        return stored
+        return None
 
     def _publish_shapefile(self, finished: Path) -> None:
         """The old .shp goes first and the new one comes last, so a mixed set of files never opens."""

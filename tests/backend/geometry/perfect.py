@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from backend.geometry.kinds import GEOMETRIES, ORIENTED, OUTLINE
 from backend.geometry.objects import Objects
 from backend.geometry.overlap import overlapping_pairs, paired_iou, polygons, shape_iou
-from backend.geometry.seams import merge_seams
+from backend.geometry.seams import SeamMerger
 
 
 def scatter(rng, size, count, sides, turned=False, apart=True, classes=2):
@@ -115,11 +115,12 @@ def merged(truth, grid, rng, geometry="box", jitter=0.0, spacing=0.0, keep_angle
         [(n, report((left, top, right, bottom))) for n, (left, right) in enumerate(columns)]
         for top, bottom in rows
     )
-    return gathered(merge_seams(tile_rows, (columns, rows), grid.overlap_px, GEOMETRIES[geometry], spacing))
+    return gathered(tile_rows, (columns, rows), grid.overlap_px, GEOMETRIES[geometry], spacing)
 
 
-def gathered(batches):
-    return Objects.concatenate(objects for objects, _ in batches)
+def gathered(tile_rows, *settings):
+    merger = SeamMerger(*settings)
+    return Objects.concatenate(merger.add(row, tiles)[0] for row, tiles in enumerate(tile_rows))
 
 
 def paired(found, truth):

@@ -10,7 +10,6 @@ import shapely
 from backend.geometry.kinds import BOX, GEOMETRIES
 from backend.geometry.matching import Pairs, match_best
 from backend.geometry.objects import Objects
-from backend.geometry.seams import merge_seams
 from backend.geometry.types import GeometryName
 from tests.backend.geometry.perfect import gathered
 
@@ -25,7 +24,7 @@ RICH = replace(
 def test_outlines_and_extras_survive_storage_nms_moving_and_seam_merging():
     stored = Objects.from_bytes(BOX.suppress(RICH, 0.5, 0).shifted(1, 0).to_bytes())
     spans = (np.array([[0, 64.0], [48, 112]]), np.array([[0, 64.0]]))
-    merged = gathered(merge_seams([[(0, stored), (1, stored[1:])]], spans, 16, BOX))
+    merged = gathered([[(0, stored), (1, stored[1:])]], spans, 16, BOX)
     assert shapely.bounds(merged.outlines).tolist() == [[3, 2, 13, 8], [51, 20, 61, 40]]
     assert {name: column.tolist() for name, column in merged.extras.items()} == {
         "height": [3.5, 7.0],

@@ -6,7 +6,7 @@ import shapely
 
 from backend.geometry.kinds import OUTLINE
 from backend.geometry.objects import Objects
-from backend.geometry.partition import do_overlap, stream_without_overlaps, without_overlaps
+from backend.geometry.partition import OverlapRemover, do_overlap, without_overlaps
 from tests.backend.geometry.perfect import scatter_outlines
 
 
@@ -34,9 +34,8 @@ def test_a_stream_equals_the_whole_and_a_higher_threshold_gives_a_subset(seed):
         np.argsort(objects.bounds()[:, 1])
     ]
     whole, row = without_overlaps(objects), objects.bounds()[:, 1] // 50
-    streamed = Objects.concatenate(
-        stream_without_overlaps((objects[row == n], 50 * n + 50) for n in range(12))
-    )
+    remover = OverlapRemover()
+    streamed = Objects.concatenate(remover.add(objects[row == n], 50 * n + 50) for n in range(13))
     assert sorted(shapely.to_wkb(streamed.outlines)) == sorted(shapely.to_wkb(whole.outlines))
     best = without_overlaps(objects[objects.scores >= 0.5])
     assert best.outlines.tolist() == whole.outlines[whole.scores >= 0.5].tolist()
@@ -46,17 +45,10 @@ def test_a_stream_equals_the_whole_and_a_higher_threshold_gives_a_subset(seed):
 
 
 def test_an_unbroken_terrace_streams_without_being_held():
-    waits = []
-
-    def rows():
-        for n in range(30):
-            waits.append(n - len(found))
-            yield boxes([(0, 10 * n, 20, 10 * n + 12)]), 10 * n + 10
-
-    found = []
-    for batch in stream_without_overlaps(rows()):
-        found.extend(batch.outlines)
-    assert (len(found), max(waits)) == (30, 1)
+    remover = OverlapRemover()
+    counts = [len(remover.add(boxes([(0, 10 * n, 20, 10 * n + 12)]), 10 * n + 10)) for n in range(30)]
+    assert counts == [0] + [1] * 29
+    assert len(remover.add(Objects.empty(), np.inf)) == 1
 
 
 def test_labels_that_touch_or_stray_a_little_do_not_count_as_overlapping():

@@ -8,7 +8,7 @@ from backend.geo.grid import MIN_OVERLAP_PX, TileGrid
 from backend.geometry.kinds import BOX, OUTLINE
 from backend.geometry.nms import suppress_points
 from backend.geometry.objects import Objects
-from backend.geometry.seams import merge_seams
+from backend.geometry.seams import SeamMerger
 from tests.backend.geometry.perfect import (
     gathered,
     merged,
@@ -155,7 +155,7 @@ def test_a_row_of_buses_at_45_degrees_survives(keep_angle):
 
 def merge_two(left, right):
     grid = TileGrid.cover((448, 256), (256, 256), 64)
-    return gathered(merge_seams([[(0, left), (1, right)]], grid.spans(), 64, BOX))
+    return gathered([[(0, left), (1, right)]], grid.spans(), 64, BOX)
 
 
 def test_tiles_that_disagree_on_the_class_count_an_object_once():
@@ -186,12 +186,6 @@ def test_a_whole_box_that_only_one_tile_found_is_kept():
 
 
 def test_results_leave_before_later_rows_are_read():
-    rows_read = []
-
-    def tile_rows():
-        for row, top in enumerate(GRID.ys):
-            rows_read.append(row)
-            yield [(0, Objects.from_bounds((230, top + 100, 240, top + 110)))]
-
-    first, _ = next(merge_seams(tile_rows(), GRID.spans(), GRID.overlap_px, BOX))
-    assert (len(first), rows_read) == (1, [0])
+    merger = SeamMerger(GRID.spans(), GRID.overlap_px, BOX)
+    first, _ = merger.add(0, [(0, Objects.from_bounds((230, 100, 240, 110)))])
+    assert len(first) == 1

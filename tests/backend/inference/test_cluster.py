@@ -29,28 +29,36 @@ def start_cluster(workers):
 
 
 class WorkerKiller(Reporter):
-    def __init__(self, pid):
-        self.pid = pid
+    """Kills one worker amid the tiles, and the other as the first band is written."""
+
+    def __init__(self, pids):
+        self.pids = dict(zip(("Detecting", "Writing"), pids, strict=True))
 
     def progress(self, stage, done, total):
-        if stage == "Detecting" and done == 100:
-            psutil.Process(self.pid).kill()
-            self.pid = None
+        if stage in self.pids and (stage == "Writing" or done == 100):
+            psutil.Process(self.pids.pop(stage)).kill()
 
 
-def test_a_cluster_gives_the_same_features_even_when_a_worker_is_killed(tmp_path, squares_model, monkeypatch):
+def test_a_cluster_gives_the_same_features_even_when_workers_are_killed(tmp_path, squares_model, monkeypatch):
     pixels = np.tile(scene(), (6, 4, 1)).astype(np.uint16) * 16
     write_raster(tmp_path / "a.tif", pixels, tiled=True)
+    bands, received = [], cluster_module._received
+    monkeypatch.setattr(cluster_module, "_received", lambda *sent: bands.append(received(*sent)) or bands[-1])
+    monkeypatch.setattr(cluster_module, "_LEAST_BAND_BYTES", 0)
+    monkeypatch.setattr("backend.inference.bands._FEWEST_TILES", 1)
+    monkeypatch.setattr("backend.inference.bands._USUAL_ROWS", 3)
     with start_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
         monkeypatch.chdir(tmp_path)  # the workers stay in another folder
-        killer = WorkerKiller(min(client.run(os.getpid).values()))
-        spread = detect_layer("a.tif", squares_model, tmp_path, killer, scheduler=cluster.scheduler_address)
-        assert killer.pid is None
+        killer, address = WorkerKiller(client.run(os.getpid).values()), cluster.scheduler_address
+        spread = detect_layer("a.tif", squares_model, tmp_path, killer, scheduler=address, preview="a.png")
+        assert not killer.pids
         assert not [name for name in cluster.scheduler.worker_plugins if name.startswith("rs-detector")]
-    alone = detect_layer("a.tif", squares_model, tmp_path)
+    assert bands[0].draft
+    alone = detect_layer("a.tif", squares_model, tmp_path, preview="b.png")
     assert len(alone) == 24 * len(BOXES)
     assert spread.shapes.tolist() == alone.shapes.tolist()
     np.testing.assert_equal(spread.fields, alone.fields)
+    assert (tmp_path / "a.png").read_bytes() == (tmp_path / "b.png").read_bytes()
 
 
 def test_no_scheduler_or_no_workers_is_a_clear_error(tmp_path, squares_model, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 
 from backend.errors import RSDetectorError
 from backend.geometry.objects import Objects
-from backend.inference.selection import best_classes
+from backend.inference.selection import BestClasses
 from backend.modelfile.card import Card
 from tests.backend.commands import run_command
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene
@@ -59,8 +59,8 @@ def test_an_object_keeps_its_best_class_across_batches():
         Objects.from_bounds([(50, 50, 70, 71), (52, 52, 58, 58)], [1, 0], [0.8, 0.7]),
     ]
     card = Card(name="m", classes=("a", "b"), tile_px=(64, 64))
-    chosen, frontiers = zip(*best_classes(zip(batches, (40, np.inf), strict=True), card), strict=True)
-    assert frontiers == (-np.inf, 40, np.inf)
+    chosen, frontiers = zip(*map(BestClasses(card).add, batches, (40, np.inf)), strict=True)
+    assert frontiers == (-np.inf, np.inf)
     kept = Objects.concatenate(chosen)
     np.testing.assert_array_equal(kept.scores, [0.9, 0.8, 0.7])
     np.testing.assert_array_equal(kept.classes, [1, 1, 0])

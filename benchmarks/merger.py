@@ -1,0 +1,144 @@
+"""How many workers a cluster can use before its serial parts take as long as they do.
+
+`python -m benchmarks.merger [GEOMETRY...] [--candidates] [--plain]`
+
+This runs the whole detection job on a local Dask cluster, with tiles that replay what was found on real
+scenes, and counts the CPU time of this process. It holds the client, the journal, the writer and the
+scheduler. `--plain` also runs each job with no cluster, and checks that the features are the same.
+"""
+
+import argparse
+import hashlib
+import logging
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import dask.config
+import rasterio
+from distributed import Client, LocalCluster
+
+from backend.geometry.types import GeometryName
+from backend.inference.job import DetectOptions, detect
+from backend.reporting import Reporter
+from backend.results.record import CANDIDATES, DETECTIONS
+from benchmarks.harness import describe_machine
+from benchmarks.merger_scenes import Pattern, pattern_of, stride_px
+from benchmarks.mosaics import TILED, profile
+
+_WORKER_MEGAPIXELS = 6
+"""What one core detects in a second, in int8."""
+_GRIDS: dict[GeometryName, tuple[int, int]] = {
+    "box": (96, 40),
+    "point": (96, 40),
+    "oriented": (64, 24),
+    "outline": (32, 24),
+}
+"""Columns and rows of tiles."""
+_NO_TIMERS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1h",
+    "distributed.admin.tick.cycle": "1h",
+    "distributed.admin.system-monitor.interval": "1h",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.memory.monitor-interval": "1h",
+    "distributed.scheduler.work-stealing": False,
+}
+"""These run by the clock, so one slow worker would be charged for the time of hundreds."""
+
+
+class _Stopwatch(Reporter):
+    """This process's CPU time when the first tile is sent and when the last is back."""
+
+    start = tiles_done = 0.0
+
+    def progress(self, stage: str, done: float, total: float) -> None:
+        if stage == "Detecting" and done == 0:
+            self.start = time.process_time()
+        elif stage == "Detecting" and done == total:
+            self.tiles_done = time.process_time()
+
+
+def _replay_in_worker(pattern: Pattern) -> None:
+    patch("backend.inference.cluster.run_tiles", pattern.run_tiles).start()
+
+
+@contextmanager
+def _job(pattern: Pattern, candidates: bool) -> Iterator[tuple[DetectOptions, float]]:
+    """A job on a raster that holds no pixels, and its megapixels."""
+    card = pattern.model.card
+    width, height = (n * stride_px(pattern.model) + card.default_overlap_px for n in _GRIDS[card.geometry])
+    settings = profile(width, card.resolution_m or 1, **TILED) | {"height": height, "count": len(card.bands)}
+    with (
+        TemporaryDirectory() as folder,
+        patch("backend.inference.plan.load_model", lambda _: pattern.model),
+        patch("backend.inference.pipeline.run_tiles", pattern.run_tiles),
+    ):
+        raster, out = Path(folder, "empty.tif"), Path(folder, "out.gpkg")
+        rasterio.open(raster, "w", **settings, sparse_ok=True).close()
+        options = DetectOptions([raster], pattern.model.path, out, device="cpu", candidates=candidates)
+        yield options, width * height / 1e6
+
+
+def _run(options: DetectOptions) -> tuple[float, float, int, str]:
+    """The CPU seconds of the tiles and of all that follows them, and the count and a digest of the rows."""
+    watch, digest, count = _Stopwatch(), hashlib.sha256(), 0
+    out = detect(options, watch).out
+    end = time.process_time()
+    with closing(sqlite3.connect(out)) as db:
+        for layer in (DETECTIONS, CANDIDATES)[: 1 + options.candidates]:
+            for row in db.execute(f"SELECT * FROM {layer}"):  # nosec B608
+                digest.update(row[1] + repr(row[2:]).encode())
+                count += 1
+    out.unlink()
+    return watch.tiles_done - watch.start, end - watch.tiles_done, count, digest.hexdigest()
+
+
+def _measure(client: Client, pattern: Pattern, candidates: bool, plain: bool) -> None:
+    name = pattern.model.card.geometry
+    tiles = _GRIDS[name][0] * _GRIDS[name][1]
+    with _job(pattern, candidates) as (options, megapixels):
+        client.run(_replay_in_worker, pattern)
+        before = sum(client.run(time.process_time).values())
+        tiling, writing, count, digest = _run(replace(options, scheduler=client.scheduler.address))
+        shared = sum(client.run(time.process_time).values()) - before
+        sightings = sum(map(len, pattern.tiles.values())) / len(pattern.tiles) * tiles
+        print(
+            f"{name}: {megapixels:,.0f} megapixels, each with {sightings / megapixels:.0f} objects in tiles "
+            f"and {count / megapixels:.0f} written\n"
+            f"  serial: {1e6 * tiling / tiles:.0f} µs a tile, then {1e6 * writing / count:.1f} µs an object; "
+            f"on the workers: {1e6 * shared / count:.0f} µs an object\n"
+            f"  cap: {megapixels / _WORKER_MEGAPIXELS / (tiling + writing):.0f} workers",
+            flush=True,
+        )
+        if plain:
+            _, writing, _, expected = _run(options)
+            print(f"  with no cluster: {1e6 * writing / count:.1f} µs an object", flush=True)
+            if digest != expected:
+                raise SystemExit("The cluster's features differ from those of a plain run.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("geometries", nargs="*", default=list(_GRIDS))
+    parser.add_argument("--candidates", action="store_true")
+    parser.add_argument("--plain", action="store_true")
+    arguments = parser.parse_args()
+    print(describe_machine())
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
+    with (
+        dask.config.set(_NO_TIMERS),
+        LocalCluster(n_workers=1, threads_per_worker=1, scheduler_port=0, **local) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        for geometry in arguments.geometries:
+            _measure(client, pattern_of(geometry), arguments.candidates, arguments.plain)
+
+
+if __name__ == "__main__":
+    main()
