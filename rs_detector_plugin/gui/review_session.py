@@ -17,7 +17,7 @@ from rs_detector_plugin.layers import results, style
 from rs_detector_plugin.layers.results import CHECKED, DETECTIONS, REVIEW, Summary
 from rs_detector_plugin.options import geometries
 from rs_detector_plugin.review.opening import Subject
-from rs_detector_plugin.review.reviewer import Reviewer
+from rs_detector_plugin.review.reviewer import Reviewer, is_same_cell
 
 REFIT_FACTOR = 1.5
 """The cells and the view are fitted again once the objects' size has changed this much."""
@@ -83,7 +83,7 @@ class Session(QObject):
         finally:
             self._is_acting = False
         if reviewer.cell is not None:
-            self._fit_view(reviewer.cell, is_new=not (cell and cell.equals(reviewer.cell)))
+            self._fit_view(reviewer.cell, is_new=not is_same_cell(cell, reviewer.cell))
         if with_handles and len(reviewer.selection) == 1:
             self.tool.offer_handles(reviewer.selection[0].geometry, reviewer.selection[0].is_outline)
         else:

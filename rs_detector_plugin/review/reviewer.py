@@ -68,6 +68,11 @@ def _spots(items: Iterable[Item]) -> QgsGeometry:
     return QgsGeometry.collectGeometry([item.geometry.pointOnSurface() for item in items])
 
 
+def is_same_cell(one: QgsGeometry | None, other: QgsGeometry) -> bool:
+    """QGIS 4.2 deprecates `QgsGeometry.equals`, and QGIS 3 lacks its successor."""
+    return one is not None and to_wkb(one) == to_wkb(other)
+
+
 class Reviewer:
     """Every edit is on the disk before its method returns. Coordinates are those of the file."""
 
@@ -134,7 +139,7 @@ class Reviewer:
         self.show_cell(None)
 
     def _go_back_to(self, cell: QgsGeometry | None) -> None:
-        if self.cell is not None and not self.is_cell_given and not (cell and cell.equals(self.cell)):
+        if self.cell is not None and not self.is_cell_given and not is_same_cell(cell, self.cell):
             self._queue.appendleft(self.cell)
         self.cell = cell
 
