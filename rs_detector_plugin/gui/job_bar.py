@@ -22,7 +22,7 @@ class JobBar(QWidget):
     def __init__(self, bar: QgsMessageBar) -> None:
         super().__init__()
         self.job: Job | None = None
-        self._bar = bar
+        self._bar, self._warns = bar, True
         self._stage = widgets.note()
         self._progress = QProgressBar()
         self.cancel_button = widgets.button(tr("Cancel"), self.cancel, "/mTaskCancel.svg")
@@ -33,10 +33,17 @@ class JobBar(QWidget):
         self.hide()
 
     def new_job(
-        self, on_success: Callable[[Any], None], handles: Callable[[str], bool] = lambda _: False
+        self,
+        on_success: Callable[[Any], None],
+        handles: Callable[[str], bool] = lambda _: False,
+        warns: bool = True,
     ) -> Job:
-        """A job to run at once. An error is shown unless `handles` has dealt with it."""
+        """A job to run at once. An error is shown unless `handles` has dealt with it.
+
+        Without `warns`, its warnings go only to the log.
+        """
         self.job = job = Job()
+        self._warns = warns
         feedback = job.feedback
         feedback.received.connect(self._on_event)
         feedback.progressChanged.connect(self._on_progress)
@@ -74,7 +81,7 @@ class JobBar(QWidget):
         self._progress.setValue(round(percent))
 
     def _on_end(self) -> None:
-        for text in self.job.feedback.warnings if self.job else ():
+        for text in self.job.feedback.warnings if self.job and self._warns else ():
             messages.warn(self._bar, text)
         self.job = None
         self.hide()

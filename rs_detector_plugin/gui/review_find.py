@@ -5,19 +5,22 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from qgis.core import QgsProcessingUtils
 from qgis.gui import QgsMessageBar
 from qgis.PyQt.QtCore import QTimer
 
+from rs_detector_plugin.client import models
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.errors import PluginError
 from rs_detector_plugin.gui import messages, widgets
 from rs_detector_plugin.gui.area_picker import AreaPicker
 from rs_detector_plugin.gui.job import Job, LatestRequest
 from rs_detector_plugin.gui.job_bar import JobBar
+from rs_detector_plugin.gui.review_outlines import OutlineBox
 from rs_detector_plugin.gui.review_session import Session
 from rs_detector_plugin.gui.review_switch import Switch
 from rs_detector_plugin.layers import results
-from rs_detector_plugin.options import Geometry
+from rs_detector_plugin.options import Geometry, geometries
 from rs_detector_plugin.review.learner import Learner
 from rs_detector_plugin.review.reviewer import Item, Reviewer
 from rs_detector_plugin.translation import tr
@@ -50,7 +53,7 @@ def first_example_hint(shape: Geometry) -> str:
 class FindBox(Switch):
     """While it is ticked, every edit and every move of the map asks for new suggestions."""
 
-    def __init__(self, session: Session, bar: QgsMessageBar) -> None:
+    def __init__(self, session: Session, bar: QgsMessageBar, outlines: OutlineBox) -> None:
         status, area, job_bar = widgets.note(), AreaPicker(session.canvas), JobBar(bar)
         question = widgets.button(
             tr("Show a doubtful one (S)"), self.ask_question, "/mActionZoomToSelected.svg"
@@ -66,7 +69,7 @@ class FindBox(Switch):
         self.answer = _NO_ANSWER
         self.found: int | None = None
         """How many objects the layer held after Find all, until the user goes on."""
-        self._session, self._bar = session, bar
+        self._session, self._bar, self._outlines = session, bar, outlines
         self._learner: Learner | None = None
         self._questions: list[Item] = []
         self._asked_at, self._error, self._wants_question = -1, "", False
@@ -207,6 +210,9 @@ class FindBox(Switch):
 
     def find_all(self) -> None:
         """Save the model in the profile, and run it on the chosen area into this result."""
+        self._outlines.require_model(self._save_and_search)
+
+    def _save_and_search(self) -> None:
         learner, session = self._learner, self._session
         try:
             results.refuse_if_edited(session.path)
@@ -216,24 +222,49 @@ class FindBox(Switch):
         except PluginError as error:
             messages.warn(self._bar, str(error))
             return
-        imagery = session.subject.imagery
-        parameters = {
+        imagery, name = session.subject.imagery, "-".join(session.classes[:3])
+        common = {
             **imagery.parameters(),
-            **area,
             "BANDS": ",".join(map(str, learner.bands)),
             "OVERLAPPING": imagery.recall("overlapping") or "auto",
             "OUTPUT": str(session.path),
             "OVERWRITE": True,
         }
-        name = "-".join(session.classes[:3])
 
-        def detect(model: str) -> None:
-            job = self.job_bar.new_job(lambda outputs: self._on_found(outputs["COUNT"], model))
-            job.run_algorithm("detect", {**parameters, "MODEL": model})
+        def search(card: models.Card) -> None:
+            detection = {**common, **area, "MODEL": card["path"]}
+            if self._outlines.switch.isChecked() and not geometries()[card["geometry"]].has_outline:
+                self._find_outlines(detection, {**common, "REGULARISE": self._outlines.square.isChecked()})
+            else:
+                self._find(detection)
 
-        self.job_bar.new_job(detect).run_function(
-            tr("Find all"), lambda feedback: learner.save(name, feedback)
+        self.job_bar.new_job(search).run_function(
+            tr("Find all"), lambda feedback: models.card_of(learner.save(name, feedback), feedback)
         )
+
+    def _find(self, detection: dict[str, Any]) -> None:
+        job = self.job_bar.new_job(lambda _: self._on_found(detection["MODEL"]))
+        job.run_algorithm("detect", detection)
+
+    def _find_outlines(self, detection: dict[str, Any], outlining: dict[str, Any]) -> None:
+        """The boxes go to a file with no review, so that the user's own shapes are not outlined again."""
+
+        def outline(boxes: dict[str, Any]) -> None:
+            if boxes["COUNT"]:
+                # Its warnings name rows of the temporary file.
+                job = self.job_bar.new_job(report, warns=False)
+                job.run_algorithm("outline", {**outlining, "OBJECTS": boxes["OUTPUT"]})
+            else:  # An empty layer cannot be outlined, but must still replace the last run.
+                self._find(detection)
+
+        def report(outputs: dict[str, Any]) -> None:
+            self._on_found(detection["MODEL"])
+            if left := outputs["COUNT"] - outputs["OUTLINED"]:
+                text = tr("Boxes in which no outline was found: {0:,}. They stay boxes, and have no area.")
+                messages.warn(self._bar, text.format(left))
+
+        temporary = QgsProcessingUtils.generateTempFilename("boxes.gpkg")
+        self.job_bar.new_job(outline).run_algorithm("detect", {**detection, "OUTPUT": temporary})
 
     def _may_replace_run(self) -> bool:
         path = self._session.path
@@ -242,10 +273,10 @@ class FindBox(Switch):
         question = tr("Replace the detections in {0}? Your review and its other layers are kept.")
         return messages.confirm(self, question.format(path.name))
 
-    def _on_found(self, count: int, model: str) -> None:
+    def _on_found(self, model: str) -> None:
         self.setChecked(False)
-        self._owns_run, self.found = True, count
-        text = tr("Objects found: {0:,}. The model is saved as {1}.").format(count, Path(model).stem)
+        self._owns_run, self.found = True, sum(self._session.reviewer.state["counts"].values())
+        text = tr("Objects found: {0:,}. The model is saved as {1}.").format(self.found, Path(model).stem)
         messages.succeed(self._bar, text)
         self._session.show()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from qgis.core import QgsGeometry, QgsPointXY, QgsRectangle
@@ -51,7 +52,7 @@ class OutlineBox(QWidget):
         self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         is_on = session.tool.shape.has_outline and settings.OUTLINES_BOXES.get() == "yes"
         self.switch = QCheckBox(tr("Turn boxes into outlines"), checked=is_on)
-        self.switch.setToolTip(tr("Each box that you draw or accept becomes the outline of its object."))
+        self.switch.setToolTip(tr("Each box that you draw, accept or get from Find all becomes an outline."))
         self.square = QCheckBox(tr("Square the corners, as for buildings"))
         self.status = widgets.note()
         self.polygon_button = widgets.button(
@@ -107,6 +108,18 @@ class OutlineBox(QWidget):
                 "corner. Press P to go back to boxes and selecting."
             )
         return ""
+
+    def require_model(self, then: Callable[[], None]) -> None:
+        """Call `then` once boxes can be outlined or the switch is off, as it is if the model is declined."""
+
+        def answer(is_ready: bool) -> None:
+            self._on_model(is_ready)
+            then()
+
+        if self.switch.isChecked() and self._outliner is None:
+            self._sam.require(self, answer)
+        else:
+            then()
 
     def stop(self) -> None:
         """Drop the work in progress, and let the backend free its memory."""

@@ -45,7 +45,7 @@ class Editor(QWidget):
         super().__init__()
         self.session, self.outlines = session, outlines
         self.classes, self.selected = ClassList(session), widgets.note()
-        self.finder, self.cells = FindBox(session, bar), CellBox(session, cell_m)
+        self.finder, self.cells = FindBox(session, bar, outlines), CellBox(session, cell_m)
         self.buttons = {
             command: widgets.button(text, partial(self.do, command), icon)
             for command, text, icon in (
@@ -102,11 +102,6 @@ class Editor(QWidget):
             return self.cells.hint()
         if self.finder.isChecked():
             return self.finder.hint()
-        if self.finder.found is not None and self.outlines.switch.isChecked():
-            return tr(
-                "Find all finds boxes. To outline some, select them and press A. For a model that finds "
-                "outlines by itself, press Fine-tune."
-            )
         if self.finder.found is not None:
             return tr(
                 "The layer {0} now holds the objects. Correct any of them here, and press Finish. To improve "

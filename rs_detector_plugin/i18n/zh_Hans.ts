@@ -171,6 +171,10 @@
       <translation>水平框</translation>
     </message>
     <message>
+      <source>Boxes in which no outline was found: {0:,}. They stay boxes, and have no area.</source>
+      <translation>未找到轮廓的框：{0:,}。它们保留为框，且没有面积。</translation>
+    </message>
+    <message>
       <source>Boxes or points</source>
       <translation>框或点</translation>
     </message>
@@ -419,8 +423,8 @@
       <translation>通过点击角点自行绘制轮廓。</translation>
     </message>
     <message>
-      <source>Each box that you draw or accept becomes the outline of its object.</source>
-      <translation>您绘制或接受的每个框都会变为其目标的轮廓。</translation>
+      <source>Each box that you draw, accept or get from Find all becomes an outline.</source>
+      <translation>您绘制、接受或由“查找全部”得到的每个框都会变为轮廓。</translation>
     </message>
     <message>
       <source>Each object gets its outline in a new layer, and keeps its fields.</source>
@@ -477,10 +481,6 @@
     <message>
       <source>Find all</source>
       <translation>查找全部</translation>
-    </message>
-    <message>
-      <source>Find all finds boxes. To outline some, select them and press A. For a model that finds outlines by itself, press Fine-tune.</source>
-      <translation>“查找全部”得到的是框。如需生成轮廓，请选中它们并按 A。如需能直接检测轮廓的模型，请点击“微调”。</translation>
     </message>
     <message>
       <source>Find by example</source>

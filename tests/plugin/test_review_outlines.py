@@ -2,16 +2,18 @@
 
 import threading
 
+import numpy as np
 import pytest
 from qgis.core import QgsGeometry, QgsPointXY, QgsProject, QgsRasterLayer, QgsRectangle
 
 from rs_detector_plugin import settings
 from rs_detector_plugin.errors import Cancelled, PluginError
+from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.vectors import from_wkb, to_wkb
 from rs_detector_plugin.runtime import server
 from tests.plugin import hands, reviewing, test_find, test_providers
 from tests.plugin.reviewing import CONTROL, corner, keys, on_disk, start
-from tests.plugin.scenes import PIXEL, box, rows, texts
+from tests.plugin.scenes import PIXEL, box, rows, texts, write_scene
 from tests.plugin.servers import serving
 from tests.plugin.waiting import pause, wait_until
 
@@ -196,9 +198,7 @@ def test_each_change_of_a_vertex_is_an_edit_of_the_review(sam, panel, canvas, ba
 
 
 @pytest.mark.slow
-def test_on_a_web_layer_examples_and_what_find_all_found_are_outlined(
-    sam, panel, canvas, tmp_path, monkeypatch
-):
+def test_on_a_web_layer_examples_and_accepted_boxes_are_outlined(sam, panel, canvas, tmp_path, monkeypatch):
     x, y, _ = test_providers.CENTRES[0]
     centres = [(x + 70 * n, y + 25 * (n % 2), "orange") for n in range(5)]
     squares = [QgsRectangle(x - 8, y - 8, x + 8, y + 8) for x, y, _ in centres]
@@ -215,7 +215,9 @@ def test_on_a_web_layer_examples_and_what_find_all_found_are_outlined(
         assert test_find.hit(test_find.suggested(panel), squares) == [2, 3, 4], panel.hint.text()
         copy = QgsRasterLayer(sam.last("from_boxes")["images"][0]["source"])
         assert copy.extent().contains(squares[1].scaled(3))
+        panel.editor.outlines.switch.click()
         test_find.find_all(panel)
+        panel.editor.outlines.switch.click()
         hands.click_map(canvas, squares[4].center())
         keys(canvas, "A")
         wait_until(lambda: not panel.editor.outlines.is_waiting)
@@ -226,6 +228,54 @@ def test_on_a_web_layer_examples_and_what_find_all_found_are_outlined(
     }
     assert shares == {("added", 0.5), ("accepted", 0.5), ("detected", 1)}
     assert len(rows(panel.path, "detections")) == 5
+
+
+def search_for_ponds(panel, canvas, tmp_path):
+    """Begin a search for outlines among nine discs of 24 pixels across. Returns their boxes."""
+    places = [(x, y) for x, y in test_find.PLACES if max(x, y) < 200]
+    pixels = np.random.default_rng(0).integers(20, 70, (3, 224, 224), np.uint8)
+    down, across = np.mgrid[:224, :224] + 0.5
+    for x, y in places:
+        pixels[:, np.hypot(across - x - 12, down - y - 12) < 12] = [[90], [200], [240]]
+    panel.form.shape.setCurrentIndex(panel.form.shape.findData("outline"))
+    scene = write_scene(tmp_path / "ponds.tif", pixels)
+    test_find.begin(panel, canvas, scene, box(0, 0, 224, 224))
+    ponds = [box(*place, 24, 24) for place in places]
+    keys(canvas, "P")
+    for x, y in places[:3]:  # Octagons, which the outlining model would make round.
+        steps = (7, 0), (17, 0), (24, 7), (24, 17), (17, 24), (7, 24), (0, 17), (0, 7)
+        hands.click_polygon(canvas, [corner(x + right, y + low) for right, low in steps])
+        test_find.suggested(panel)
+    keys(canvas, "P")
+    return ponds
+
+
+@pytest.mark.slow
+def test_find_all_gives_outlines_and_leaves_the_review_as_it_is(panel, canvas, bar, tmp_path, monkeypatch):
+    """With the real model, which the user is offered only now."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    server.stop()
+    ponds = search_for_ponds(panel, canvas, tmp_path)
+    finder = panel.editor.finder
+    hands.click_map(canvas, ponds[8].center())
+    keys(canvas, "R")
+    test_find.suggested(panel)
+    review = [row.geometry().asWkt() for row in rows(panel.path, "review")]
+
+    finder.find_all_button.click()
+    wait_until(panel.sam.isVisible)
+    panel.sam.download_button.click()
+    wait_until(lambda: finder.found is not None or texts(bar), 600)
+
+    everything = rows(panel.path, "detections")
+    found = [row for row in everything if any(map(row.geometry().intersects, ponds))]
+    assert test_find.hit([row.geometry().boundingBox() for row in found], ponds) == list(range(8))
+    discs = [row["area_m2"] for row in found if row["status"] == "detected"]
+    assert discs == pytest.approx([np.pi * (12 * PIXEL) ** 2] * 5, rel=0.12)
+    assert [row.geometry().asWkt() for row in rows(panel.path, "review")] == review
+    assert [row.geometry().asWkt() for row in found if row["status"] == "added"] == review[:3]
+    assert texts(bar) == [f"Objects found: {len(everything)}. The model is saved as hut."]
+    assert results.describe(panel.path)["model_geometry"] == "outline" and rows(panel.path, "searched")
 
 
 @pytest.fixture
@@ -265,3 +315,13 @@ def test_a_failed_or_refused_download_leaves_the_review_working(no_model, panel,
     panel.finish()
     start(panel)
     assert not panel.editor.outlines.switch.isChecked()
+
+
+@pytest.mark.slow
+def test_find_all_gives_boxes_if_the_model_is_declined(no_model, panel, canvas, tmp_path):
+    search_for_ponds(panel, canvas, tmp_path)
+    panel.editor.finder.find_all_button.click()
+    wait_until(panel.sam.isVisible)
+    hands.click(panel.sam.refuse_button)
+    assert wait_until(lambda: panel.editor.finder.found) >= 9
+    assert "boxes stay boxes" in panel.editor.outlines.status.text() and not no_model
