@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from qgis.core import QgsApplication, QgsLayerTreeGroup, QgsMapLayer, QgsProject, QgsRasterLayer
-from qgis.PyQt.QtCore import pyqtSignal, pyqtSlot
+from qgis.PyQt.QtCore import QTimer, pyqtSignal, pyqtSlot
 from qgis.PyQt.QtWidgets import QComboBox, QFileDialog
 
 from rs_detector_plugin.client.requests import ask
@@ -21,6 +21,7 @@ from rs_detector_plugin.translation import tr
 
 _SCOPE = "rs_detector"
 _SEVERAL, _FOLDER = "several", "folder"
+_MANY_LAYERS = 30
 
 
 class ImagePicker(QComboBox):
@@ -43,12 +44,14 @@ class ImagePicker(QComboBox):
         """The name of the chosen group, whose layers may change."""
         self._entries: list[tuple[Imagery, str]] = []
         self._folder_request = LatestRequest(self)
+        self._filling = QTimer(self, singleShot=True, interval=0)
+        self._filling.timeout.connect(self._fill)
         self.activated.connect(self._on_activated)
         project = QgsProject.instance()
         root = project.layerTreeRoot()
         for signal in (project.layersAdded, project.layersRemoved, root.addedChildren, root.removedChildren):
-            signal.connect(self._fill)
-        root.nameChanged.connect(self._fill)
+            signal.connect(self._on_layers)
+        root.nameChanged.connect(self._on_layers)
         project.layersAdded.connect(self._watch)
         self._watch(results.project_images())
         project.readProject.connect(self._restore)
@@ -91,6 +94,14 @@ class ImagePicker(QComboBox):
         folder, ids = project.readEntry(_SCOPE, "folder")[0], project.readListEntry(_SCOPE, "layers")[0]
         folder = _find_folder(folder)
         self.choose(Imagery.of_folder(folder) if folder else Imagery("", frozenset(ids)))
+
+    @pyqtSlot()
+    def _on_layers(self) -> None:
+        """QGIS reports each layer that comes or goes, so a long list is filled once they all have."""
+        if max(len(self._entries), QgsProject.instance().count()) > _MANY_LAYERS:
+            self._filling.start()
+        else:
+            self._fill()
 
     @pyqtSlot()
     def _fill(self) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsLayerTreeGroup, QgsLayerTreeLayer, QgsProject, QgsRasterLayer
+from qgis.core import QgsProject, QgsRasterLayer
 
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.errors import PluginError
@@ -142,15 +142,10 @@ def _show(sources: Sequence[str], group_name: str) -> list[QgsRasterLayer]:
         below = (n for n, node in enumerate(root.children()) if above & _layer_ids(node))
         place = next(below, len(root.children()))
         project.addMapLayers([layers[path] for path in missing], False)
-        nodes = [QgsLayerTreeLayer(layers[path]) for path in missing]
-        if (
-            len(nodes) > 1
-        ):  # It is filled first, since much of QGIS answers each change to the project's tree.
-            group = QgsLayerTreeGroup(group_name)
-            group.insertChildNodes(0, nodes)
-            group.setExpanded(False)
-            nodes = [group]
-        root.insertChildNodes(place, nodes)
+        parent = root.insertGroup(place, group_name) if len(missing) > 1 else root
+        parent.setExpanded(parent is root)
+        for path in missing:
+            parent.insertLayer(place if parent is root else -1, layers[path])
     return [layers[path] for path in paths]
 
 

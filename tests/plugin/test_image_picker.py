@@ -71,3 +71,13 @@ def test_a_folder_is_measured_and_comes_onto_the_map_once(picker, tmp_path):
     (node,) = QgsProject.instance().layerTreeRoot().children()
     assert (node.name(), node.findLayerIds()) == ("survey", [layer.id() for layer in layers])
     assert picker.imagery().parameters() == {"FOLDER": str(tmp_path / "survey")}
+
+
+def test_a_long_list_is_filled_once_for_all_the_layers_of_a_folder(picker, tmp_path):
+    write_sheets(tmp_path / "survey", 40)
+    QgsProject.instance().clear()
+    added = []
+    picker.model().rowsInserted.connect(lambda: added.append(1))
+    Imagery.of_folder(tmp_path / "survey").shown_layers()
+    wait_until(lambda: picker.findText("survey (40)") >= 0)
+    assert len(added) == picker.count()
