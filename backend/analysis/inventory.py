@@ -38,18 +38,23 @@ class Inventory:
     def gather(cls, batches: Iterable[tuple[Shapes, Any, Any]], cover_crs: CRS | None = None) -> Self:
         """From batches of shapes, their classes and their values. Either may be one for the whole batch.
 
-        With `cover_crs`, the shapes are outlines in that CRS, and are measured.
+        With `cover_crs`, the shapes are outlines in that CRS, and are measured. Without it, centres (N, 2)
+        may stand for the shapes.
         """
         covers = [np.empty(0)]
         numbers: dict[Any, int] = {}
         xy, classes, values = [np.empty((0, 2))], [np.empty(0, np.int64)], [np.empty(0)]
         for shapes, names, batch_values in batches:
-            kept = shapely.get_num_coordinates(shapes) > 0
+            are_centres = shapes.ndim == 2
+            kept = np.ones(len(shapes), bool) if are_centres else shapely.get_num_coordinates(shapes) > 0
             listed = np.broadcast_to(names, len(shapes))[kept].tolist()
-            xy.append(shapely.get_coordinates(shapely.centroid(shapes[kept])))
+            xy.append(shapes if are_centres else shapely.get_coordinates(shapely.centroid(shapes[kept])))
             # NaN, which is how GDAL's NULL arrives in a field of numbers, does not equal itself.
-            keys = (name if name == name else None for name in listed)
-            classes.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64))
+            number_of = {
+                name: numbers.setdefault(name if name == name else None, len(numbers))
+                for name in dict.fromkeys(listed)
+            }
+            classes.append(np.fromiter(map(number_of.__getitem__, listed), np.int64, len(listed)))
             values.append(np.broadcast_to(batch_values, len(shapes))[kept])
             if cover_crs is not None:
                 outlines = valid_polygons(shapes[kept])
@@ -132,13 +137,13 @@ def read_expected(file: ResultLayers) -> Inventory:
     """The detections and the candidates, each with the share of an object that it stands for as its value."""
 
     def batches() -> Iterator[tuple[Shapes, Any, Any]]:
-        for rows in in_batches(file, DETECTIONS, ["class"]):
-            yield rows.shapes, rows.fields["class"], 1.0
-        for rows in in_batches(file, CANDIDATES, ["class", "score"], "status = ? AND score > 0", [CANDIDATE]):
-            yield (
-                rows.shapes,
-                rows.fields["class"],
-                detection_weights(rows.numbers("score"), file.record.threshold),
+        for xy, (names,) in file.table(DETECTIONS).centres(["class"]):
+            yield xy, names, 1.0
+        if file.has(CANDIDATES):
+            faint = file.table(CANDIDATES).centres(
+                ["class", "score"], "status = ? AND score > 0", [CANDIDATE]
             )
+            for xy, (names, scores) in faint:
+                yield xy, names, detection_weights(scores.astype(np.float64), file.record.threshold)
 
     return Inventory.gather(batches())

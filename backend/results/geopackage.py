@@ -28,7 +28,8 @@ from backend.geo.georef import parse_crs
 from backend.geo.vectors import pyogrio_path
 from backend.geometry.polygons import as_multipolygons
 from backend.geometry.types import Shapes
-from backend.results.tables import Table, add_spatial_functions, quote
+from backend.results.blobs import add_spatial_functions
+from backend.results.tables import Table, quote
 
 CREATION: dict[str, Any] = {"driver": "GPKG", "dataset_options": {"VERSION": "1.2"}}
 """For pyogrio. QGIS 3.22 warns about GeoPackage versions after 1.3."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from pyproj import CRS
 
 from backend.errors import RSDetectorError
 from backend.geometry.kinds import GEOMETRIES, Geometry
-from backend.geometry.types import Floats, Shapes
+from backend.geometry.types import Floats, GeometryName, Shapes
 from backend.results.geopackage import GeoPackage
 from backend.results.map_frame import MapFrame
 from backend.results.record import (
@@ -30,11 +31,17 @@ if TYPE_CHECKING:
 
 JUDGED = "status IS NOT 'detected' AND status IS NOT 'candidate'"
 """The rows of `detections` and `candidates` that a review has touched. An index finds them."""
+_QUICKLY_COUNTED = 10_000
 
 
 def has_review_layer(package: GeoPackage) -> bool:
     """A layer that is named `review` but has no decisions is the user's own."""
     return package.has_layer(REVIEW) and package.table(REVIEW).has_field("decision")
+
+
+@lru_cache(maxsize=8)
+def _size_fields(geometry: GeometryName, crs: CRS | None) -> tuple[str, ...]:
+    return tuple(MapFrame(GEOMETRIES[geometry], crs, 0, np.empty(0, object)).sizes(shapely.box([0], 0, 1, 1)))
 
 
 class ResultLayers:
@@ -117,7 +124,7 @@ class ResultLayers:
 
     def ensure_objects(self, layer: str) -> Table:
         """`detections` or `candidates`, made if need be."""
-        sizes = self.frame(np.empty(0, object)).sizes(shapely.box([0], 0, 1, 1))
+        sizes = _size_fields(self.record.geometry, self.crs)
         usual = {"class": "TEXT", "score": "REAL", "model": "TEXT", **dict.fromkeys(sizes, "REAL")}
         self.ensure(layer, usual | STATE_FIELDS, self.kind.vector_type)
         self.package.db.execute(
@@ -128,12 +135,14 @@ class ResultLayers:
     def complete(self) -> None:
         """Add whatever layers and fields every result file has."""
         self.ensure_objects(DETECTIONS)
-        counted = "class, area_m2" if self.has_areas else "class"  # Each edit counts the whole layer again.
-        self.package.db.execute(
-            f"CREATE INDEX IF NOT EXISTS {DETECTIONS}_counted ON {DETECTIONS} ({counted})"
-        )
         if self.has(CANDIDATES):
             self.ensure_objects(CANDIDATES)
         self.ensure(REVIEW, REVIEW_FIELDS, self.kind.vector_type)
         if self.has(REVIEW):
             self.ensure(CHECKED, {})
+
+    def index_classes(self) -> None:
+        """Prepare a large result for being counted after every edit."""
+        db, fields = self.package.db, "class, area_m2" if self.has_areas else "class"
+        if db.execute("SELECT max(rowid) > ? FROM detections", [_QUICKLY_COUNTED]).fetchone()[0]:
+            db.execute(f"CREATE INDEX IF NOT EXISTS detections_counted ON detections ({fields})")

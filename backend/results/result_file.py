@@ -17,6 +17,7 @@ from backend.geometry.kinds import GEOMETRIES
 from backend.results.geopackage import open_geopackage, write_layer
 from backend.results.imagery import imagery_name, is_same_imagery
 from backend.results.layers import ResultLayers
+from backend.results.moving import move_rows
 from backend.results.record import (
     CANDIDATE,
     CANDIDATES,
@@ -57,7 +58,9 @@ def open_result(
             opened = Path(shutil.copyfile(path, Path(folder, path.name)))
         with open_geopackage(opened, write=True, name=path) as package:
             file = load(package)
-            file.applied = _last_applied if again else None
+            if again:
+                file.applied = _last_applied
+                file.index_classes()
             apply_review(file)
             yield file
             _last_applied = file.applied
@@ -93,7 +96,16 @@ def create_result(path: Path, record: Record, crs: CRS | None) -> None:
 
 def counts(file: ResultLayers) -> dict[str, int]:
     """The rows of `detections` by class, the commonest first. This is the one count that everything shows."""
-    return _by_class(file, "count(*)")
+    # The first row's class is often the only one, and SQLite counts a whole table without reading its rows.
+    (usual,) = file.package.db.execute("SELECT class FROM detections NOT INDEXED LIMIT 1").fetchone() or (
+        None,
+    )
+    if usual is None:
+        return _by_class(file, "count(*)")
+    others = _by_class(file, "count(*)", ["class < ?1", "class > ?1", "class IS NULL"], [usual])
+    rest = file.table(DETECTIONS).count() - sum(others.values())
+    others[str(usual)] = others.get(str(usual), 0) + rest
+    return dict(sorted(others.items(), key=lambda item: (-item[1], item[0])))
 
 
 def total_areas(file: ResultLayers) -> dict[str, float]:
@@ -101,11 +113,16 @@ def total_areas(file: ResultLayers) -> dict[str, float]:
     return _by_class(file, "total(area_m2)") if file.has_areas else {}
 
 
-def _by_class(file: ResultLayers, total: str) -> dict[str, Any]:
-    """The inner query groups by the bare field, since only that can use its index."""
-    each = f"SELECT class, {total} AS n FROM detections GROUP BY class"  # nosec B608
+def _by_class(
+    file: ResultLayers, total: str, parts: Sequence[str] = ("1",), values: Sequence[Any] = ()
+) -> dict[str, Any]:
+    """An SQL `total` for each class, the largest first. Each of the conditions `parts` can use the index."""
+    each = " UNION ALL ".join(
+        f"SELECT class, {total} AS n FROM detections WHERE {part} GROUP BY class"  # nosec B608
+        for part in parts
+    )
     query = f"SELECT ifnull(class, ''), sum(n) FROM ({each}) GROUP BY 1 ORDER BY 2 DESC, 1"  # nosec B608
-    return {str(name): value for name, value in file.package.db.execute(query)}
+    return {str(name): value for name, value in file.package.db.execute(query, values)}
 
 
 def model_objects(file: ResultLayers, min_score: float = 0.0) -> Rows:
@@ -125,8 +142,12 @@ def set_threshold(file: ResultLayers, threshold: float) -> None:
             f"{threshold:g}. Detect again with --candidates or a lower --min-score."
         )
     detections, candidates = (file.ensure_objects(layer) for layer in (DETECTIONS, CANDIDATES))
-    candidates.move(detections, "status = ? AND score >= ?", [CANDIDATE, threshold], {"status": DETECTED})
-    detections.move(candidates, "status = ? AND score < ?", [DETECTED, threshold], {"status": CANDIDATE})
+    move_rows(
+        candidates, detections, "status = ? AND score >= ?", [CANDIDATE, threshold], {"status": DETECTED}
+    )
+    move_rows(
+        detections, candidates, "status = ? AND score < ?", [DETECTED, threshold], {"status": CANDIDATE}
+    )
     file.note(threshold=threshold, floor=lowest)
 
 

@@ -92,13 +92,24 @@ class SpatialIndex:
         self._nodes, self._rows, self._parents = (
             quote(f"{name}_{end}") for end in ("node", "rowid", "parent")
         )
-        self._can_pack = _can_pack(db, self._nodes)
+        self.can_pack = _can_pack(db, self._nodes)
         self._last_node = _ROOT
         self._leaves: list[Boxes] = []
 
+    def take_all(self) -> tuple[Ints, Boxes]:
+        """Empty a tree that `can_pack`, and return the ids and the boxes of the rows that it held."""
+        is_leaf = f"nodeno NOT IN (SELECT parentnode FROM {self._parents})"  # nosec B608
+        leaves = self._db.execute(f"SELECT data FROM {self._nodes} WHERE {is_leaf}")  # nosec B608
+        nodes = np.frombuffer(b"".join(data for (data,) in leaves), _NODE)
+        cells = nodes["cells"][_are_used(nodes)]
+        for table in (self._nodes, self._rows, self._parents):
+            self._db.execute(f"DELETE FROM {table}")  # nosec B608
+        self._db.execute(f"INSERT INTO {self._nodes} VALUES (?, ?)", [_ROOT, bytes(_NODE.itemsize)])  # nosec B608
+        return cells["id"].astype(np.int64), cells["box"].astype(np.float32)
+
     def add(self, first_id: int, leaves: Level) -> None:
         """Index the rows from `first_id` on."""
-        if self._can_pack:
+        if self.can_pack:
             self._store(leaves, first_id, self._rows)
             self._leaves.append(leaves.boxes)
         else:

@@ -6,9 +6,8 @@ Where Bandit is told to pass a statement, only our own constants and quoted name
 import json
 import sqlite3
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -20,45 +19,14 @@ from pyproj import CRS
 from backend.geo.georef import reproject
 from backend.geometry.polygons import as_multipolygons, without_lone_multipolygons
 from backend.geometry.types import Floats, Ints, Shapes
+from backend.results.blobs import plain_centres, wkb_of
 
-_HEADER_BYTES = (8, 40, 56, 56, 72)
-"""Of a geometry, by the kind of envelope that its flags name."""
-_EMPTY_FLAG = 0x10
+_BATCH = 20_000
 
 
 def quote(name: str) -> str:
     """A name as SQL writes it."""
     return '"' + name.replace('"', '""') + '"'
-
-
-def _wkb(blob: bytes | None) -> bytes | None:
-    return None if blob is None else blob[_HEADER_BYTES[blob[3] >> 1 & 7] :]
-
-
-def _is_empty(blob: bytes | None) -> bool:
-    return blob is None or bool(blob[3] & _EMPTY_FLAG)
-
-
-@lru_cache(maxsize=1)
-def _envelope(blob: bytes) -> tuple[float, ...]:
-    """Min x, max x, min y and max y."""
-    if blob[3] >> 1 & 7:
-        return struct.unpack_from("<4d" if blob[3] & 1 else ">4d", blob, 8)
-    x1, y1, x2, y2 = shapely.from_wkb(blob[8:]).bounds
-    return x1, x2, y1, y2
-
-
-def add_spatial_functions(db: sqlite3.Connection) -> None:
-    """Supply the functions that the triggers of a GeoPackage's spatial index call."""
-    db.create_function("ST_IsEmpty", 1, _is_empty)
-    for n, name in enumerate(("ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY")):
-        db.create_function(name, 1, lambda blob, n=n: _envelope(blob)[n])
-    # Every geometry repeats its layer's SRS id in bytes 4 to 8, in the byte order that its flags give.
-    db.create_function(
-        "with_srs",
-        2,
-        lambda blob, srs: blob and blob[:4] + struct.pack("><"[blob[3] & 1] + "i", srs) + blob[8:],
-    )
 
 
 @dataclass(frozen=True)
@@ -121,6 +89,13 @@ class Table:
         """Whether the layer is declared to hold MultiPolygons."""
         return bool(self.vector_type.upper() == "MULTIPOLYGON")
 
+    @property
+    def index(self) -> str | None:
+        """The name of its spatial index, if it has one."""
+        name = f"rtree_{self.name}_{self.geometry_column}"
+        query = "SELECT 1 FROM sqlite_master WHERE lower(name) = lower(?)"
+        return name if self.db.execute(query, [name]).fetchone() else None
+
     def has_field(self, name: str) -> bool:
         """Letter case does not count, as in SQL."""
         return name.lower() in map(str.lower, self.fields)
@@ -146,34 +121,53 @@ class Table:
 
         With `near`, (N, 4) bounds, rows that touch none of them may be left out.
         """
-        present = set(map(str.lower, self.fields))
-        columns = "".join(f", {quote(name) if name.lower() in present else 'NULL'}" for name in fields)
-        condition = f"({where}) AND {self._near(near)}"
-        query = f"SELECT rowid, {self._geom}{columns} FROM {self._sql} WHERE {condition} LIMIT {limit:d}"  # nosec B608
-        found = sorted(self.db.execute(query, values), key=itemgetter(0))
+        condition = f"({where}) AND {self._near(near)} LIMIT {limit:d}"
+        found = sorted(self._select(fields, condition, values), key=itemgetter(0))
         table, shapes = np.array(found, object).reshape(len(found), len(fields) + 2), self.shapes_of(found)
         rows = Rows(table[:, 0].astype(np.int64), shapes, dict(zip(fields, table.T[2:], strict=True)))
         return rows[~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)]
 
     def stored(self, where: str = "1") -> list[tuple[Any, ...]]:
         """Each row's id, geometry and fields as SQLite gives them, which is far quicker than `read`."""
-        columns = ", ".join(["rowid", self._geom, *map(quote, self.fields)])
-        return self.db.execute(f"SELECT {columns} FROM {self._sql} WHERE {where}").fetchall()  # nosec B608
+        return self._select(list(self.fields), where).fetchall()
 
     def shapes_of(self, stored: Sequence[tuple[Any, ...]]) -> Shapes:
         """The shapes of `stored` rows, with None where there is none."""
-        shapes = shapely.from_wkb(np.array([_wkb(row[1]) for row in stored], object), on_invalid="fix")
+        shapes = shapely.from_wkb(np.array([wkb_of(row[1]) for row in stored], object), on_invalid="fix")
         shapes = without_lone_multipolygons(shapes)
         if not self._is_in_crs:
             shapes = shapely.transform(shapes, lambda xy: reproject(xy, self._own_crs, self._crs))
         return shapes
 
+    def ids(self, where: str, values: Sequence[Any]) -> Ints:
+        """Those of the rows that meet an SQL condition, in order."""
+        rows = self.db.execute(f"SELECT rowid FROM {self._sql} WHERE {where} ORDER BY 1", values)  # nosec B608
+        return np.fromiter((row[0] for row in rows), np.int64)
+
+    def centres(
+        self, fields: Sequence[str], where: str = "1", values: Sequence[Any] = ()
+    ) -> Iterator[tuple[Floats, list[NDArray[Any]]]]:
+        """Batches of centroids (N, 2) with their fields, for going through a whole layer.
+
+        It builds no shape for a point or a box, and leaves out the rows that have none.
+        """
+        cursor = self._select(fields, where, values)
+        while rows := cursor.fetchmany(_BATCH):
+            _, blobs, *columns = zip(*rows, strict=True)
+            xy = plain_centres(blobs) if self._is_in_crs else np.full((len(rows), 2), np.nan)
+            others = np.flatnonzero(np.isnan(xy[:, 0]))
+            xy[others] = shapely.bounds(shapely.centroid(self.shapes_of([rows[n] for n in others])))[:, :2]
+            kept = ~np.isnan(xy[:, 0])
+            yield xy[kept], [np.array(column, object)[kept] for column in columns]
+
+    def _select(self, fields: Sequence[str], where: str, values: Sequence[Any] = ()) -> sqlite3.Cursor:
+        """Each row's id, geometry and these fields. A missing field is NULL."""
+        present = set(map(str.lower, self.fields))
+        columns = "".join(f", {quote(name) if name.lower() in present else 'NULL'}" for name in fields)
+        return self.db.execute(f"SELECT rowid, {self._geom}{columns} FROM {self._sql} WHERE {where}", values)  # nosec B608
+
     def _near(self, bounds: Floats | None) -> str:
-        index = f"rtree_{self.name}_{self.geometry_column}"
-        has_index = self.db.execute(
-            "SELECT 1 FROM sqlite_master WHERE lower(name) = lower(?)", [index]
-        ).fetchone()
-        if bounds is None or not has_index or not self._is_in_crs:
+        if bounds is None or not self._is_in_crs or not (index := self.index):
             return "1"
         boxes = json.dumps(np.reshape(bounds, (-1, 4)).tolist(), allow_nan=False)
         x1, y1, x2, y2 = (f"json_extract(value, '$[{n}]')" for n in range(4))
@@ -220,11 +214,14 @@ class Table:
     def delete(self, row_id: int) -> None:
         self.db.execute(f"DELETE FROM {self._sql} WHERE rowid = ?", [int(row_id)])  # nosec B608
 
-    def move(self, target: "Table", where: str, values: Sequence[Any], changes: Mapping[str, Any]) -> None:
-        """Move rows to a layer in the same CRS, with all their fields but for the `changes`."""
+    def move(self, target: "Table", where: str, values: Sequence[Any], changes: Mapping[str, Any]) -> int:
+        """Move rows to a layer in the same CRS, with all their fields but for the `changes`.
+
+        They keep their order, and get consecutive ids. This returns the last of those.
+        """
         rows = f"FROM {self._sql} WHERE {where}"
         if not self.db.execute(f"SELECT 1 {rows} LIMIT 1", values).fetchone():
-            return
+            return 0
         query = "SELECT min_x, min_y, max_x, max_y FROM gpkg_contents WHERE lower(table_name) = ?"
         target._grow(*self.db.execute(query, [self.name]).fetchone())
         target.add_fields(self.fields)
@@ -234,6 +231,7 @@ class Table:
         kept = [quote(name) for name in self.fields if name not in changes]
         names = ", ".join([target._geom, *kept, *map(quote, changes)])
         selection = ", ".join([geometry, *kept, *"?" * len(changes)])
-        statement = f"INSERT INTO {target._sql} ({names}) SELECT {selection} {rows}"  # nosec B608
-        self.db.execute(statement, [*changes.values(), *values])
+        statement = f"INSERT INTO {target._sql} ({names}) SELECT {selection} {rows} ORDER BY rowid"  # nosec B608
+        last_id = self.db.execute(statement, [*changes.values(), *values]).lastrowid
         self.db.execute(f"DELETE {rows}", values)
+        return int(last_id or 0)
