@@ -1,6 +1,7 @@
 """Which objects are new, lost or unchanged between two dates. Coordinates are square on the ground."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -75,10 +76,14 @@ def _near_pairs(a: Sightings, b: Sightings, reach: float) -> Pairs:
     """Those within `reach` times the larger radius. The closeness is 1 on the spot and 0 at one radius."""
     found = []
     for one, other in ((a, b), (b, a)):
-        lists = KDTree(other.xy).query_ball_point(one.xy, reach * one.radii) if len(one.xy) else []
-        rows = np.repeat(np.arange(len(lists)), [len(near) for near in lists])
-        found.append(np.column_stack([rows, np.array([n for near in lists for n in near], np.int64)]))
-    rows, columns = np.unique(np.vstack([found[0], found[1][:, ::-1]]), axis=0).T
+        tree = KDTree(other.xy, balanced_tree=False)
+        lists = tree.query_ball_point(one.xy, reach * one.radii, return_sorted=False) if len(one.xy) else []
+        rows = np.repeat(np.arange(len(lists)), list(map(len, lists)))
+        found.append((rows, np.fromiter(chain.from_iterable(lists), np.int64)))
+    rows, columns = np.hstack([found[0], found[1][::-1]])
+    # One number for each pair sorts many times faster than rows of two.
+    _, distinct = np.unique(rows * len(b.xy) + columns, return_index=True)
+    rows, columns = rows[distinct], columns[distinct]
     distances = np.hypot(*(a.xy[rows] - b.xy[columns]).T)
     return Pairs(rows, columns, 1 - distances / np.maximum(a.radii[rows], b.radii[columns]))
 
@@ -101,7 +106,7 @@ def find_changes(before: Sightings, after: Sightings) -> Changes:
         (old, new, np.where(is_same, UNCHANGED, UNCERTAIN), np.zeros(len(old), bool))
     ]
     for own, taken, rows, word in ((before, old, near.detections, LOST), (after, new, near.labels, NEW)):
-        alone = np.setdiff1d(np.flatnonzero(own.is_object), taken)
+        alone = np.setdiff1d(np.flatnonzero(own.is_object), taken, assume_unique=True)
         ends = (alone, np.full(len(alone), UNMATCHED))
         parts.append(
             (*(ends if word == LOST else ends[::-1]), np.full(len(alone), word), np.isin(alone, rows))

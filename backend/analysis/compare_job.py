@@ -1,6 +1,7 @@
 """The comparing job: two result files in, a layer of changes and their counts by zone out."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,7 @@ from backend.results.record import (
 from backend.results.result_file import open_result
 from backend.results.tables import Rows
 from backend.results.vector_file import is_geopackage, output_path
+from backend.threads import map_ahead, usable_cores
 
 __all__ = ["CompareOptions", "CompareResult", "ZoneChanges", "compare"]
 
@@ -64,6 +66,7 @@ _WEAK = 1.5
 """A score under this many times the threshold could easily have fallen below it."""
 _PATCH_PX = (24, 24)
 _SAME_CORRELATION = 0.8
+_MAX_READERS = 4
 Name = str | PathLike[str]
 
 
@@ -114,7 +117,7 @@ class _Date:
     dismissed: Floats
     """The centres of the model's objects that the review took off the map."""
 
-    @property
+    @cached_property
     def centres(self) -> Floats:
         return shapely.get_coordinates(shapely.centroid(self.rows.shapes))
 
@@ -129,6 +132,8 @@ class _Date:
 
     def moved_to(self, other: "_Date") -> "_Date":
         """In the other's CRS."""
+        if self.crs == other.crs and not (self.crs and self.crs.is_geographic):
+            return self
         conversion = (self.crs, other.crs, other.searched.centroid.x)
         shapes = shapely.transform(self.rows.shapes, lambda xy: convert_points(xy, *conversion))
         searched, checked = convert_areas(
@@ -280,7 +285,8 @@ def _changes(
     """The layer, the centres of its rows, and the shift in the CRS's units along y."""
     dates, x_unit = (before, after), aspect(after.crs, common.centroid.y)
     names = [date.names for date in dates]
-    classes = np.unique(np.concatenate(names), return_inverse=True)[1]
+    numbers: dict[str, int] = {}
+    classes = np.array([numbers.setdefault(name, len(numbers)) for name in np.concatenate(names)], np.int64)
     if (
         all(map(len, names))
         and set(names[0]).isdisjoint(names[1])
@@ -302,7 +308,10 @@ def _changes(
     shapes = np.where(
         is_later, _pick(after.rows.shapes, found.after), _pick(before.rows.shapes, found.before)
     )
-    centres, words = shapely.get_coordinates(shapely.centroid(shapes)), found.change.astype(object)
+    centres = np.vstack([before.centres, after.centres])[
+        np.where(is_later, len(before.rows) + found.after, found.before)
+    ]
+    words = found.change.astype(object)
     offset = shift / (x_unit, 1)
     for word, own, other, seen, rows, sign in (
         (LOST, before, after, old, found.before, 1),
@@ -368,13 +377,20 @@ def _correlations(before: _Date, after: _Date, xy: Floats, radii: Floats, offset
     found = np.full(len(xy), np.nan)
     try:
         images = [Imagery(date.path, date.record, after.crs) for date in (before, after) if len(xy)]
-        for n in np.lexsort(xy.T) if all(images) else ():
+
+        def correlation(n: int) -> float:
             patches = (
                 image.draw(image.square(xy[n] + move, 2 * radii[n]), _PATCH_PX).convert("L")
                 for image, move in zip(images, (0, offset), strict=True)
             )
             a, b = (grey - grey.mean() for grey in map(np.asarray, patches))
-            found[n] = (a * b).sum() / max(np.linalg.norm(a) * np.linalg.norm(b), 1.0)
+            return float((a * b).sum() / max(np.linalg.norm(a) * np.linalg.norm(b), 1.0))
+
+        if all(images):
+            order = np.lexsort(xy.T)
+            # In a striped file, each thread would decode the same strips.
+            threads = 0 if any(image.is_striped for image in images) else min(usable_cores(), _MAX_READERS)
+            found[order] = list(map_ahead(correlation, order, threads))
     finally:
         close_all()
     return found

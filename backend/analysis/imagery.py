@@ -39,6 +39,10 @@ class Imagery:
     def is_quick_to_draw(self) -> bool:
         return 0 < sum(surface.width * surface.height for surface in self._surfaces) <= _MAX_READ_PX
 
+    @property
+    def is_striped(self) -> bool:
+        return any(raster.is_striped for surface in self._surfaces for raster in surface.rasters)
+
     def square(self, centre: ArrayLike, side: float) -> Floats:
         """The bounds of a square on the ground, whose `side` is in the CRS's units along y."""
         x, y = np.asarray(centre)

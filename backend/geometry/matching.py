@@ -16,6 +16,7 @@ from backend.geometry.overlap import iou_from, overlapping_pairs, paired_iou, po
 from backend.geometry.types import Bools, Floats, Ints
 
 UNMATCHED = -1
+_SOLVED_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,21 @@ def match_greedily(pairs: Pairs, count: int, regions: Bools) -> Ints:
 
     A label in `regions` may take any number of detections.
     """
-    label_of = [UNMATCHED] * count
-    is_free, is_region = [True] * len(regions), regions.tolist()
-    for detection, label in zip(pairs.detections.tolist(), pairs.labels.tolist(), strict=True):
-        if label_of[detection] == UNMATCHED and is_free[label]:
+    label_of, is_taken = np.full(count, UNMATCHED), np.zeros(len(regions), bool)
+    # Most pairs have no rival, and need not wait their turn.
+    has_rival = _has_rival(pairs.detections, pairs.labels)
+    label_of[pairs.detections[~has_rival]] = pairs.labels[~has_rival]
+    rivals = pairs[has_rival]
+    for detection, label in zip(rivals.detections.tolist(), rivals.labels.tolist(), strict=True):
+        if label_of[detection] == UNMATCHED and not is_taken[label]:
             label_of[detection] = label
-            is_free[label] = is_region[label]
-    return np.array(label_of, np.int64)
+            is_taken[label] = not regions[label]
+    return label_of
+
+
+def _has_rival(rows: Ints, columns: Ints) -> Bools:
+    """Which pairs share their row or their column with another."""
+    return np.asarray((np.bincount(rows)[rows] > 1) | (np.bincount(columns)[columns] > 1))
 
 
 def match_most(pairs: Pairs, count: int) -> Ints:
@@ -115,8 +124,33 @@ def match_most(pairs: Pairs, count: int) -> Ints:
 
 def match_best(pairs: Pairs, gains: Floats) -> Pairs:
     """The one-to-one choice of `pairs` with the largest sum of their positive `gains`."""
-    if not len(gains):
-        return pairs
+    is_chosen = np.ones(len(gains), bool)
+    for batch in _contested(pairs):
+        is_chosen[batch] = _solve(pairs[batch], gains[batch])
+    return pairs[is_chosen]
+
+
+def _contested(pairs: Pairs) -> list[Ints]:
+    """The pairs that share an object with another, in batches that share none.
+
+    The solver's time grows with the square of its input, even where that falls into unrelated groups.
+    """
+    rows, columns = (np.unique(side, return_inverse=True)[1] for side in (pairs.detections, pairs.labels))
+    contested = np.flatnonzero(_has_rival(rows, columns))
+    if len(contested) <= _SOLVED_AT_ONCE:
+        return [contested] if len(contested) else []
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = (rows[contested], len(rows) + columns[contested])
+    graph = csr_array((np.ones(len(contested), bool), links), shape=(2 * len(rows),) * 2)
+    groups = connected_components(graph, directed=False)[1][links[0]]
+    order = np.argsort(groups, kind="stable")
+    starts = np.unique(np.searchsorted(groups[order], groups[order[::_SOLVED_AT_ONCE]]))
+    return np.split(contested[order], starts[1:])
+
+
+def _solve(pairs: Pairs, gains: Floats) -> Bools:
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
@@ -127,4 +161,4 @@ def match_best(pairs: Pairs, gains: Floats) -> Pairs:
     places = (np.append(rows, alone).astype(np.int32), np.append(columns, width + alone).astype(np.int32))
     graph = csr_array((np.append(gains + 1, np.ones(len(alone))), places))
     _, chosen = min_weight_full_bipartite_matching(graph, maximize=True)
-    return pairs[chosen[rows] == columns]
+    return np.asarray(chosen[rows] == columns)
