@@ -11,7 +11,8 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ from rasterio.io import DatasetReader
 
 BLOCK_CACHE_BYTES = 16 * 2**20
 _MAX_OPEN = 32
+_GDAL_LISTS = 1000
 _POLL_S = 0.2
 
 Result = TypeVar("Result")
@@ -129,6 +131,16 @@ def gdal_reason(error: BaseException) -> str:
     return without_secrets(str(error)).strip().rstrip(".")
 
 
+@lru_cache(maxsize=64)
+def _is_crowded(folder: Path) -> bool:
+    """GDAL lists a file's folder at each opening, and throws away a list as long as this one's."""
+    try:
+        with os.scandir(folder) as entries:
+            return next(islice(entries, _GDAL_LISTS, None), None) is not None
+    except (OSError, ValueError):
+        return False
+
+
 @contextmanager
 def borrow(source: str, owner: Hashable, overview: int | None = None) -> Iterator[DatasetReader]:
     """Use a dataset, or one of its overviews. Threads that read at once get a handle each.
@@ -137,7 +149,7 @@ def borrow(source: str, owner: Hashable, overview: int | None = None) -> Iterato
     """
     key = (os.getpid(), source, owner, overview)
     settings = {name: value for name, value in _SETTINGS.items() if name not in os.environ}
-    if is_remote(source):
+    if is_remote(source) or _is_crowded(Path(source).parent):
         settings["GDAL_DISABLE_READDIR_ON_OPEN"] = "TRUE"
     with rasterio.Env(**settings):
         with _lock:

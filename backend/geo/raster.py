@@ -60,6 +60,8 @@ class Raster:
     """Width and height at full resolution (level 0) and of each overview."""
     strip_bytes: int
     """The size of one row, where rows can only be decoded whole; 0 for a tiled file."""
+    block_shape: tuple[int, int]
+    """The rows and columns that GDAL decodes at once."""
     driver: str
     is_remote: bool
     """Whether it, or a source of it, is on a server."""
@@ -144,15 +146,17 @@ class Raster:
                 valid &= ~is_nodata
         return values, valid
 
+    def block_bytes(self, window: Window) -> int:
+        """What the blocks under a window take in GDAL's cache."""
+        blocks = math.prod(map(len, _blocks_under(window, self.block_shape)))
+        return blocks * math.prod(self.block_shape) * len(self.tags) * np.dtype(self.dtype).itemsize
+
     def is_unwritten(self, window: Window, level: int) -> bool:
         """Whether a sparse GeoTIFF stores none of the blocks under a window. This reads no pixels."""
         if self.driver != "GTiff" or self.is_remote:
             return False
         with borrow(self.address, self.handle, level - 1 if level else None) as dataset:
-            rows, columns = (
-                range(start // side, (stop - 1) // side + 1)
-                for (start, stop), side in zip(window.toranges(), dataset.block_shapes[0], strict=True)
-            )
+            rows, columns = _blocks_under(window, dataset.block_shapes[0])
             return not any(
                 dataset.get_tag_item(f"BLOCK_OFFSET_{x}_{y}", "TIFF", 1) for y in rows for x in columns
             )
@@ -184,6 +188,12 @@ class Raster:
             f"Cannot read {self.label} at columns {first[0]:.0f} to {last[0]:.0f}, rows {first[1]:.0f} to "
             f"{last[1]:.0f} (around x {x:.8g}, y {y:.8g}): {gdal_reason(error)}. {remedy}"
         )
+
+
+def _blocks_under(window: Window, block_shape: tuple[int, int]) -> list[range]:
+    """Their rows and their columns."""
+    spans = zip(window.toranges(), block_shape, strict=True)
+    return [range(start // side, (stop - 1) // side + 1) for (start, stop), side in spans]
 
 
 def _widened(window: Window, shape: tuple[int, int]) -> tuple[Window, Ints]:
@@ -311,6 +321,7 @@ def _describe(
         palette=palette,
         level_sizes=tuple(sizes),
         strip_bytes=strip_bytes,
+        block_shape=dataset.block_shapes[0],
         driver=dataset.driver,
         is_remote=any(map(is_remote, [address, *listed])),
         parts=parts,

@@ -17,6 +17,7 @@ from rasterio.windows import Window
 from backend.errors import RSDetectorError
 from backend.geo.agreement import COLLAR_TOLERANCE
 from backend.geo.band_sets import BandSet
+from backend.geo.datasets import BLOCK_CACHE_BYTES
 from backend.geo.georef import Georef
 from backend.geo.raster import Raster
 from backend.geo.stretch import Stretch
@@ -27,6 +28,7 @@ MAX_UPSAMPLING = 16
 NATIVE_TOLERANCE = 0.02
 """Resampling by less than this would blur the image and gain nothing."""
 _MAX_READ_PIXELS = 2**21
+_MAX_PREFETCH_BYTES = 0.9 * BLOCK_CACHE_BYTES
 _NODATA, _COLLAR, _DOUBTFUL, _IMAGERY = range(4)
 """Where rasters overlap, a pixel that is later in this list takes the place of an earlier one."""
 
@@ -102,9 +104,36 @@ class View:
 
     def read(self, x: int, y: int, width: int, height: int) -> Patch:
         """Any window, even one that reaches outside the view."""
-        patch = self._blank(width, height)
-        scale = np.tile(self.scale, 2)
-        origin = np.array([x, y])
+        patch, origin = self._blank(width, height), np.array([x, y])
+        pieces = self._pieces(x, y, width, height)
+        if _any_overlap(pieces):
+            self._paint_overlapping(patch, origin, pieces)
+        else:
+            for piece in pieces:
+                self._paint(patch, origin, *piece)
+        return patch
+
+    def prefetch(self, x: int, y: int, width: int, height: int) -> bool:
+        """Bring a window's blocks from their servers into GDAL's cache, with one wait for each raster.
+
+        Returns False, and fetches nothing, if the cache cannot hold them all.
+        """
+        reads = []
+        for raster, extent, first, last in self._pieces(x, y, width, height):
+            level, step = _level_for(raster, extent)
+            reach = math.ceil(max(*step, 1))
+            start = np.maximum(np.floor((first - extent[:2]) * step) - reach, 0).astype(int)
+            end = np.minimum(np.ceil((last - extent[:2]) * step) + reach, raster.level_sizes[level])
+            reads.append((raster, level, Window(*start.tolist(), *(end - start).astype(int).tolist())))
+        if sum(raster.block_bytes(window) for raster, _, window in reads) > _MAX_PREFETCH_BYTES:
+            return False
+        for raster, level, window in reads:
+            if raster.is_remote:
+                raster.read(window, self._own_bands[self.surface.band_set(raster)], level)
+        return True
+
+    def _pieces(self, x: int, y: int, width: int, height: int) -> list[_Piece]:
+        scale, origin = np.tile(self.scale, 2), np.array([x, y])
         limit = np.minimum((x + width, y + height), (self.width, self.height))
         pieces = []
         for index in self.surface.rasters_in(np.divide((x, y, x + width, y + height), scale)):
@@ -114,12 +143,7 @@ class View:
             last = np.minimum(np.ceil(extent[2:] - 0.5), limit).astype(np.int64)
             if (last > first).all():
                 pieces.append(_Piece(self.surface.rasters[index], extent, first, last))
-        if _any_overlap(pieces):
-            self._paint_overlapping(patch, origin, pieces)
-        else:
-            for piece in pieces:
-                self._paint(patch, origin, *piece)
-        return patch
+        return pieces
 
     def _blank(self, width: int, height: int) -> Patch:
         pixels = np.full((height, width, len(self.bands)), PAD_VALUE, np.uint8)
@@ -173,10 +197,7 @@ class View:
         self, patch: Patch, origin: Ints, raster: Raster, extent: Floats, first: Ints, last: Ints
     ) -> None:
         """Fill the view pixels from `first` up to `last` out of one raster, in reads of bounded size."""
-        shown = extent[2:] - extent[:2]
-        fine_enough = [n for n, size in enumerate(raster.level_sizes) if (size >= shown * 0.99).all()]
-        level = max(fine_enough, default=0)
-        step = raster.level_sizes[level] / shown
+        level, step = _level_for(raster, extent)
         size = last - first
         if (size * step).prod() > _MAX_READ_PIXELS and size.max() > 1:
             axis = 1 if size[1] > 1 and (raster.is_striped or size[1] >= size[0]) else 0
@@ -230,6 +251,14 @@ class View:
         for fill in stretch.fills:
             valid &= (values != fill).any(axis=0)
         return stretch.apply(values), valid
+
+
+def _level_for(raster: Raster, extent: Floats) -> tuple[int, Floats]:
+    """The coarsest level that is fine enough to fill `extent`, and its pixels for each of the view's."""
+    shown = extent[2:] - extent[:2]
+    fine_enough = [n for n, size in enumerate(raster.level_sizes) if (size >= shown * 0.99).all()]
+    level = max(fine_enough, default=0)
+    return level, raster.level_sizes[level] / shown
 
 
 def _any_overlap(pieces: list[_Piece]) -> bool:

@@ -46,13 +46,28 @@ def read_tiles(view: View, grid: TileGrid, wanted: Bools, threads: int = 0) -> I
         elif len(numbers) and bytes_a_row * height > BLOCK_CACHE_BYTES / 2:
             file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
             reader = _RowSpool(view, file, grid, wanted, max(1, int(BLOCK_CACHE_BYTES / 4 / bytes_a_row)))
+        order: Iterator[int] = map(int, numbers)
         if threads:
             view.stretch  # noqa: B018 (fitted once, before the threads ask for it)
+        elif not bytes_a_row and any(raster.is_remote for raster in surface.rasters):
+            stacks = np.split(numbers, np.flatnonzero(np.diff(numbers) != wanted.shape[1]) + 1)
+            order = (number for each in stacks for number in _prefetched(view, grid, each.tolist()))
         yield from map_ahead(
             lambda number: (number, reader.read(*grid.origin(number), width, height)),
-            map(int, numbers),
+            order,
             0 if bytes_a_row else threads,
         )
+
+
+def _prefetched(view: View, grid: TileGrid, stack: list[int]) -> Iterator[int]:
+    """Tiles that lie one below the other. As many as GDAL's cache holds share one wait for the server."""
+    if len(stack) > 1:
+        (x, top), (_, bottom) = grid.origin(stack[0]), grid.origin(stack[-1])
+        if not view.prefetch(x, top, grid.tile_px[0], bottom - top + grid.tile_px[1]):
+            yield from _prefetched(view, grid, stack[: len(stack) // 2])
+            yield from _prefetched(view, grid, stack[len(stack) // 2 :])
+            return
+    yield from stack
 
 
 class _RowSpool:

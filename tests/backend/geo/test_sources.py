@@ -15,8 +15,11 @@ import rasterio.shutil
 from affine import Affine
 
 from backend.errors import RSDetectorError
+from backend.geo.grid import TileGrid
+from backend.geo.raster import Raster
 from backend.geo.surface import open_surface, open_surfaces
 from backend.geo.view import View
+from backend.inference.reading import read_tiles
 from backend.reporting import Reporter
 from tests.backend.commands import run_command
 from tests.backend.detections import BOXES, Layer, assert_boxes, detect_layer, scene
@@ -343,3 +346,21 @@ def test_crops_of_large_jpegs_do_not_decode_them_again_and_again(tmp_path, as_vr
     with rasterio.open(sheets[1]) as file:
         expected = file.read((3, 2, 1), window=((300, 320), (0, 10))).transpose(1, 2, 0)
     np.testing.assert_array_equal(crops[-1][:, 10:], expected)
+
+
+def test_tiles_one_below_the_other_share_a_wait_for_the_server(tmp_path, server, monkeypatch):
+    pixels, requests, waits = backdrop(600, 600), [], []
+    server.body, server.fault = cog_bytes(tmp_path, pixels), requests.append
+    view = View(open_surface(server.url), (1, 2, 3))
+    grid, read = TileGrid.cover((600, 600), (160, 160), 16), Raster.read
+
+    def counting(*arguments):
+        before, found = len(requests), read(*arguments)
+        waits.append(len(requests) > before)
+        return found
+
+    monkeypatch.setattr(Raster, "read", counting)
+    for number, patch in read_tiles(view, grid, np.ones(grid.shape, bool)):
+        x, y = grid.origin(number)
+        assert (patch.pixels == pixels[y : y + 160, x : x + 160]).all()
+    assert 0 < sum(waits) <= len(grid.xs)
