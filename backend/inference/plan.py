@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -25,10 +25,11 @@ from backend.geo.warp import OUTLINE
 from backend.geometry.types import Pixels
 from backend.inference.detector import Detector, open_detector
 from backend.inference.journal import UNKNOWN
-from backend.inference.pipeline import FLOOR_SCORE, TiledView, tile_surface
+from backend.inference.pipeline import FLOOR_SCORE, TiledView, grid_for, tile_surface
 from backend.inference.selection import Selection
 from backend.inference.thorough import PASSES, ThoroughDetector
 from backend.modelfile.load import Model, load_model
+from backend.modelfile.resizing import fitted_to_images
 
 _JOURNAL_VERSION = 4
 
@@ -66,9 +67,13 @@ class DetectOptions:
 
 @dataclass(frozen=True)
 class Plan:
-    """`images` search the parts of the `surfaces` that the area touches. `crs` is that of the output."""
+    """`images` search the parts of the `surfaces` that the area touches. `crs` is that of the output.
+
+    `model` is the one in `model_file` or, for many small images, a copy of it that takes smaller tiles.
+    """
 
     model: Model
+    model_file: Path
     surfaces: list[Surface]
     images: list[TiledView]
     tiles: int
@@ -97,7 +102,7 @@ class Plan:
         ]
         return {
             "RS Detector's version": _JOURNAL_VERSION,
-            "the model": _digest(self.model.path.read_bytes()),
+            "the model": _digest(self.model_file.read_bytes()),
             "the area": _digest([shapely.to_wkb(image.area_px) for image in self.images]),
             "the raster": _digest([grids, stamps]),
             "the raster on the server": (_digest(served) if all(served) else UNKNOWN) if served else None,
@@ -106,6 +111,7 @@ class Plan:
             ),
             "--bands": _digest([image.view.bands for image in self.images]),
             "--resolution": _digest([image.view.scale for image in self.images]),
+            "--device": self.model.card.tile_px if self.model.path != self.model_file else None,
             "--overlap": self.images[0].grid.overlap_px,
             "--min-score": self.min_score,
             "--thorough": self.thorough or None,
@@ -169,7 +175,12 @@ def make_plan(options: DetectOptions) -> Plan:
     warnings += imagery_warnings(searched, options.bands, options.resolution, card.resolution_m)
     min_score = card.threshold if options.min_score is None else options.min_score
     crs = _output_crs(surfaces, searched, options)
-    return Plan(model, surfaces, images, tiles, min_score, warnings, crs, options.thorough)
+    sizes = [image.grid.size for image in images]
+    # The shifts of --thorough need the padding.
+    fitted = model if options.thorough else fitted_to_images(model, sizes, options.device)
+    if fitted is not model:
+        images = [replace(each, card=fitted.card, grid=grid_for(each.view, fitted.card)) for each in images]
+    return Plan(fitted, model.path, surfaces, images, tiles, min_score, warnings, crs, options.thorough)
 
 
 def _check_metres(surfaces: list[Surface], options: DetectOptions, selection: Selection) -> None:

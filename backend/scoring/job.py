@@ -154,7 +154,9 @@ def _score_model(name: str, options: EvaluateOptions, reporter: Reporter) -> Sco
     # Scoring a layer should not wait for an inference engine to load.
     from backend.inference.detector import open_detector
     from backend.inference.engines.fallback import report_gpu_failure
+    from backend.inference.pipeline import view_for
     from backend.modelfile.load import load_model
+    from backend.modelfile.resizing import fitted_to_images
     from backend.scoring.model import count_tiles, score_model
 
     model = load_model(name)
@@ -163,6 +165,8 @@ def _score_model(name: str, options: EvaluateOptions, reporter: Reporter) -> Sco
     surfaces = [scene.surface for scene in labelset.scenes_to_score]
     for text in imagery_warnings(surfaces, options.bands, options.resolution_m, model.card.resolution_m):
         reporter.warn(text)
+    views = [view_for(surface, model.card, options.bands, options.resolution_m) for surface in surfaces]
+    model = fitted_to_images(model, [(view.width, view.height) for view in views], options.device)
     tiles = count_tiles(model.card, labelset.scenes_to_score, options.bands, options.resolution_m)
     detector = open_detector(model, options.device, tiles)
     report_gpu_failure(detector.engine, reporter)
