@@ -1,5 +1,7 @@
 """What all commands share: progress on a terminal or as JSON lines, cancelling, and exit statuses."""
 
+import atexit
+import gc
 import glob
 import io
 import json
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 EXIT_BAD_INPUT = 2
 _OUTPUT_FLAGS = {"--out", "--report", "--preview", "--json"}
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _SHELL_EXPANDS = os.name != "nt"
 _CALLERS_REPORTER: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
 
@@ -170,12 +173,22 @@ def _make_app(commands: Mapping[str, Callable[..., None]], parser: type[TyperCom
     return app
 
 
+def _collect_garbage_seldom() -> None:
+    """Imports and layers make many lasting objects, which Python searches for cycles again and again.
+
+    It does so once more as it exits.
+    """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
 def run_commands(commands: Mapping[str, Callable[..., None]]) -> None:
     """Run a program with these commands, by name. If there is only one, its name is not typed."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Windows gives a pipe or a file its ANSI code page, which cannot hold every class or file name.
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    _collect_garbage_seldom()
     # Typer's own expansion would read plot[1].tif as plot1.tif, and replace %NAME% in any argument.
     _make_app(commands, _Command)(windows_expand_args=False)
 

@@ -7,7 +7,7 @@ import shapely
 
 from backend.geo.coverage import has_imagery
 from backend.geo.surface import Surface
-from backend.geometry.types import Bools, Shapes
+from backend.geometry.types import Bools, Ints, Shapes
 from backend.labels.raw import RawLabels
 from backend.labels.scene import Dropped, is_point
 
@@ -63,9 +63,7 @@ def clean_shapes(labels: RawLabels, as_outlines: bool = False) -> Cleaned:
     if not labels.rows_are_objects:
         is_one[is_one] = _are_compact(state.shapes[is_one]) if as_outlines else False
     multipart = int((has_parts & ~is_one).sum())
-    wrapped = state.shapes.copy()  # Taking a collection apart gives back the shape in it, whole.
-    wrapped[is_one] = shapely.geometrycollections(wrapped[is_one, None])
-    parts, owners = shapely.get_parts(wrapped, return_index=True)
+    parts, owners = _taken_apart(state.shapes, is_one)
     state = replace(state, labels=state.labels.take(owners).with_shapes(parts))
     state = state.drop(shapely.get_dimensions(parts) == 1, "a line, not a point or a polygon")
 
@@ -74,6 +72,15 @@ def clean_shapes(labels: RawLabels, as_outlines: bool = False) -> Cleaned:
     flat = shapely.is_empty(shapes)
     state = replace(state.with_shapes(shapes), repaired=int((invalid & ~flat).sum()), multipart=multipart)
     return state.drop(flat, "no width or no height")
+
+
+def _taken_apart(shapes: Shapes, stays_whole: Bools) -> tuple[Shapes, Ints]:
+    """The parts, and the row of each. Unlike `shapely.get_parts` alone, this copies no simple shape."""
+    is_split = (shapely.get_type_id(shapes) >= shapely.GeometryType.MULTIPOINT) & ~stays_whole
+    owners = np.repeat(np.arange(len(shapes)), np.where(is_split, shapely.get_num_geometries(shapes), 1))
+    parts = shapes[owners]
+    parts[is_split[owners]] = shapely.get_parts(shapes[is_split])
+    return parts, owners
 
 
 def _are_compact(shapes: Shapes) -> Bools:
@@ -127,7 +134,12 @@ def keep_on_imagery(state: Cleaned, surface: Surface) -> Cleaned:
 
 def drop_repeats(state: Cleaned) -> Cleaned:
     """Keep the first of any labels with the same shape and class."""
-    keys = zip(shapely.to_wkb(shapely.normalize(state.shapes)), state.labels.names, strict=True)
+    # Copies have the same bounds, so only shapes that agree in a sum of those are compared in full.
+    sums = (shapely.bounds(state.shapes).reshape(-1, 4) * np.sqrt([2, 3, 5, 7])).sum(axis=1)
+    _, groups, sizes = np.unique(sums, return_inverse=True, return_counts=True)
+    rows = np.flatnonzero(sizes[groups] > 1)
     first_rows: dict[tuple[bytes, str], int] = {}
-    repeats = [first_rows.setdefault(key, row) != row for row, key in enumerate(keys)]
-    return state.drop(np.array(repeats, bool), "an exact copy of another label")
+    repeats = np.zeros(len(sums), bool)
+    for row, wkb in zip(rows.tolist(), shapely.to_wkb(shapely.normalize(state.shapes[rows])), strict=True):
+        repeats[row] = first_rows.setdefault((wkb, state.labels.names[row]), row) != row
+    return state.drop(repeats, "an exact copy of another label")

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 import shapely
-from scipy.spatial import Delaunay, KDTree, QhullError
 
 from backend.geometry.types import Floats, Shapes
 from backend.labels.scene import Scene, centres_of
@@ -23,6 +22,8 @@ _MAX_CLEARING_SHARE = 0.25
 
 def neighbour_distances(centres: Floats) -> Floats:
     """The distance from each point to its nearest; none for fewer than two."""
+    from scipy.spatial import KDTree  # Labels that come with their area should not wait for SciPy to load.
+
     return KDTree(centres).query(centres, k=2)[0][:, 1] if len(centres) > 1 else np.empty(0)
 
 
@@ -65,6 +66,8 @@ def _without_clearings(patch: shapely.Polygon) -> shapely.Polygon:
 
 def _area_between(centres: Floats, size: float) -> shapely.Geometry:
     """The triangles between neighbouring labels, without those that span an unusually long gap."""
+    from scipy.spatial import Delaunay, QhullError
+
     try:
         corners = centres[Delaunay(centres).simplices]
     except QhullError:  # Fewer than three labels, or all in a row.

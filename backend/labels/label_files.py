@@ -199,11 +199,11 @@ def read_without_image(spec: str, class_field: str | None = None, detections: bo
     if suffix == ".xml":
         raise refusal
     file = LabelReader(Reading(class_field, detections=detections)).read(spec)
-    images = file.columns.get(image_column(file.columns, (), True) or "", ())
     may_be_pixels = Space.PIXELS in file.spaces and np.abs(file.typical_xy).max() < _MAX_PIXEL
+    images = file.columns.get(image_column(file.columns, (), True) or "", ()) if may_be_pixels else ()
     # Two tables in the pixels of one image can be compared as they are.
     is_table = suffix in (*table.TEXT_SUFFIXES, *table.WORKBOOK_SUFFIXES)
-    if not (file.is_on_map or is_table) or (may_be_pixels and len(set(images)) > 1):
+    if not (file.is_on_map or is_table) or len(set(images)) > 1:
         raise refusal
     return replace(file, labels=file.labels.take(~file.labels.rejected), columns={})
 

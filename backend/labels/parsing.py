@@ -13,6 +13,7 @@ import chardet
 import numpy as np
 import yaml
 from defusedxml import ElementTree
+from numpy.typing import NDArray
 
 from backend.errors import RSDetectorError
 from backend.geo.vectors import check_count, check_size
@@ -182,6 +183,14 @@ def as_text(value: Any) -> str:
     if value is None or value != value:
         return ""
     return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def column_as_text(values: NDArray[Any]) -> list[str]:
+    """`as_text` of each value of a field. Text that repeats is held once, as a class name does."""
+    if values.dtype.kind == "f":
+        return [f"{value:.15g}" if value == value else "" for value in values.tolist()]
+    known: dict[str, str] = {}
+    return [known.setdefault(v, v) if type(v) is str else as_text(v) for v in values.tolist()]
 
 
 def is_yes(value: Any) -> bool:

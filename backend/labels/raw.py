@@ -106,12 +106,14 @@ class RawLabels:
 
     def take(self, rows: Ints | Bools) -> Self:
         """Some of the rows, by their indexes or by a mask."""
-        chosen = (np.flatnonzero(rows) if rows.dtype == bool else rows).tolist()
+        chosen = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64)
+        if np.array_equal(chosen, np.arange(len(self.shapes))):
+            return self
         return replace(
             self,
             shapes=self.shapes[chosen],
-            names=[self.names[row] for row in chosen],
-            positions=[self.positions[row] for row in chosen],
+            names=[self.names[row] for row in chosen.tolist()],
+            positions=[self.positions[row] for row in chosen.tolist()],
             difficult=self.difficult[chosen],
             rejected=self.rejected[chosen],
             scores=self.scores[chosen],

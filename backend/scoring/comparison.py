@@ -83,7 +83,8 @@ class Comparison:
         accountable = self._detections_in_area & _within(self.detection_areas, sizes)
         pairs = self.candidates
         pairs = pairs[self.detections.classes[pairs.detections] == self.labels.classes[pairs.labels]]
-        pairs = matching.by_preference(pairs, ~wanted)
+        # Sorting takes the longest, so the pairs that no IoU would accept go first.
+        pairs = matching.by_preference(self.kind.close_enough(pairs, min(ious)), ~wanted)
         outcomes = []
         for iou in ious:
             label_of = self.kind.match(

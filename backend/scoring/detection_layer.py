@@ -31,6 +31,7 @@ from backend.scoring.scenes import MatchDistance, compare_scene
 from backend.scoring.scores import Scores
 
 _DEFAULT_RANGE_M = (0.5, 10.0)
+_POLYGON = shapely.GeometryType.POLYGON
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Detections:
         """What the detections are, given their shapes in square units; None if there are none."""
         if not len(shapes):
             return None
-        if is_point(shapely.get_geometry(shapes, 0)).any():
+        if is_point(shapely.get_geometry(shapes[shapely.get_type_id(shapes) != _POLYGON], 0)).any():
             return POINT
         return GEOMETRIES[infer_geometry([shapes], [self.declared])]
 
@@ -89,11 +90,12 @@ def _with_candidates(spec: str, read: Callable[[str], list[RawLabels]]) -> tuple
 
 
 def _join(first: RawLabels, second: RawLabels) -> RawLabels:
-    columns = ("shapes", "names", "positions", "difficult", "rejected", "scores")
+    columns = ("shapes", "difficult", "rejected", "scores")
     joined: dict[str, Any] = {
         name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in columns
     }
-    return replace(first, **joined)
+    texts = {"names": [*first.names, *second.names], "positions": [*first.positions, *second.positions]}
+    return replace(first, **joined | texts)
 
 
 def _is_placed(shapes: Shapes) -> Bools:
@@ -218,10 +220,9 @@ def _metric_frame(
     if crs is None:
         return (lambda shapes, _: shapes), False
 
-    def to_map(shapes: Shapes, own: pyproj.CRS | None) -> Shapes:
-        return shapely.transform(shapes, lambda xy: reproject(xy, own, crs))
-
-    shapes = to_map(labels.shapes, labels_crs)
+    shapes = labels.shapes
+    if labels_crs != crs:
+        shapes = shapely.transform(shapes, lambda xy: reproject(xy, labels_crs, crs))
     centres = centres_of(shapes[_is_placed(shapes)])
     if not len(centres):
         raise RSDetectorError(f"{labels.source} has no usable labels. Check the layer and its CRS.")
@@ -238,4 +239,6 @@ def _metric_frame(
             offset[:, 0] -= 360 * np.round(offset[:, 0].clip(-360, 360) / 360)
         return offset * scale
 
-    return (lambda shapes, own: shapely.transform(to_map(shapes, own), from_origin)), True
+    return (
+        lambda shapes, own: shapely.transform(shapes, lambda xy: from_origin(reproject(xy, own, crs)))
+    ), True

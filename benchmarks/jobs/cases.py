@@ -87,8 +87,4 @@ def cases(cog_url: str, sam_folder: Path) -> list[Case]:
             )
             for key, title, s in rasters
         ),
-        *(
-            Case("review", key, title, (s.before,), {"image": s.raster}, interfaces=("panels",))
-            for key, title, s in results
-        ),
     ]

@@ -10,7 +10,6 @@ from itertools import pairwise
 
 import numpy as np
 import shapely
-from scipy.spatial import KDTree
 
 from backend.geometry.polygons import only_polygons
 from backend.geometry.types import Floats
@@ -26,6 +25,8 @@ def to_ring(shape: shapely.Geometry) -> Floats:
     first, *others = (shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(parts))
     if not others:
         return first
+    from scipy.spatial import KDTree  # Reading labels should not wait for SciPy to load.
+
     tree, places, detours = KDTree(first), [], []
     for ring in others:
         distances, nearest = tree.query(ring)

@@ -10,7 +10,7 @@ import numpy as np
 from backend.errors import RSDetectorError
 from backend.geo.vectors import KML_FOLDER, read_vector, split_spec
 from backend.geometry.types import Bools, Shapes
-from backend.labels.parsing import as_text, is_yes, numbers, read_json
+from backend.labels.parsing import column_as_text, is_yes, numbers, read_json
 from backend.labels.raw import SCORE_FIELDS, LabelFile, RawLabels, Reading, Space, is_rejected
 from backend.results.reading import result_layer, result_record
 
@@ -45,7 +45,7 @@ def read(spec: str, reading: Reading) -> LabelFile:
     """Read `FILE` or `FILE|layername=NAME` with GDAL. A result file gives its reviewed objects."""
     layer = read_vector(result_layer(spec), "detections" if reading.detections else None)
     _check_all_read(split_spec(spec)[0], len(layer.shapes))
-    columns = {name: [as_text(value) for value in values.tolist()] for name, values in layer.fields.items()}
+    columns = {name: column_as_text(values) for name, values in layer.fields.items()}
     positions = [f"feature {n}" for n in range(1, len(layer.shapes) + 1)]
     file = from_columns(spec, layer.shapes, columns, positions, reading)
     if (record := result_record(spec)) is not None:
@@ -136,8 +136,7 @@ def _class_field(
 
 
 def _may_hold_classes(name: str, values: Sequence[str]) -> bool:
-    distinct = set(values) - {""}
-    if _OTHER_FIELDS.fullmatch(field_key(name)) or len(distinct) < 2:
+    if _OTHER_FIELDS.fullmatch(field_key(name)) or len(distinct := set(values) - {""}) < 2:
         return False
     signs = (
         bool(_CLASS_WORDS.search(field_key(name))),

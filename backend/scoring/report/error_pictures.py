@@ -79,8 +79,9 @@ def _crop(
         shapes = scene.kind.shapes(near)
         draw_shapes(picture, shapely.transform(shapes, lambda xy: (xy - origin) * zoom), colour, width)
 
-    draw(scene.labels, LABEL_COLOUR, 2)
-    draw(scene.detections[scene.detections.scores >= scores.threshold], DETECTION_COLOUR, 2)
+    labels, detections = (_in_column(each, centre[0], side) for each in (scene.labels, scene.detections))
+    draw(labels, LABEL_COLOUR, 2)
+    draw(detections[detections.scores >= scores.threshold], DETECTION_COLOUR, 2)
     draw(error, ERROR_COLOUR, 3)
     if not scene.kind.has_size:
         low, high = (_SIDE_PX / 2 + sign * scene.match_distance * zoom for sign in (-1, 1))
@@ -91,6 +92,12 @@ def _crop(
     if scene.scene is not None:
         location = "{} at {:.0f}, {:.0f} px".format(scene.name, *(centre / scene.scene.square_scale))
     return Crop(buffer.getvalue(), scores.classes[error.classes[0]], detail, location)
+
+
+def _in_column(objects: Objects, x: float, width: float) -> Objects:
+    """A quick first choice, from a whole layer, of those that may reach into a column centred on `x`."""
+    middles, _, widths, heights, _ = objects.xywha.T
+    return objects[np.flatnonzero(2 * np.abs(middles - x) <= width + widths + heights)]
 
 
 def _backdrop(scene: Comparison, origin: np.ndarray, side: float, bands: Sequence[int] | None) -> Image.Image:
