@@ -16,6 +16,8 @@ BOX_TERMS = 6
 _LOG_SIDES = (-1.0, 3.0)
 """The range of a predicted side, in cells."""
 _VOTE_SHARPNESS = 2.0
+_OVERLAPS = (0.2, 0.8)
+"""The boxes of touching objects share up to the first. A box that shares the second is wholly a part."""
 _MAX_PEAKS = 400
 """In one tile. Its cells cannot tell many more objects apart."""
 
@@ -108,7 +110,9 @@ def add_soft_nms(
         shared = graph.add("Sub", graph.add("Mul", paired("Add", side), 0.5), graph.add("Abs", gap))
         shared = graph.add("Clip", graph.add("Div", shared, paired("Min", side)), 0.0, 1.0)
         share = graph.add("Mul", share, shared)
-    losses = graph.add("Mul", graph.add("ReduceMax", share, axes=[1]), -penalty)
+    harmless, whole = _OVERLAPS
+    share = graph.add("Clip", graph.add("ReduceMax", share, axes=[1]), harmless, whole)
+    losses = graph.add("Mul", graph.add("Sub", share, harmless), -penalty / (whole - harmless))
     nothing = graph.add("Expand", NO_PEAK, graph.add("Shape", best))
     changes = graph.add("ScatterElements", nothing, graph.add("Reshape", cells, [1, 1, -1]), losses, axis=2)
     return graph.add("Add", logits, changes)

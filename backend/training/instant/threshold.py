@@ -22,6 +22,13 @@ _LEVELS = np.linspace(0, 1.6, 161)
 _MIDDLE = (0.8, 0.27, 0.1)
 """The prior of the level at which the chance is a half: its mean with many examples, how much lower that is
 with one, and its deviation."""
+_CLUTTER_LEVELS = (0.35, 0.65)
+"""Clutter is the logarithm of how many times more peaks lie above the first level than above the second."""
+_USUAL_CLUTTER = 0.8
+_SHIFT_BY_CLUTTER = (0.3, -0.1, 0.2)
+"""How far the prior's mean moves with the logarithm of the clutter, and its least and greatest move."""
+_ALIKE = 0.15
+"""Examples whose levels deviate no more than this show where the objects are, whatever the clutter."""
 _SLOPE = (10.0, 0.35)
 """The prior of the function's slope: its median, and the deviation of its logarithm."""
 _MISTAKES = 0.02
@@ -83,7 +90,7 @@ def calibrate(evidence: Evidence) -> Calibration:
     slopes = _SLOPE[0] * np.exp(_SLOPE[1] * steps)
     chances = expit(slopes[:, None] * (_LEVELS - middles[:, None]))
     objects = (chances @ peaks + _LEAST_OBJECTS)[:, None]
-    usual = _MIDDLE[0] - _MIDDLE[1] / math.sqrt(max(count, 1))
+    usual = _MIDDLE[0] - _MIDDLE[1] / math.sqrt(max(count, 1)) + _shift_for_clutter(peaks, examples / span)
     as_pick = (1 - _MISTAKES) * chances / objects + _MISTAKES / max(peaks.sum(), 10 * objects.min())
     as_answer = (1 - 2 * _MISTAKES) * chances + _MISTAKES
     belief = -(((middles - usual) / _MIDDLE[2]) ** 2 + steps**2) / 2
@@ -98,6 +105,20 @@ def calibrate(evidence: Evidence) -> Calibration:
     return Calibration(
         float(evidence.background + span * best), float(np.average(slopes, weights=belief) / span)
     )
+
+
+def _shift_for_clutter(peaks: Floats, examples: Floats) -> float:
+    """How far to move the prior's mean, from the histogram of all peaks and the examples' levels.
+
+    False peaks multiply as the level falls, and true ones run out. So a flat histogram means that even weak
+    peaks are objects. A steep one means that a weak example lies among many false peaks.
+    """
+    low, high = (peaks[level <= _LEVELS].sum() for level in _CLUTTER_LEVELS)
+    # A few peaks say little, so ten with the usual clutter are added.
+    clutter = math.log((low + 10 * math.exp(_USUAL_CLUTTER)) / (high + 10))
+    gain, least, greatest = _SHIFT_BY_CLUTTER
+    greatest = min(greatest, max(examples.std() - _ALIKE, 0)) if len(examples) else 0
+    return float(np.clip(gain * math.log(clutter / _USUAL_CLUTTER), least, greatest))
 
 
 def _share_picked(examples: Floats, evidence: Evidence) -> float:

@@ -23,9 +23,10 @@ def after_soft_nms(*peaks):
         ((100, 50, 20, 20, 0, 0, 3), 2),
         ((50, 50, 200, 200, 0, 0, 3), 1),
         ((150, 50, 100, 100, 0, 0, 3), 3),
+        ((135, 50, 100, 100, 0, 0, 3), 3),
         ((60, 60, 20, 20, 0, 1, 3), 3),
     ],
-    ids=["a part", "half inside", "around it", "a touching neighbour", "another class"],
+    ids=["a part", "half inside", "around it", "a touching neighbour", "a shared edge", "another class"],
 )
 def test_a_peak_loses_by_its_overlap_with_a_better_one(other, expected):
     assert after_soft_nms(other, (50, 50, 100, 100, 0, 0, 5)) == pytest.approx([expected, 5])
