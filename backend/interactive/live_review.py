@@ -76,7 +76,7 @@ class ReviewReader:
 
     def read(self, last: Review | None = None) -> Review:
         """The review as it is now. That is `last` itself if nothing has changed."""
-        with open_result(self.path) as file:
+        with open_result(self.path, again=True) as file:
             rows, checked = read_decisions(file), file.area(CHECKED)
             crs, geometry = file.crs, file.record.geometry
         names, words = list(rows.fields["class"]), rows.fields["decision"]
@@ -108,6 +108,6 @@ class ReviewReader:
 
     def are_detected(self, shapes: Shapes, bounds: Bounds) -> Bools:
         """Which of some shapes in a view are in `detections` already, as they are after Find all."""
-        with open_result(self.path) as file:
+        with open_result(self.path, again=True) as file:
             shown = file.read(DETECTIONS, near=np.array(bounds)).shapes
             return np.isin(np.arange(len(shapes)), file.frame(shapes).pairs(shapes, shown).detections)
