@@ -18,6 +18,7 @@ from backend.reporting import SILENT, Reporter
 from backend.training.checkpoint import Checkpoint
 from backend.training.data.batch import Batch
 from backend.training.fallback import Fallback, State
+from backend.training.optim.cpu_layers import use_cpu_layers
 from backend.training.optim.gradients import Backpropagation
 from backend.training.optim.optimiser import Optimiser
 from backend.training.optim.processes import ProcessGroup
@@ -112,6 +113,7 @@ class Loop:
         self.network, self.device, self.dtype = network, device, dtype
         self.recipe = recipe = self._recipes[device.type != "cpu"]
         network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        use_cpu_layers(network)
         self._optimiser = Optimiser(network, recipe, self._trained_backbone, dtype)
         group, scaler = replace(self._group, device=device), self._optimiser.scaler
         self._backpropagate = Backpropagation(network, group, dtype, scaler, recipe.emphasis, self._reporter)

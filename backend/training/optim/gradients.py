@@ -62,7 +62,8 @@ class Backpropagation:
 
     def __call__(self, batch: Batch) -> dict[str, float]:
         """Returns the loss for one image, by part."""
-        self._network.train()
+        if not self._network.training:
+            self._network.train()
         if self._group.size > 1 and self._runner is self._network:
             # Running out of memory inside DDP would leave the others waiting, so find the size first.
             self._fit_in_memory(batch)

@@ -33,53 +33,57 @@ def _is_tall(matrices: Tensor) -> bool:
     return matrices.shape[1] > matrices.shape[2]
 
 
-def _in_bfloat16(matrices: Tensor, gains: Tensor) -> Tensor:
-    if _is_tall(matrices):
-        return _in_bfloat16(matrices.mT, gains).mT
-    matrices = (matrices / (torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12)).bfloat16()
-    for _ in range(_ITERATIONS):
-        matrices = _factor(matrices @ matrices.mT) @ matrices
-    return matrices * gains[:, None, None]
+def _grams(stacks: list[Tensor]) -> Tensor:
+    """The smaller Gram matrices, in one stack. Zeros around one do not change its result."""
+    each = [stack.mT @ stack if _is_tall(stack) else stack @ stack.mT for stack in stacks]
+    gaps = (max(grams.shape[1] for grams in each) - grams.shape[1] for grams in each)
+    return torch.cat([functional.pad(g, (0, n, 0, n)) if n else g for g, n in zip(each, gaps, strict=True)])
 
 
-def _through_grams(stacks: list[Tensor], gains: Tensor) -> list[Tensor]:
-    """Iterating on the Gram matrices alone is less work, and zeros around one do not change its result."""
-    sides = [min(stack.shape[1:]) for stack in stacks]
-    each = (stack.mT @ stack if _is_tall(stack) else stack @ stack.mT for stack in stacks)
-    gaps = (max(sides) - side for side in sides)
-    grams = torch.cat([functional.pad(g, (0, n, 0, n)) if n else g for g, n in zip(each, gaps, strict=True)])
-    squared_norms = grams.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-24
-    grams = grams / squared_norms
+def _iterate(grams: Tensor, count: int) -> Tensor:
+    """The product of the factors of `count` iterations. The Gram matrices alone give it, with less work."""
     products = factors = _factor(grams)
-    for _ in range(_ITERATIONS - 1):
+    for _ in range(count - 1):
         grams = factors @ grams @ factors
         factors = _factor(grams)
         products = factors @ products
-    parts = (products * (gains[:, None, None] * squared_norms.rsqrt())).split(
-        [len(stack) for stack in stacks]
-    )
-    return [
-        stack @ part[:, :side, :side].mT if _is_tall(stack) else part[:, :side, :side] @ stack
-        for stack, part, side in zip(stacks, parts, sides, strict=True)
-    ]
+    return products
+
+
+def _multiply(stacks: list[Tensor], products: Tensor) -> list[Tensor]:
+    parts = products.split([len(stack) for stack in stacks])
+    parts = tuple(p[:, : min(s.shape[1:]), : min(s.shape[1:])] for p, s in zip(parts, stacks, strict=True))
+    return [s @ part.mT if _is_tall(s) else part @ s for s, part in zip(stacks, parts, strict=True)]
+
+
+def _orthogonalise_pool(stacks: list[Tensor], gains: Tensor) -> list[Tensor]:
+    grams, count = _grams(stacks), _ITERATIONS
+    squared_norms = grams.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-24
+    grams, scales = grams / squared_norms, squared_norms.rsqrt()
+    if grams.dtype == torch.bfloat16:
+        # Each iteration magnifies the rounding of the Gram matrices, so they are computed afresh half-way.
+        count //= 2
+        stacks = _multiply(stacks, _iterate(grams, count).mul_(scales))
+        return _multiply(stacks, _iterate(_grams(stacks), count).mul_(gains.bfloat16()))
+    return _multiply(stacks, _iterate(grams, count).mul_(gains * scales))
 
 
 def orthogonalise(stacks: Sequence[Tensor], gains: Sequence[Tensor], bfloat16: bool = False) -> list[Tensor]:
     """Each stack (count, rows, columns), with all but its smallest singular values near its gains (count,).
 
-    `bfloat16` allows a CPU to use that type. It iterates on the matrices themselves then, since their Gram
-    matrices would magnify its rounding.
+    `bfloat16` allows a CPU to compute in that type, and to return it.
     """
     on_cpu = stacks[0].device.type == "cpu"
     if bfloat16 and on_cpu:
-        return list(map(_in_bfloat16, stacks, gains))
+        stacks = [stack.bfloat16() for stack in stacks]
     pools = defaultdict[int, dict[Tensor, Tensor]](dict)
     for stack, gain in zip(stacks, gains, strict=True):
         side = min(stack.shape[1:])
         pools[side if on_cpu else (side - 1) // _SMALL_SIDE][stack] = gain
     results: dict[Tensor, Tensor] = {}
     for pool in pools.values():
-        results.update(zip(pool, _through_grams(list(pool), torch.cat(list(pool.values()))), strict=True))
+        pooled_gains = torch.cat(list(pool.values()))[:, None, None]
+        results.update(zip(pool, _orthogonalise_pool(list(pool), pooled_gains), strict=True))
     return [results[stack] for stack in stacks]
 
 

@@ -13,7 +13,7 @@ def test_an_update_keeps_its_directions_and_evens_out_their_strengths(shape, siz
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
     strengths = torch.logspace(0, -1.3, min(shape))
     matrices = torch.stack([left * strengths @ right * size, torch.randn(shape)])
-    result = left.T @ orthogonalise([matrices], [torch.ones(2)], bfloat16)[0][0] @ right.T
+    result = left.T @ orthogonalise([matrices], [torch.ones(2)], bfloat16)[0][0].float() @ right.T
     torch.testing.assert_close(result, result.diag().diag(), atol=tolerance, rtol=0)
     assert 0.6 < result.diag().min() <= result.diag().max() < 1.3
 
@@ -22,7 +22,7 @@ def test_an_update_keeps_its_directions_and_evens_out_their_strengths(shape, siz
 def test_a_gradient_of_low_rank_gives_a_bounded_update(bfloat16):
     torch.manual_seed(0)
     (update,) = orthogonalise([torch.randn(1, 64, 2) @ torch.randn(1, 2, 200)], [torch.ones(1)], bfloat16)
-    assert 0.6 < torch.linalg.svdvals(update).max() < 1.3
+    assert 0.6 < torch.linalg.svdvals(update.float()).max() < 1.3
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
