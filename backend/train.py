@@ -9,8 +9,8 @@ from typer import Option
 from backend.console import EventsOption, parse_bands, reporting, run
 from backend.geometry.types import GeometryName
 from backend.reporting import SILENT
-from backend.training.allocator import collect_garbage_seldom, keep_freed_memory
 from backend.training.options import RECIPE_NAMES, TrainOptions
+from backend.training.process_settings import keep_freed_memory, shorten_spin_waits
 from backend.training.recipes import DEFAULT_RECIPE
 
 
@@ -66,7 +66,7 @@ def command(
     """Train or fine-tune a detector on labelled imagery."""
     # Starting Python came before this, and belongs to the time budget too.
     began = time.monotonic() - time.process_time()
-    collect_garbage_seldom()
+    shorten_spin_waits()
     with reporting(events) as reporter:
         from backend.training import job
 

@@ -41,7 +41,7 @@ def build_network(
         known = f", and already knows {', '.join(classes[index] for index in shared)}" if shared else ""
         text += f" The base model gives {share:.0%} of them{known}."
     elif initial.backbone is not None:
-        transfer_weights(_pretrained(replace(architecture, bands=RGB)), network, {}, "backbone.features.")
+        transfer_weights(_pretrained(network), network, {}, "backbone.features.")
     return network, text
 
 
@@ -56,9 +56,12 @@ def credit_for(initial: InitialWeights, network: Network) -> str:
     return f"Backbone: {initial.name} from timm ({network.backbone.licence or 'licence not stated'}){data}."
 
 
-def _pretrained(architecture: Architecture) -> Network:
+def _pretrained(network: Network) -> Network:
+    """A network for red, green and blue with the pretrained backbone. It may be `network` itself."""
+    architecture = replace(network.architecture, bands=RGB)
     if architecture.backbone != DEFAULT_BACKBONE or not architecture.variant.is_quick:
         return Network(architecture, pretrained=True)
-    network = Network(architecture)
+    if architecture != network.architecture:
+        network = Network(architecture)
     network.get_submodule("backbone.features").load_state_dict(load_file(BUNDLED_BACKBONE))
     return network

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from backend.networks.network import Network
 from backend.reporting import Reporter
 from backend.scoring.report.page import TrainingCurves, write_report
 from backend.scoring.scores import Scores
+from backend.training.busy_cores import restoring_threads, with_fitted_threads
 from backend.training.checkpoint import Checkpoint
 from backend.training.data.batch import Batch
 from backend.training.data.samples import Sampler
@@ -67,7 +69,7 @@ class Run:
 
     def execute(self, began: float) -> TrainResult | None:
         """Train and write the files. Under torchrun, only the first process writes and gets a result."""
-        with joining_group(choose_device(self._plan.options.device)) as group:
+        with joining_group(choose_device(self._plan.options.device)) as group, restoring_threads():
             self._set_up(group)
             if group.rank == 0:
                 return self._lead(began)
@@ -131,9 +133,11 @@ class Run:
         loop, group, workers = self._loop, self._group, 0
         if loop.device.type != "cpu":
             workers = count_workers(loop.recipe.batch, self._crop_px, group.share_of_cores())
-        return stream_batches(
+        batches = stream_batches(
             self._sampler().batch, first_step, group.rank, group.size, workers, self._reporter
         )
+        # The number of threads changes the rounding, and a run of fixed steps must repeat exactly.
+        return with_fitted_threads(batches) if loop.device.type == "cpu" and not self._steps else batches
 
     def _make_validator(self) -> Validator:
         validator = Validator(self._plan, self._loop.device, self._reporter)
@@ -152,8 +156,13 @@ class Run:
             reporter.info(note)
         if options.resume:
             reporter.info(f"Resuming from step {loop.history.step:,}.")
-        self._graph = loop.surviving(lambda: trace_graph(self._network, self._plan.card.tile_px))
-        show_inferred_area(self._labelset, options.model_path, reporter, options.bands)
+        # Most of the picture's time goes on decoding and encoding, which can use another core.
+        with ThreadPoolExecutor(1) as pool:
+            shown = pool.submit(
+                show_inferred_area, self._labelset, options.model_path, reporter, options.bands
+            )
+            self._graph = loop.surviving(lambda: trace_graph(self._network, self._plan.card.tile_px))
+            shown.result()
         finishing_s = float(
             np.clip(_FINISHING_SHARE_OF_SET_UP * (time.monotonic() - began), *self._finishing_s)
         )
@@ -209,7 +218,7 @@ class Run:
             plan.initial_weights,
         )
         notes = [*result.warnings(), *self._notes, f"The weights are those of step {history.best_step:,}."]
-        if self._has_inferred_area:
+        if self._has_inferred_area and new.counts.detections:
             scenes = [
                 (scene, view_for(scene.surface, plan.card, options.bands)) for scene in self._labelset.scenes
             ]

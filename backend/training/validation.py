@@ -20,10 +20,14 @@ from backend.scoring.curves import Curve
 from backend.scoring.model import count_tiles, score_model
 from backend.scoring.scores import Scores
 from backend.training.plan import Plan
+from backend.training.result import ENOUGH_STEPS
 
 _PIXELS_PER_BUDGET_SECOND = 80_000
 """On a CPU this makes one validation of the default network take about a fortieth of the time budget."""
 _MIN_TILES = 16
+_MIN_TILES_OF_SHORT_RUN = 4
+_STEP_COST = 4
+"""A pixel costs about this many times as much in training as in validation."""
 _MAX_TILES_OF_TRAINING_AREA = 32
 _THRESHOLDS = np.arange(5, 91) / 100
 _USUAL_THRESHOLD = 0.4
@@ -55,6 +59,10 @@ class Validator:
         if (budget_s := plan.options.time_budget_s) is not None:
             pixels = area_factor * budget_s * _PIXELS_PER_BUDGET_SECOND * (1 if device.type == "cpu" else 10)
             limit = min(limit, max(pixels / plan.scale.tile_px**2, _MIN_TILES))
+        elif (steps := plan.options.steps) is not None and steps < ENOUGH_STEPS:
+            # So short a run only tries the set-up, so scoring it should take no longer than its steps.
+            tiles = steps * self._pixels_per_step / plan.scale.tile_px**2
+            limit = min(limit, area_factor * max(tiles, _MIN_TILES_OF_SHORT_RUN))
         self.scenes, self._tiles = self._within_limit(available, limit)
         self.is_partial = self.held_out and _labels_in(self.scenes) < _labels_in(available)
         self._geometry = self._choose_geometry()
@@ -127,9 +135,13 @@ class Validator:
         return self._tiles * (1.5 * seconds_per_tile + 0.02)
 
     def estimate_steps(self) -> float:
-        """Estimate one validation's cost in steps. A pixel costs a quarter as much as in training."""
-        scale = self._plan.scale
-        return self._tiles * (scale.tile_px / scale.crop_px) ** 2 / (4 * self._plan.recipe.batch)
+        """Estimate one validation's cost in steps."""
+        return self._tiles * self._plan.scale.tile_px**2 / self._pixels_per_step
+
+    @property
+    def _pixels_per_step(self) -> int:
+        """As many as can be scored in the time of one step."""
+        return _STEP_COST * self._plan.recipe.batch * self._plan.scale.crop_px**2
 
     def _choose_geometry(self) -> GeometryName:
         """The model's, except that outlines are compared as boxes where most labels are only boxes."""
@@ -149,9 +161,10 @@ class Validator:
         first = next(scene for scene in shuffled if scene.inside().any())
         shuffled.remove(first)
         # One scene can be too much by itself: close in on one of its labels.
-        x, y = centres_of(first.shapes[first.inside()])[first.inside().sum() // 2]
+        label = first.shapes[first.inside()][[first.inside().sum() // 2]]
+        ((x, y),), least = centres_of(label), max(2 * shapely.minimum_bounding_radius(label)[0], 2)
         reach = float(max(first.surface.width, first.surface.height))
-        while (tiles := self._count_tiles(first)) > limit:
+        while (tiles := self._count_tiles(first)) > limit and reach > least:
             reach *= 0.75
             first = first.within(shapely.box(x - reach, y - reach, x + reach, y + reach))
         chosen = [first]

@@ -18,8 +18,8 @@ from typing import IO, Any, Self, cast
 
 import torch
 
-from backend.training.allocator import keep_freed_memory
 from backend.training.data.batch import Batch
+from backend.training.process_settings import keep_freed_memory
 
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

@@ -23,7 +23,8 @@ from backend.training import job, recipes
 from backend.training.base_model import DEFAULT_BACKBONE
 from backend.training.false_positives import check_empty_areas
 from backend.training.job import train
-from backend.training.validation import choose_threshold
+from backend.training.plan import make_plan
+from backend.training.validation import Validator, choose_threshold
 from tests.backend.detections import detect_layer
 from tests.backend.training.scenes import STORED_MODEL, Recorder, draw, scatter, write_scene
 
@@ -203,6 +204,19 @@ def test_a_quarter_of_a_raster_is_inferred_shown_and_checked(tmp_path):
         text.startswith("Check for false positives: the model finds 0 objects") for text in recorder.texts
     )
     assert scored(result.model, write_scene(tmp_path / "whole", 576)).recall > 0.9
+
+
+def test_a_run_of_one_step_scores_only_a_part_of_a_large_validation_area(tmp_path):
+    def validator(steps):
+        options = files.options(steps=steps)
+        return Validator(make_plan(options, labelset), torch.device("cpu"), Recorder())
+
+    files = write_scene(tmp_path, 1536, objects=scatter(1536), pixels=np.full((1536, 1536, 3), 90, np.uint8))
+    labelset = files.load()
+    trial, real = validator(1), validator(50)
+    assert (trial.is_partial, real.is_partial) == (True, False)
+    assert trial.estimate_steps() < 2 < real.estimate_steps()
+    assert trial.scenes[0].inside().any()
 
 
 def test_a_model_that_fires_everywhere_fails_the_check_on_empty_areas(tmp_path):
