@@ -20,6 +20,8 @@ from rs_detector_plugin.translation import tr
 
 _SETTLE_MS = 120
 _CLASSES_SHOWN = 12
+_MANY_OBJECTS = 100_000
+"""A larger result takes too long to rewrite for the map to follow a drag, so it waits for the release."""
 
 
 def _describe(path: Path, threshold: float | None, feedback: JobFeedback) -> Summary:
@@ -91,14 +93,19 @@ class ConfidenceBox(QGroupBox):
     def _on_slide(self, percent: int) -> None:
         self._wanted = percent / 100
         self._value.setText(f"{self._wanted:.2f}")
+        self.counts.setEnabled(not self._is_large())  # They are greyed while they are out of date.
         if not self._timer.isActive():
             self._timer.start()
 
+    def _is_large(self) -> bool:
+        return self.summary is not None and sum(self.summary["counts"].values()) > _MANY_OBJECTS
+
     def _sync(self) -> None:
         path, wanted = self.path, self._wanted
-        if self._job is not None:
+        must_wait = self._job is not None or (self.slider.isSliderDown() and self._is_large())
+        if must_wait:
             self._timer.start()
-        if self._job is not None or path is None:
+        if must_wait or path is None:
             return
         self._wanted = None
         try:
@@ -132,6 +139,7 @@ class ConfidenceBox(QGroupBox):
             self.slider.setValue(round(100 * threshold))
             self.slider.blockSignals(False)
             self._value.setText(f"{threshold:.2f}")
+            self.counts.setEnabled(True)
         self.slider.setEnabled(summary["model"] is not None)
         areas = summary["areas"]
         lines = [f"{name}: {widgets.tally(count, areas.get(name))}" for name, count in counts.items()]

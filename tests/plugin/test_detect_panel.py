@@ -12,6 +12,7 @@ from qgis.PyQt.QtWidgets import QApplication, QMessageBox
 
 from rs_detector_plugin import settings
 from rs_detector_plugin.client import models
+from rs_detector_plugin.gui import confidence
 from rs_detector_plugin.gui.catalogue import Catalogue
 from rs_detector_plugin.gui.detect_panel import DetectPanel
 from rs_detector_plugin.layers import results
@@ -35,7 +36,7 @@ from tests.plugin.scenes import (
     write_scene,
     write_sheets,
 )
-from tests.plugin.waiting import wait_until
+from tests.plugin.waiting import pause, wait_until
 
 
 @pytest.fixture
@@ -90,6 +91,19 @@ def test_one_press_gives_a_layer_and_the_slider_decides_what_it_holds(panel, tmp
     assert panel.result.counts.text() == "red: 2\nblue: 1\nAll classes: 3"
     assert panel.result.basis.text().startswith("This is the model's raw count")
     assert [row["remark"] for row in layer.getFeatures()] == ["seen"] * 3
+
+
+def test_a_large_result_is_rewritten_only_when_the_slider_is_released(panel, monkeypatch):
+    monkeypatch.setattr(confidence, "_MANY_OBJECTS", 1)
+    press(panel, panel.run_button)
+    box, layer = panel.result, layer_named("scene_detections")
+    box.slider.setSliderDown(True)
+    box.slider.setValue(60)
+    pause(500)
+    assert (layer.featureCount(), box.counts.isEnabled(), box.is_busy) == (len(CONFIDENT), False, True)
+    box.slider.setSliderDown(False)
+    wait_until(lambda: not box.is_busy)
+    assert (layer.featureCount(), box.counts.isEnabled()) == (len(SQUARES), True)
 
 
 def test_it_shows_an_estimate_and_a_resolution_mismatch(panel):
