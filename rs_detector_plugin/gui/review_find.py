@@ -125,6 +125,9 @@ class FindBox(Switch):
         self._timer.stop()
         self._request.stop()
         self.is_waiting = False
+        self._stop_training()
+
+    def _stop_training(self) -> None:
         if self._is_training:
             self._training.stop()
             self._is_training, self._trained_at = False, -_NETWORK_DECISIONS
@@ -222,6 +225,7 @@ class FindBox(Switch):
         except PluginError as error:
             messages.warn(self._bar, str(error))
             return
+        self._stop_training()  # It would come too late for this search, and take half of its cores.
         imagery, name = session.subject.imagery, "-".join(session.classes[:3])
         common = {
             **imagery.parameters(),

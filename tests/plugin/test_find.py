@@ -143,7 +143,8 @@ def test_a_web_layer_is_copied_as_the_user_pans(panel, canvas, bar, tmp_path, mo
 
 
 @pytest.mark.slow
-def test_a_network_trains_in_the_background_until_the_search_ends(panel, canvas, huts, tmp_path):
+@pytest.mark.parametrize("finds_all", [False, True])
+def test_a_network_trains_in_the_background_until_the_search_ends(panel, canvas, huts, tmp_path, finds_all):
     def trainers():
         return [pid for pid in backend_processes(tmp_path) if pid != server_process()]
 
@@ -155,5 +156,9 @@ def test_a_network_trains_in_the_background_until_the_search_ends(panel, canvas,
     wait_until(trainers)
     hands.drag_box(canvas, HUTS[10])
     assert suggested(panel) and trainers()
-    panel.finish()
+    if finds_all:
+        panel.editor.finder.find_all_button.click()
+        assert "training in the background" not in panel.editor.finder.status.text()
+    else:
+        panel.finish()
     wait_until(lambda: not trainers(), 30)
