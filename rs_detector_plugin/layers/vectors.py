@@ -70,7 +70,10 @@ def plain_file(layer: QgsVectorLayer) -> str | None:
     ):
         return None
     if not name and path.suffix.lower() == ".gpkg":
-        return None  # QGIS shows the first layer, and the backend would have to guess.
+        parts = QgsProviderRegistry.instance().providerMetadata("ogr").querySublayers(str(path))
+        if len(parts) != 1:
+            return None  # QGIS shows the first layer, and the backend would have to guess.
+        name = parts[0].name()
     return f"{path}|layername={name}" if name else str(path)
 
 
@@ -87,10 +90,12 @@ def write_features(
         kept.append(field)
     options = QgsVectorFileWriter.SaveVectorOptions()
     options.driverName, options.fileEncoding = "GPKG", "UTF-8"
-    options.layerOptions = ["FID=rs_detector_id"]  # A field of the user's may be named fid.
+    # A field of the user's may be named fid. The backend reads all of the file, so it needs no index.
+    options.layerOptions = ["FID=rs_detector_id", "SPATIAL_INDEX=NO"]
     writer = QgsVectorFileWriter.create(
         str(path), kept, QgsWkbTypes.Type.Unknown, crs, QgsCoordinateTransformContext(), options
     )
+    names = kept.names()
     try:
         for feature in features:
             if feedback.isCanceled():
@@ -99,7 +104,7 @@ def write_features(
             geometry.convertToStraightSegment()
             copy = QgsFeature(kept)
             copy.setGeometry(geometry)
-            copy.setAttributes([feature[field.name()] for field in fields])
+            copy.setAttributes([feature[name] for name in names])
             if writer.hasError() or not writer.addFeature(copy):
                 raise PluginError(tr("Cannot write {0}: {1}.").format(path, writer.errorMessage()))
     finally:

@@ -220,10 +220,12 @@ class Count(BackendAlgorithm):
         def rows() -> Iterator[QgsFeature]:
             for source in sources:
                 columns = [source.fields().indexOf(name) for name in fields.names()]
+                has_other_fields = source.fields().names() != fields.names()
                 for number, row in enumerate(_features(source)):
                     if number not in rejected:
-                        values = [*row.attributes(), None]
-                        row.setAttributes([values[column] for column in columns])
+                        if has_other_fields:
+                            values = [*row.attributes(), None]
+                            row.setAttributes([values[column] for column in columns])
                         row.setGeometry(row.geometry().centroid())
                         yield row
 

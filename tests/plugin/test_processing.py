@@ -41,6 +41,7 @@ from tests.plugin.scenes import (
     places,
     polygons,
     run,
+    saved,
     write_scene,
     write_sheets,
 )
@@ -102,6 +103,12 @@ def test_evaluate_scores_a_model_and_a_filtered_layer_in_the_checked_area(image,
     assert (scores["PRECISION"], scores["RECALL"]) == pytest.approx((1, 1 / 4))
     with pytest.raises(QgsProcessingException, match="either"):
         run("evaluate", LABELS=labels)
+
+
+def test_a_geopackage_of_one_layer_is_handed_over_as_it_is(image, tmp_path):
+    labels = saved(labels_of(SQUARES), tmp_path / "labels.gpkg").source()
+    given = {"IMAGE": image, "LABELS": labels, "TO": "coco", "OUTPUT": str(tmp_path / "tiles")}
+    assert f"{labels}|layername=labels" in run("export", **given, COMMAND_FOLDER=str(tmp_path))["COMMAND"]
 
 
 def test_export_writes_tiles_and_a_model(image, model, tmp_path):

@@ -134,6 +134,18 @@ def over_area(layer, model, tmp_path):
     }
 
 
+def test_pieces_of_a_web_layer_are_fetched_side_by_side(model, tmp_path):
+    both = threading.Barrier(2)
+
+    def answer(path, headers):
+        if "GetMap" in path:
+            both.wait(60)
+        return wms_service(path, headers)
+
+    with serving(answer) as url:
+        assert run("detect", **over_area(wms(url), model, tmp_path))["COUNT"] == len(CENTRES)
+
+
 @pytest.mark.parametrize(("service", "connect"), [(tile, xyz), (wms_service, wms), (wmts_service, wmts)])
 def test_a_web_layer_is_read_in_pieces_at_the_models_resolution(service, connect, model, tmp_path):
     asked, feedback = [], JobFeedback()
