@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -22,7 +22,7 @@ def map_ahead(
     items: Iterable[Item],
     threads: int,
     set_up: Callable[[], None] | None = None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Like `map`, in order. `Executor.map` would take all the items first. With 0 threads, it is `map`."""
     if not threads:
         yield from map(work, items)

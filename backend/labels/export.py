@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from backend.labels.scene import LabelSet, Scene, scaled, shape_array
 from backend.labels.split import split_scenes
 from backend.modelfile.card import MAX_TILE_PX, MIN_TILE_PX, RGB
 from backend.reporting import SILENT, Reporter
+from backend.threads import map_ahead, usable_cores
 
 MAX_TILES = 1_000_000
 WRITERS = {"coco": coco.WRITER, "yolo": yolo.WRITER, "dota": dota.WRITER}
@@ -34,6 +36,7 @@ WRITERS = {"coco": coco.WRITER, "yolo": yolo.WRITER, "dota": dota.WRITER}
 _DIFFICULT_BELOW = 0.7
 """As in DOTA's own tiling, an object with less than this share of itself on a tile is difficult there."""
 _MIN_VISIBLE_PX = 2.0
+_MAX_WRITERS = 4
 
 
 @dataclass(frozen=True)
@@ -92,18 +95,25 @@ def export_tiles(
     try:
         out.absolute().parent.mkdir(parents=True, exist_ok=True)
         with scratch_folder(out.absolute().parent) as scratch:
-            staged, writer, done, unseen = Path(scratch, "new"), WRITERS[to], 0, 0
+            staged, writer, unseen = Path(scratch, "new"), WRITERS[to], 0
+
+            def save(cut: tuple[Tile, Image.Image]) -> Tile:
+                path = staged / writer.image_path(cut[0])
+                path.parent.mkdir(parents=True, exist_ok=True)
+                cut[1].save(path, compress_level=1)
+                return cut[0]
+
             for part, scene, view, windows in jobs:
                 stem = re.sub(r"[^\w-]+", "_", Path(scene.name).stem)
                 stems[stem.casefold()] += 1
                 cutter = _Cutter(scene, view, labelset, f"{stem}_{stems[stem.casefold()]}", part)
-                for tile, picture in cutter.cut(windows):
-                    path = staged / writer.image_path(tile)
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    picture.save(path, compress_level=3)
-                    tiles.append(tile)
-                    done += 1
-                    reporter.progress("Writing tiles", done, total)
+                # Compressing takes most of the time. Closing waits for the threads, before their folder goes.
+                with closing(
+                    map_ahead(save, cutter.cut(windows), min(usable_cores(), _MAX_WRITERS))
+                ) as saved:
+                    for tile in saved:
+                        tiles.append(tile)
+                        reporter.progress("Writing tiles", len(tiles), total)
                 unseen += int((scene.inside() & ~cutter.written).sum())
             if not tiles:
                 raise RSDetectorError("The labelled area holds no image data. Check the raster's nodata.")
