@@ -173,8 +173,12 @@ def _read_result(file: ResultLayers, options: CountOptions) -> Subject:
 
     def batches() -> Iterator[tuple[Shapes, Any, Any]]:
         for layer, where in sources.items():
-            for rows in in_batches(file, layer, [field, "length_m"], where):
-                yield rows.shapes, rows.fields[field], rows.numbers("length_m")
+            if file.kind.has_outline:
+                for rows in in_batches(file, layer, [field, "length_m"], where):
+                    yield rows.shapes, rows.fields[field], rows.numbers("length_m")
+            else:
+                for xy, (names, lengths) in file.table(layer).centres([field, "length_m"], where):
+                    yield xy, names, lengths.astype(np.float64)
 
     objects = Inventory.gather(batches(), file.crs if file.kind.has_outline else None)
     evidence = Evidence.read(file, field)

@@ -24,7 +24,9 @@ def neighbour_distances(centres: Floats) -> Floats:
     """The distance from each point to its nearest; none for fewer than two."""
     from scipy.spatial import KDTree  # Labels that come with their area should not wait for SciPy to load.
 
-    return KDTree(centres).query(centres, k=2)[0][:, 1] if len(centres) > 1 else np.empty(0)
+    return (
+        KDTree(centres, balanced_tree=False).query(centres, k=2)[0][:, 1] if len(centres) > 1 else np.empty(0)
+    )
 
 
 def object_size_px(shapes: Shapes) -> float:

@@ -127,8 +127,8 @@ def _write_layers(site: Site, scene_boxes: Floats) -> None:
 
 
 def _write_result(site: Site, path: Path, labels: Floats, random: np.random.Generator) -> None:
-    """A model that misses one object in fifty, and has a faint false one beside every tenth."""
-    found = labels[random.random(len(labels)) > 0.02]
+    """A model that misses one object in a thousand, and has a faint false one beside every tenth."""
+    found = labels[random.random(len(labels)) > 0.001]
     for layer, status, boxes, score_range in (
         (DETECTIONS, DETECTED, found + random.normal(0, 0.15, found.shape), (_THRESHOLD, 1)),
         (CANDIDATES, CANDIDATE, np.add(labels[::10], (4, -4) * 2), (_FLOOR, _THRESHOLD)),

@@ -136,10 +136,13 @@ def _class_field(
 
 
 def _may_hold_classes(name: str, values: Sequence[str]) -> bool:
-    if _OTHER_FIELDS.fullmatch(field_key(name)) or len(distinct := set(values) - {""}) < 2:
+    is_named = bool(_CLASS_WORDS.search(field_key(name)))
+    # The first rows show a field of measurements for what it is.
+    is_measured = not is_named and len(set(values[:1000]) - {""}) > _MAX_LIKELY_CLASSES
+    if is_measured or _OTHER_FIELDS.fullmatch(field_key(name)) or len(distinct := set(values) - {""}) < 2:
         return False
     signs = (
-        bool(_CLASS_WORDS.search(field_key(name))),
+        is_named,
         len(distinct) <= _MAX_LIKELY_CLASSES,
         len(distinct) <= len(values) / 2,
     )
