@@ -45,12 +45,17 @@ def iou_from(shared: Floats, area_a: Floats, area_b: Floats) -> Floats:
 
 
 def paired_iou(a: Objects, b: Objects) -> Floats:
-    """Row by row, the intersection over union, of the rotated boxes where an angle is not 0."""
+    """Row by row, the intersection over union of two boxes."""
+    return iou_from(paired_overlap(a, b), a.areas, b.areas)
+
+
+def paired_overlap(a: Objects, b: Objects) -> Floats:
+    """Row by row, the area that two boxes share, which are rotated where an angle is not 0."""
     shared = bounds_area(intersect_bounds(a.bounds(), b.bounds()))
     turned = (shared > 0) & ((a.xywha[:, 4] != 0) | (b.xywha[:, 4] != 0))
     if turned.any():
         shared[turned] = _convex_overlap(a[turned], b[turned])
-    return iou_from(shared, a.areas, b.areas)
+    return shared
 
 
 def _convex_overlap(a: Objects, b: Objects) -> Floats:

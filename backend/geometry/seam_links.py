@@ -99,22 +99,33 @@ def join_groups(
     links: tuple[Ints, Ints],
     can_be_one: Callable[[int, int], bool] = lambda i, j: False,
 ) -> Ints:
-    """Apply links in order, and return each sighting's new group, named by the row of one member.
+    """Apply links between tiles in order, and return each sighting's new group, named by one member's row.
 
     A group takes no two sightings from one tile, unless they `can_be_one`: that tile saw them side by side,
     so they are two objects.
     """
+    # Most links join two sightings that have no other link and no group yet, which needs no order.
+    first, second = links
+    is_lone = (np.bincount(groups)[groups] == 1) & (
+        np.bincount(np.append(*links), minlength=len(groups)) == 1
+    )
+    is_simple = is_lone[first] & is_lone[second]
+    groups = groups.copy()
+    groups[second[is_simple]] = first[is_simple]
+    first, second = first[~is_simple], second[~is_simple]
+
+    linked = np.flatnonzero(np.isin(groups, groups[np.append(first, second)]))
     parent = groups.tolist()
     members: dict[int, dict[int, list[int]]] = {}
-    for row, (group, tile) in enumerate(zip(parent, tiles.tolist(), strict=True)):
-        members.setdefault(group, {}).setdefault(tile, []).append(row)
+    for row, tile in zip(linked.tolist(), tiles[linked].tolist(), strict=True):
+        members.setdefault(parent[row], {}).setdefault(tile, []).append(row)
 
     def root(row: int) -> int:
         while parent[row] != row:
             row = parent[row]
         return row
 
-    for i, j in zip(links[0].tolist(), links[1].tolist(), strict=True):
+    for i, j in zip(first.tolist(), second.tolist(), strict=True):
         large, small = root(i), root(j)
         if len(members[large]) < len(members[small]):
             large, small = small, large
@@ -128,4 +139,5 @@ def join_groups(
             parent[small] = large
             for tile, rows in members.pop(small).items():
                 by_tile.setdefault(tile, []).extend(rows)
-    return np.array([root(row) for row in range(len(parent))], np.int64)
+    groups[linked] = [root(row) for row in linked.tolist()]
+    return groups

@@ -7,8 +7,9 @@ import shapely
 
 from backend.geometry.kinds.base import Rectangle
 from backend.geometry.objects import Objects
-from backend.geometry.overlap import bounds_area, intersect_bounds, iou_from, polygons
+from backend.geometry.overlap import bounds_area, intersect_bounds, iou_from, paired_overlap, polygons
 from backend.geometry.rings import complex_xy
+from backend.geometry.seam_links import LEAST_AGREEMENT
 from backend.geometry.types import Bools, Floats, Ints, Shapes
 
 
@@ -37,8 +38,15 @@ class OrientedBox(Rectangle):
         return f"Boxes are matched at a rotated IoU of {iou:g} or more"
 
     def seam_agreement(self, a: Objects, b: Objects, common: Floats, spacing: float) -> Floats:
+        """An overlay is slow, so pairs whose areas rule out a link are given 0 without one."""
         clip_a, clip_b = (intersect_bounds(side.bounds(), common) for side in (a, b))
         meet = bounds_area(intersect_bounds(clip_a, clip_b)) > 0
+        area_a, area_b = (
+            paired_overlap(side[meet], Objects.from_bounds(clip[meet]))
+            for side, clip in ((a, clip_a), (b, clip_b))
+        )
+        most = np.min([paired_overlap(a[meet], b[meet]), area_a, area_b], axis=0)
+        meet[meet] = iou_from(most, area_a, area_b) > LEAST_AGREEMENT
         part_a, part_b = (
             shapely.intersection(polygons(side[meet]), shapely.box(*clip[meet].T))
             for side, clip in ((a, clip_a), (b, clip_b))
