@@ -206,5 +206,5 @@ def open_cluster(
             ) from error
         finally:
             if client.status == "running":
-                with suppress(OSError, ValueError):
+                with suppress(OSError, ValueError, KeyError):  # A worker that is just joining lacks it.
                     client.unregister_worker_plugin(job_name)
