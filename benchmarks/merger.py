@@ -4,26 +4,30 @@
 
 This runs the whole detection job on a local Dask cluster, with tiles that replay what was found on real
 scenes, and counts the CPU time of this process. It holds the client, the journal, the writer and the
-scheduler. `--plain` also runs each job with no cluster, and checks that the features are the same.
+scheduler. Each job runs twice, and the second time the one worker answers from memory, as promptly as
+hundreds would. The time of a job of one tile is left out. `--plain` also runs each job with no cluster, and
+checks that the features are the same.
 """
 
 import argparse
 import hashlib
 import logging
+import math
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
-import dask.config
 import rasterio
 from distributed import Client, LocalCluster
 
 from backend.geometry.types import GeometryName
+from backend.inference.bands import Band
 from backend.inference.job import DetectOptions, detect
 from backend.reporting import Reporter
 from backend.results.record import CANDIDATES, DETECTIONS
@@ -36,20 +40,10 @@ _WORKER_MEGAPIXELS = 6
 _GRIDS: dict[GeometryName, tuple[int, int]] = {
     "box": (96, 40),
     "point": (96, 40),
-    "oriented": (64, 24),
-    "outline": (32, 24),
+    "oriented": (32, 32),
+    "outline": (32, 32),
 }
 """Columns and rows of tiles."""
-_NO_TIMERS = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "1h",
-    "distributed.admin.tick.cycle": "1h",
-    "distributed.admin.system-monitor.interval": "1h",
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.worker.memory.monitor-interval": "1h",
-    "distributed.scheduler.work-stealing": False,
-}
-"""These run by the clock, so one slow worker would be charged for the time of hundreds."""
 
 
 class _Stopwatch(Reporter):
@@ -64,15 +58,29 @@ class _Stopwatch(Reporter):
             self.tiles_done = time.process_time()
 
 
+def _remembering(work: Callable[..., Any], key: Callable[..., object]) -> Callable[..., Any]:
+    answers: dict[object, Any] = {}
+
+    def answer(*arguments: Any) -> Any:
+        if key(*arguments) not in answers:
+            answers[key(*arguments)] = work(*arguments)
+        return answers[key(*arguments)]
+
+    return answer
+
+
 def _replay_in_worker(pattern: Pattern) -> None:
-    patch("backend.inference.cluster.run_tiles", pattern.run_tiles).start()
+    patch.stopall()
+    tiles = _remembering(lambda *job: list(pattern.run_tiles(*job)), lambda *job: job[2][0].tobytes())
+    patch("backend.inference.cluster.run_tiles", tiles).start()
+    patch.object(Band, "drafted", _remembering(Band.drafted, lambda band, *_: band.rows)).start()
 
 
 @contextmanager
-def _job(pattern: Pattern, candidates: bool) -> Iterator[tuple[DetectOptions, float]]:
+def _job(pattern: Pattern, grid: tuple[int, int], candidates: bool) -> Iterator[tuple[DetectOptions, float]]:
     """A job on a raster that holds no pixels, and its megapixels."""
     card = pattern.model.card
-    width, height = (n * stride_px(pattern.model) + card.default_overlap_px for n in _GRIDS[card.geometry])
+    width, height = (n * stride_px(pattern.model) + card.default_overlap_px for n in grid)
     settings = profile(width, card.resolution_m or 1, **TILED) | {"height": height, "count": len(card.bands)}
     with (
         TemporaryDirectory() as folder,
@@ -85,8 +93,16 @@ def _job(pattern: Pattern, candidates: bool) -> Iterator[tuple[DetectOptions, fl
         yield options, width * height / 1e6
 
 
-def _run(options: DetectOptions) -> tuple[float, float, int, str]:
+class _Run(NamedTuple):
     """The CPU seconds of the tiles and of all that follows them, and the count and a digest of the rows."""
+
+    tiling: float
+    writing: float
+    rows: int
+    digest: str
+
+
+def _run(options: DetectOptions) -> _Run:
     watch, digest, count = _Stopwatch(), hashlib.sha256(), 0
     out = detect(options, watch).out
     end = time.process_time()
@@ -96,30 +112,43 @@ def _run(options: DetectOptions) -> tuple[float, float, int, str]:
                 digest.update(row[1] + repr(row[2:]).encode())
                 count += 1
     out.unlink()
-    return watch.tiles_done - watch.start, end - watch.tiles_done, count, digest.hexdigest()
+    return _Run(watch.tiles_done - watch.start, end - watch.tiles_done, count, digest.hexdigest())
+
+
+def _run_twice(client: Client, pattern: Pattern, options: DetectOptions) -> tuple[float, _Run]:
+    """The worker's CPU seconds in a first run, and the second run."""
+    options = replace(options, scheduler=client.scheduler.address)
+    client.run(_replay_in_worker, pattern)
+    before = sum(client.run(time.process_time).values())
+    _run(options)
+    return sum(client.run(time.process_time).values()) - before, _run(options)
 
 
 def _measure(client: Client, pattern: Pattern, candidates: bool, plain: bool) -> None:
     name = pattern.model.card.geometry
-    tiles = _GRIDS[name][0] * _GRIDS[name][1]
-    with _job(pattern, candidates) as (options, megapixels):
-        client.run(_replay_in_worker, pattern)
-        before = sum(client.run(time.process_time).values())
-        tiling, writing, count, digest = _run(replace(options, scheduler=client.scheduler.address))
-        shared = sum(client.run(time.process_time).values()) - before
+    with _job(pattern, (1, 1), candidates) as (options, _):
+        _, fixed = _run_twice(client, pattern, options)
+    with _job(pattern, _GRIDS[name], candidates) as (options, megapixels):
+        shared, run = _run_twice(client, pattern, options)
+        tiles, tiling, writing = (
+            math.prod(_GRIDS[name]),
+            run.tiling - fixed.tiling,
+            run.writing - fixed.writing,
+        )
         sightings = sum(map(len, pattern.tiles.values())) / len(pattern.tiles) * tiles
         print(
             f"{name}: {megapixels:,.0f} megapixels, each with {sightings / megapixels:.0f} objects in tiles "
-            f"and {count / megapixels:.0f} written\n"
-            f"  serial: {1e6 * tiling / tiles:.0f} µs a tile, then {1e6 * writing / count:.1f} µs an object; "
-            f"on the workers: {1e6 * shared / count:.0f} µs an object\n"
-            f"  cap: {megapixels / _WORKER_MEGAPIXELS / (tiling + writing):.0f} workers",
+            f"and {run.rows / megapixels:.0f} written\n"
+            f"  serial: {1e6 * tiling / tiles:.0f} µs a tile, "
+            f"then {1e6 * writing / run.rows:.1f} µs an object; "
+            f"on the workers: {1e6 * shared / run.rows:.0f} µs an object\n"
+            f"  cap: {(megapixels / _WORKER_MEGAPIXELS + shared) / (tiling + writing):.0f} workers",
             flush=True,
         )
         if plain:
-            _, writing, _, expected = _run(options)
-            print(f"  with no cluster: {1e6 * writing / count:.1f} µs an object", flush=True)
-            if digest != expected:
+            alone = _run(options)
+            print(f"  with no cluster: {1e6 * alone.writing / alone.rows:.0f} µs an object", flush=True)
+            if alone.digest != run.digest:
                 raise SystemExit("The cluster's features differ from those of a plain run.")
 
 
@@ -132,7 +161,6 @@ def main() -> None:
     print(describe_machine())
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
     with (
-        dask.config.set(_NO_TIMERS),
         LocalCluster(n_workers=1, threads_per_worker=1, scheduler_port=0, **local) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
