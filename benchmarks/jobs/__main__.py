@@ -17,7 +17,7 @@ from benchmarks.harness import WORK, describe_machine
 from benchmarks.jobs.cases import INTERFACES, Case, cases
 from benchmarks.jobs.inputs import TOWN, build_inputs
 from benchmarks.jobs.python import run_in_python
-from benchmarks.jobs.server import serving
+from benchmarks.jobs.server import serving_apart
 from benchmarks.jobs.terminal import run_in_terminal
 
 _MEMORY = "Peak memory in the terminal, MB"
@@ -69,8 +69,8 @@ def main() -> None:
     build_inputs()
     sam_folder = (weights.find() or weights.download()).parent
     columns: dict[str, dict[str, float]] = {}
-    with serving({"/town.tif": TOWN.raster.read_bytes()}.get) as server:
-        every = cases(f"{server.url}/town.tif", sam_folder)
+    with serving_apart({"/town.tif": TOWN.raster.read_bytes()}.get) as url:
+        every = cases(f"{url}/town.tif", sam_folder)
         if unknown := set(given.names) - {name for case in every for name in (case.job, case.name)}:
             parser.error(f"There is no {min(unknown)}. Choose from {', '.join(c.name for c in every)}.")
         chosen = [case for case in every if not given.names or {case.job, case.name} & set(given.names)]

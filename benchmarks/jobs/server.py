@@ -1,5 +1,6 @@
 """A web server on loopback that answers late, as a distant one does."""
 
+import multiprocessing
 import re
 import threading
 import time
@@ -59,3 +60,16 @@ def serving(body_at: Callable[[str], bytes | None]) -> Iterator[DelayedServer]:
             yield server
         finally:
             server.shutdown()
+
+
+@contextmanager
+def serving_apart(body_at: Callable[[str], bytes | None]) -> Iterator[str]:
+    """The URL of a server in a process of its own. GDAL holds Python's lock during some of its requests."""
+    with DelayedServer(body_at) as server:
+        process = multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True)
+        process.start()
+        try:
+            yield server.url
+        finally:
+            process.kill()
+            process.join()
