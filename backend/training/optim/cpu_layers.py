@@ -53,9 +53,10 @@ class _Block(ConvNeXtBlock):
         if not _is_live_on_cpu(x):
             return super().forward(x)
         mlp: Any = self.mlp
+        gamma: Any = self.gamma
         pixels = self.norm(self.conv_dw(x)).permute(0, 2, 3, 1)
         hidden = mlp.act(_linear(pixels.flatten(0, 2), mlp.fc1.weight, mlp.fc1.bias))
-        rows = _linear(hidden, self.gamma[:, None] * mlp.fc2.weight.flatten(1), self.gamma * mlp.fc2.bias)
+        rows = _linear(hidden, gamma[:, None] * mlp.fc2.weight.flatten(1), gamma * mlp.fc2.bias)
         return self.shortcut(x) + self.drop_path(rows.view(pixels.shape).permute(0, 3, 1, 2))
 
 
