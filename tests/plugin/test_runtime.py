@@ -14,11 +14,13 @@ from qgis.PyQt.QtCore import QTimer
 from rs_detector_plugin import options, settings
 from rs_detector_plugin.client.requests import ask
 from rs_detector_plugin.gui.job import Job
-from rs_detector_plugin.runtime import process
+from rs_detector_plugin.runtime import process, server
 from rs_detector_plugin.runtime.environment import child_environment
 from rs_detector_plugin.runtime.events import for_qgis
 from rs_detector_plugin.runtime.feedback import JobFeedback
 from rs_detector_plugin.runtime.secrets import redact
+from rs_detector_plugin.setup import interpreter
+from rs_detector_plugin.setup.installation import Installation, Status
 from tests.plugin.scenes import (
     CONFIDENT,
     backend_processes,
@@ -220,3 +222,12 @@ def test_the_plugin_offers_only_what_the_backend_has():
 )
 def test_a_qgis_user_is_never_told_to_pass_a_flag(said, shown):
     assert for_qgis(said) == shown
+
+
+def test_the_install_is_checked_only_while_the_backend_is_not_running(monkeypatch):
+    ask("commands.choices")
+    monkeypatch.setattr(Installation, "python", Path(settings.PYTHON.get()))
+    monkeypatch.delenv("RS_DETECTOR_PYTHON")
+    assert (interpreter.status(), interpreter.status(training=True)) == (Status.READY, Status.MISSING)
+    server.stop()
+    assert interpreter.status() is Status.MISSING
