@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from qgis.core import Qgis, QgsApplication, QgsProject
 from qgis.gui import QgsLayerTreeMapCanvasBridge, QgsMapCanvas, QgsMessageBar
@@ -33,7 +33,7 @@ class Timing(NamedTuple):
     cpu: float
     """Processor seconds of QGIS and the backend."""
     blocked_cpu: float
-    """The most of those that passed between two runs of the event loop. A busy machine does not change it."""
+    """The most of those that passed between two runs of the event loop. A busy machine changes it little."""
 
 
 def _cpu_seconds() -> float:
@@ -106,7 +106,7 @@ class Desk:
         self.settle()
 
 
-def run_in_qgis(benchmark: Callable[[Desk], None]) -> NoReturn:
+def run_in_qgis(benchmark: Callable[[Desk], None]) -> None:
     """Start QGIS, run a benchmark, and end the process."""
 
     def fail(*error: object) -> None:
@@ -120,4 +120,3 @@ def run_in_qgis(benchmark: Callable[[Desk], None]) -> NoReturn:
         benchmark(desk)
         desk.clear()
     leave(0)
-    raise AssertionError

@@ -7,6 +7,7 @@ import argparse
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -45,8 +46,8 @@ def _repeated(desk: Desk, action: Callable[[], object]) -> Timing:
         timings.append(timed(action))
         pause(450)
     desk.settle()
-    columns = zip(*timings, strict=True)
-    return Timing(*(how(column) for how, column in zip((median, max) * 2, columns, strict=True)))
+    seconds, blocked, cpu, blocked_cpu = zip(*timings, strict=True)
+    return Timing(median(seconds), max(blocked), median(cpu), max(blocked_cpu))
 
 
 def _slider(desk: Desk, path: Path, image: QgsRasterLayer) -> Rows:
@@ -98,7 +99,7 @@ def _review(desk: Desk, path: Path) -> Rows:
         ("Undo", "undo"),
         ("Finish a cell, and show the next", "done"),
     ):
-        yield title, _repeated(desk, lambda command=command: editor.do(command))  # type: ignore[misc]
+        yield title, _repeated(desk, partial(editor.do, command))
     yield "Draw a sample", timed(count.toggle, lambda: count.job is None)
     desk.settle()
     yield (

@@ -90,7 +90,7 @@ def _detect(desk: Desk, parameters: Parameters) -> Timing:
     panel, image = desk.detect, parameters.get("IMAGE")
     if "EXTENT" in parameters:  # The current view is the area of a web layer.
         desk.canvas.resize(700, 700)
-        desk.canvas.setDestinationCrs(image.crs())
+        desk.canvas.setDestinationCrs(parameters["EXTENT"].crs())
         desk.canvas.setExtent(parameters["EXTENT"])
 
     def run() -> None:

@@ -53,7 +53,7 @@ class Level:
             return cls(b"", boxes[:0], "[]")
         nodes = np.zeros(-(-len(items) // _CAPACITY), _NODE)
         node_at = np.arange(len(items)) * len(nodes) // len(items)
-        items = items[_tile_order(*boxes[items, :, 0].T, node_at)]
+        items = items[_tile_order(boxes[items, 0, 0], boxes[items, 1, 0], node_at)]
         nodes["count"] = np.bincount(node_at)
         is_used = _are_used(nodes)
         nodes["cells"]["id"][is_used], nodes["cells"]["box"][is_used] = items, boxes[items]
