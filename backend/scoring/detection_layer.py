@@ -94,8 +94,8 @@ def _join(first: RawLabels, second: RawLabels) -> RawLabels:
     joined: dict[str, Any] = {
         name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in columns
     }
-    texts = {"names": [*first.names, *second.names], "positions": [*first.positions, *second.positions]}
-    return replace(first, **joined | texts)
+    names, positions = [*first.names, *second.names], [*first.positions, *second.positions]
+    return replace(first, names=names, positions=positions, **joined)
 
 
 def _is_placed(shapes: Shapes) -> Bools:
@@ -239,6 +239,7 @@ def _metric_frame(
             offset[:, 0] -= 360 * np.round(offset[:, 0].clip(-360, 360) / 360)
         return offset * scale
 
-    return (
-        lambda shapes, own: shapely.transform(shapes, lambda xy: from_origin(reproject(xy, own, crs)))
-    ), True
+    def to_metres(shapes: Shapes, own: pyproj.CRS | None) -> Shapes:
+        return shapely.transform(shapes, lambda xy: from_origin(reproject(xy, own, crs)))
+
+    return to_metres, True

@@ -129,14 +129,14 @@ def _write_layers(site: Site, scene_boxes: Floats) -> None:
 def _write_result(site: Site, path: Path, labels: Floats, random: np.random.Generator) -> None:
     """A model that misses one object in a thousand, and has a faint false one beside every tenth."""
     found = labels[random.random(len(labels)) > 0.001]
-    for layer, status, boxes, score_range in (
+    for layer, status, boxes, (low, high) in (
         (DETECTIONS, DETECTED, found + random.normal(0, 0.15, found.shape), (_THRESHOLD, 1)),
         (CANDIDATES, CANDIDATE, np.add(labels[::10], (4, -4) * 2), (_FLOOR, _THRESHOLD)),
     ):
         sides = np.abs(boxes[:, 2:] - boxes[:, :2])
         fields = {
             "class": np.full(len(boxes), "tree", object),
-            "score": random.uniform(*score_range, len(boxes)),
+            "score": random.uniform(low, high, len(boxes)),
             "model": np.full(len(boxes), "tree-crowns", object),
             "length_m": sides.max(axis=1),
             "width_m": sides.min(axis=1),
