@@ -10,10 +10,15 @@ export OMP_NUM_THREADS=1
 "$(dirname "$0")/windows_pythons.sh" >/dev/null
 log=$(mktemp)
 trap 'rm "$log"' EXIT
-WINE_MOUNTS=1 "${pytest[@]}" tests/windows >"$log" 2>&1 &
+(
+    status=0
+    WINE_MOUNTS=1 "${pytest[@]}" tests/windows || status=$?
+    "${pytest[@]}" tests/backend/training/data/test_workers.py || status=$?
+    exit $status
+) >"$log" 2>&1 &
 status=0
-"${pytest[@]}" -m "not slow" -n 2 --dist worksteal || status=$?
-"${pytest[@]}" tests/backend/training/data/test_workers.py || status=$?
+# Under Wine a process often waits, so three keep two cores busy.
+"${pytest[@]}" -m "not slow" -n 3 --dist worksteal --durations 15 || status=$?
 wait $! || status=$?
 cat "$log"
 exit $status

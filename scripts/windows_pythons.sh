@@ -24,6 +24,21 @@ build_python() {
         pytest-timeout pytest-xdist PyQt5 pywinpty
     "${install[@]}" --no-deps openvino openvino-telemetry # It may ask for an older NumPy than the pins'.
     echo 'C:\rs-detector' >"$built/Python/Lib/site-packages/checkout.pth"
+
+    # To refine Windows's coarse clock, Dask waits until it reads one time five times over. Wine's never repeats.
+    sed -i 's/^if WINDOWS and sys.version_info < (3, 13):/if False:/' "$built/Python/Lib/site-packages/distributed/metrics.py"
+    cat >"$built/Python/Lib/site-packages/sitecustomize.py" <<'PYTHON'
+"""Under Wine, looking at a file is slow. Importing need look only once at those that never change."""
+import _frozen_importlib_external as importer
+import sys
+
+def _stat_once(path, stat=importer._path_stat, known={}):
+    if path not in known or not path.startswith(sys.base_prefix):
+        known[path] = stat(path)
+    return known[path]
+
+importer._path_stat = _stat_once
+PYTHON
 }
 
 # Python's libraries are in bin, which only its own sitecustomize names, and with them Visual C++ 2019's runtime.

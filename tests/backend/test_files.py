@@ -125,7 +125,7 @@ def test_a_locked_database_is_in_use(tmp_path):
 
 
 @pytest.mark.skipif(
-    sys.platform == "win32", reason="Wine cannot make a link; test_windows.py has real shares"
+    sys.platform == "win32", reason="Wine has no links, and Windows no mounts; test_windows.py has shares"
 )
 @pytest.mark.parametrize(
     ("system", "is_share"), [("cifs", True), ("nfs4", True), ("smbfs", True), ("ext4", False)]

@@ -82,7 +82,7 @@ def test_images_of_one_tile_share_the_lanes_and_keep_their_own_boxes(tmp_path, s
         assert_boxes(objects.bounds(), np.array(box))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="counts the bytes that the process reads")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux, and not Wine, counts the bytes read")
 def test_a_row_of_blocks_too_wide_for_the_cache_is_still_read_about_once(tmp_path):
     pixels = np.full((2368, 12_000, 3), 90, np.uint8)
     path = write_raster(tmp_path / "wide.tif", pixels, tiled=True, blockxsize=512, blockysize=512)
