@@ -51,7 +51,7 @@ def profile_step() -> None:
     plan, dtype = make_plan(options, read_labels(options)), reduced_precision(cpu)
     sampler = Sampler(plan.sources, plan.card.kind, plan.card.bands, plan.scale.crop_px, plan.recipe, 0)
     network, _ = build_network(plan.initial_weights, plan.architecture, plan.classes, 0)
-    use_cpu_layers(network.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+    use_cpu_layers(network.to(memory_format=torch.channels_last))
     optimiser = Optimiser(network, plan.recipe, True, dtype)
     backpropagate = Backpropagation(
         network, ProcessGroup(cpu), dtype, optimiser.scaler, plan.recipe.emphasis, SILENT
