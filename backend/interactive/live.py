@@ -9,7 +9,7 @@ from typing import Any
 from backend.errors import RSDetectorError
 from backend.files import output_lock
 from backend.geo.datasets import close_all
-from backend.interactive.live_memory import release_freed_memory, use_one_heap
+from backend.heap import release_freed_memory, use_one_heap
 from backend.interactive.live_network import train_in_background
 from backend.interactive.live_session import Session
 from backend.interactive.protocol import Bounds, request

@@ -14,7 +14,7 @@ from pyproj import CRS
 
 from backend.geo.georef import parse_crs
 from backend.geometry.polygons import valid_polygons
-from backend.interactive.live_memory import release_freed_memory, use_one_heap
+from backend.heap import release_freed_memory, use_one_heap
 from backend.interactive.outlining_session import Session
 from backend.interactive.protocol import Bounds, Shape, request
 from backend.interactive.result import Image

@@ -10,6 +10,7 @@ import onnxruntime
 from backend.errors import RSDetectorError
 from backend.files import write_failure
 from backend.geometry.types import PAD_VALUE, Pixels
+from backend.heap import release_freed_memory
 
 CPU_PROVIDER = "CPUExecutionProvider"
 INPUT_TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16"}
@@ -52,7 +53,9 @@ def open_session(
         # Planned and reused buffers take twice the memory and are no faster, and weights split up the arena.
         options.enable_mem_pattern = options.enable_mem_reuse = False
         options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
-    return _load(path, graph or path, options, provider)
+    session = _load(path, graph or path, options, provider)
+    release_freed_memory()  # Loading makes several copies of the weights.
+    return session
 
 
 def folded_graph(path: Path) -> bytes:

@@ -1,4 +1,4 @@
-"""Keeps the long-lived process from holding on to memory that it has freed."""
+"""Keeps a process from holding on to memory that it has freed."""
 
 import ctypes
 import platform
@@ -13,6 +13,6 @@ def use_one_heap() -> None:
 
 
 def release_freed_memory() -> None:
-    """glibc keeps the free pages that lie between cached features until it is asked for them."""
+    """glibc keeps the free pages that lie between lasting objects until it is asked for them."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
