@@ -18,6 +18,8 @@ _REDUCTION = 16
 _MIN_INNER_WIDTH = 32
 _VECTOR_WIDTH = 16
 """CPU runtimes have fast kernels only for groups of a multiple of this many channels."""
+_MAX_DEPTHWISE_WIDTH = 2
+"""Groups up to this width run faster in onnxruntime as several depthwise filters."""
 
 
 def _total(maps: list[Tensor]) -> Tensor:
@@ -25,10 +27,15 @@ def _total(maps: list[Tensor]) -> Tensor:
 
 
 class NarrowGroups(nn.Conv2d):
-    """On a CPU, runs several narrow groups as one, whose filters are zero between them."""
+    """On a CPU, runs several narrow groups as one, whose filters are zero between them.
+
+    A saved graph has depthwise filters in place of the narrowest groups.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         group_width = self.in_channels // self.groups
+        if torch.jit.is_tracing() and group_width <= _MAX_DEPTHWISE_WIDTH:
+            return self._as_depthwise(x, group_width)
         if x.device.type != "cpu" or _VECTOR_WIDTH % group_width or self.in_channels % _VECTOR_WIDTH:
             return super().forward(x)
         slots = torch.arange(self.in_channels) % _VECTOR_WIDTH // group_width
@@ -36,6 +43,20 @@ class NarrowGroups(nn.Conv2d):
         weight = torch.cat([self.weight] * (_VECTOR_WIDTH // group_width), 1) * is_own
         groups = self.in_channels // _VECTOR_WIDTH
         return functional.conv2d(x, weight, self.bias, self.stride, self.padding, self.dilation, groups)
+
+    def _as_depthwise(self, x: Tensor, group_width: int) -> Tensor:
+        """A sum of depthwise filters, each on the channels turned one place further within their groups."""
+        own, terms = torch.arange(self.in_channels), []
+        for turn in range(group_width):
+            slots = (own + turn) % group_width
+            turned = x.index_select(1, own - own % group_width + slots) if turn else x
+            weight = self.weight.flatten(0, 1).index_select(0, own * group_width + slots)[:, None]
+            terms.append(
+                functional.conv2d(
+                    turned, weight, None, self.stride, self.padding, self.dilation, self.in_channels
+                )
+            )
+        return _total(terms)
 
 
 class BranchWeights(nn.Module):

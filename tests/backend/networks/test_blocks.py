@@ -113,6 +113,15 @@ def test_arfca_and_its_gradients_are_those_of_the_plain_formulas(width, sharpnes
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), filters) for y in (found, expected)))
 
 
+@pytest.mark.filterwarnings("ignore")  # The tracer warns that sizes become constants.
+@pytest.mark.parametrize("width", [32, 64])
+def test_arfca_is_traced_as_the_same_function(width):
+    arfca, x = Arfca(width, (1, 2, 3)).eval(), torch.randn(1, width, 5, 7)
+    traced = torch.jit.trace(arfca, x, check_trace=False)
+    assert "index_select" in str(traced.inlined_graph)
+    torch.testing.assert_close(traced(x), arfca(x))
+
+
 def test_arfca_branches_see_fields_of_3_5_7_and_9():
     for branch, field in zip(Arfca(32, (1, 2, 3, 4)).eval().branches, (3, 5, 7, 9), strict=True):
         x = torch.randn(1, 32, 11, 11, requires_grad=True)
