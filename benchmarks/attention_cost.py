@@ -28,7 +28,8 @@ _FAMILIES = (
 )
 
 
-def _save(name: str, folder: str) -> Path:
+def save_untrained(name: str, folder: str) -> Path:
+    """A model file with random weights, which take as long as trained ones."""
     network = Network(
         Architecture(name, 16, backbone=DEFAULT_BACKBONE if find_variant(name).is_quick else None)
     )
@@ -40,7 +41,7 @@ def _save(name: str, folder: str) -> Path:
 def _cpu_seconds(names: list[str]) -> list[float]:
     """The networks take turns, so that a busy moment does not fall on one alone."""
     with tempfile.TemporaryDirectory() as folder:
-        sessions = [open_session(_save(name, folder)) for name in names]
+        sessions = [open_session(save_untrained(name, folder)) for name in names]
     feed, least = make_feed(sessions[0], trial_tile(*_TILE_PX, 3), 1, None), [float("inf")] * len(names)
     for _ in range(_ROUNDS):
         for n, session in enumerate(sessions):

@@ -194,12 +194,14 @@ def _on_named_gpu(model: Model, device: str, cores: int) -> Detector:
 
 
 def _fastest_on_cpu(model: Model, tiles: int, cores: int) -> Detector:
-    if model.card.architecture is not None and tiles >= _FAST_CPU_FROM_TILES:
-        if _openvino_uses_bfloat16():
-            return _on_openvino(model, cores)
+    architecture = model.card.architecture
+    if architecture is None or tiles < _FAST_CPU_FROM_TILES:
+        return _on_cpu(model, cores)
+    # int8 beats bfloat16 only on ConvNeXt, whose time goes on large products.
+    if str(architecture.get("backbone")).startswith("convnext") or not _openvino_uses_bfloat16():
         with suppress(RSDetectorError):
             return _in_int8(model, cores, Verdict.FASTER)
-    return _on_cpu(model, cores)
+    return _on_openvino(model, cores) if _openvino_uses_bfloat16() else _on_cpu(model, cores)
 
 
 def _fastest(model: Model, tiles: int, cores: int) -> Detector:

@@ -6,7 +6,7 @@ A model is converted and tried once on each machine, and the outcome is cached, 
 import platform
 import time
 from enum import IntEnum
-from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -62,7 +62,8 @@ def open_int8_engine(model: Model, least: Verdict) -> Int8Engine:
     Raises:
         RSDetectorError: The model cannot be converted, or its trial on this machine is worse than `least`.
     """
-    code = (files(__package__).joinpath(name).read_bytes() for name in ("int8.py", "int8_graph.py"))
+    here = Path(__file__)
+    code = (path.read_bytes() for path in (here, *sorted(here.with_name("int8_graph").glob("*.py"))))
     runtime = f"{platform.node()} {onnxruntime.__version__}".encode(errors="replace")
     cache = CachedBytes(model.path.read_bytes(), runtime, *code)
     if not (entry := cache.read()):
@@ -76,7 +77,9 @@ def open_int8_engine(model: Model, least: Verdict) -> Int8Engine:
 
 
 def _convert(model: Model) -> tuple[Verdict, bytes]:
-    from backend.inference.engines.int8_graph import quantise  # The onnx package takes a second to import.
+    from backend.inference.engines.int8_graph.convert import (
+        quantise,  # The onnx package takes a second to import.
+    )
 
     tile, graph = _textured_tile(model), quantise(folded_graph(model.path))
     expected, float_seconds = _try(OnnxEngine(model), tile)

@@ -14,7 +14,8 @@ from backend.caches import FOLDER_VARIABLE
 from backend.errors import RSDetectorError
 from backend.inference import detector
 from backend.inference.detector import open_detector
-from backend.inference.engines import int8, int8_graph
+from backend.inference.engines import int8
+from backend.inference.engines.int8_graph import writer
 from backend.modelfile.load import load_model
 from backend.networks.architecture import Architecture
 from backend.networks.network import Network
@@ -84,16 +85,16 @@ def test_where_it_is_no_faster_it_runs_only_on_request(model, monkeypatch):
 
 @pytest.mark.parametrize("fault", ["wrong", "NaN", "unloadable"])
 def test_a_form_that_fails_its_trial_is_never_used(model, monkeypatch, fault):
-    def faulty(weights):
-        integers, scales = real(weights)
+    def faulty(weights, *options):
+        integers, scales = real(weights, *options)
         return {
             "wrong": (integers[::-1].copy(), scales),
             "NaN": (integers, scales * np.nan),
             "unloadable": (weights, scales),
         }[fault]
 
-    real = int8_graph.quantise_weights
-    monkeypatch.setattr(int8_graph, "quantise_weights", faulty)
+    real = writer.quantise_weights
+    monkeypatch.setattr(writer, "quantise_weights", faulty)
     assert open_detector(model, "auto", 100).engine.label == FLOAT
     with pytest.raises(RSDetectorError, match=r"does not give its float32 results.*--device cpu"):
         open_detector(model, "int8")

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -51,14 +52,30 @@ def test_no_pixel_coordinate_is_in_the_part_that_may_run_in_bfloat16(model):
 
 
 @pytest.mark.parametrize(
-    ("native", "count", "expected"),
-    [(True, 100, "OpenVINO"), (True, 99, "onnxruntime"), (False, 100, "onnxruntime")],
+    ("native", "count", "backbone", "int8_is_faster", "expected"),
+    [
+        (True, 100, None, True, "OpenVINO"),
+        (True, 100, "convnext_atto", True, "int8"),
+        (True, 100, "convnext_atto", False, "OpenVINO"),
+        (True, 99, None, True, "float32"),
+        (False, 100, None, True, "int8"),
+        (False, 100, None, False, "float32"),
+    ],
 )
-def test_auto_takes_it_for_a_long_run_with_native_bfloat16(monkeypatch, model, native, count, expected):
+def test_auto_takes_it_for_a_long_run_in_bfloat16_unless_int8_is_faster(
+    monkeypatch, model, native, count, backbone, int8_is_faster, expected
+):
+    def in_int8(*_):
+        if not int8_is_faster:
+            raise RSDetectorError("It is no faster.")
+        return "int8"
+
     monkeypatch.setattr(open_vino, "has_native_bfloat16", lambda: native)
-    # This CPU may be unable to compile for bfloat16.
-    monkeypatch.setattr(open_vino, "OpenVinoEngine", lambda *a, **_: OpenVinoEngine(*a, bfloat16=False))
-    assert expected in open_detector(model, "auto", count).engine.label
+    monkeypatch.setattr(detector, "_in_int8", in_int8)
+    monkeypatch.setattr(detector, "_on_openvino", lambda *_: "OpenVINO")
+    monkeypatch.setattr(detector, "_on_cpu", lambda *_: "float32")
+    card = model.card.model_copy(update={"architecture": {"backbone": backbone}})
+    assert open_detector(replace(model, card=card), "auto", count) == expected
 
 
 def test_a_limit_on_the_instructions_rules_bfloat16_out(monkeypatch, model):
