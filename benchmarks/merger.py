@@ -117,7 +117,7 @@ def _run(options: DetectOptions) -> _Run:
 
 def _run_twice(client: Client, pattern: Pattern, options: DetectOptions) -> tuple[float, _Run]:
     """The worker's CPU seconds in a first run, and the second run."""
-    options = replace(options, scheduler=client.scheduler.address)
+    options = replace(options, scheduler=client.scheduler_info()["address"])
     client.run(_replay_in_worker, pattern)
     before = sum(client.run(time.process_time).values())
     _run(options)

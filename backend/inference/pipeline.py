@@ -118,7 +118,7 @@ class TiledView:
             return reached
         # Only the tiles along the border and outside it are merged, since the rest are many more.
         is_outer = self.grid.meeting(_polygons(self._area).boundary) | ~self.grid.meeting(self._area)
-        is_near = sliding_window_view(np.pad(is_outer, 1), (3, 3)).any(axis=(2, 3))
+        is_near = sliding_window_view(np.pad(is_outer, 1), (3, 3)).max(axis=(2, 3))
         seams, reach = seam_merger(self.grid, self.card), np.array([-1, -1, 1, 1]) * self.card.spacing_px
         for row, wanted in enumerate(is_near):
             objects, _ = seams.add(row, self._tiles_in(store, row, wanted))
