@@ -122,7 +122,7 @@ def test_a_resumed_run_gives_the_same_outlines(tmp_path, raster, model):
 def test_a_cluster_gives_the_same_outlines(tmp_path, raster, model):
     from tests.backend.inference.test_cluster import start_cluster
 
-    with start_cluster(1) as cluster:
+    with start_cluster(1) as (cluster, _):
         spread = detect_layer(raster, model, tmp_path, scheduler=cluster.scheduler_address)
     assert len(spread) == len(SHAPES)
     assert spread.shapes.tolist() == detect_layer(raster, model, tmp_path).shapes.tolist()
