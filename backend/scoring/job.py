@@ -189,8 +189,8 @@ def _score_layer(spec: str, options: EvaluateOptions, reporter: Reporter) -> Sco
     if options.images or options.data:
         scores = score_on_scenes(spec, options.class_field, _load(options, reporter), *rules)
     else:
-        labels = read_without_image(options.labels[0], options.class_field)
-        area = options.areas[0] if options.areas else None
+        labels = read_without_image(str(options.labels[0]), options.class_field)
+        area = str(options.areas[0]) if options.areas else None
         scores, dropped, notes = score_on_map(spec, options.class_field, labels, area, *rules)
         reporter.info("\n".join([*notes, *dropped_lines(dropped)]))
     if not any(len(scene.detections) for scene in scores.comparisons):
