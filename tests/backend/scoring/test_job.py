@@ -34,7 +34,6 @@ UNSEEN, UNLABELLED = (90, 10, 102, 22), (170, 20, 182, 32)
 
 
 def counts(reporter=None, **options):
-    options = {key: [*map(str, v)] if isinstance(v, list) else v for key, v in options.items()}
     scores = evaluate(EvaluateOptions(**options), reporter or Recorder())
     return scores.found, scores.missed, scores.false
 
