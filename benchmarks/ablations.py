@@ -30,6 +30,7 @@ from backend.scoring.job import EvaluateOptions, evaluate
 from backend.training.base_model import DEFAULT_BACKBONE
 from backend.training.job import train
 from backend.training.options import TrainOptions
+from backend.training.process_settings import keep_freed_memory
 from benchmarks.engines import engine_speed
 from benchmarks.examples_scenes import SCENES, Scene
 from benchmarks.harness import WORK, data_folder, describe_machine
@@ -202,6 +203,7 @@ def main(
         Study(name, only or (_QUICK if name in SCENES and not data else every), steps, full, data)
         for name in ([data.stem] if data else task or ("nwpu", "tanks"))
     ]
+    keep_freed_memory()
     for seed in range(seeds if trains else 0):
         for study in studies:
             for arch in study.archs:
