@@ -16,6 +16,8 @@ ARCHITECTURES = (
 )
 INSTANT = "instant"
 """The recipe that needs no PyTorch."""
+ACCURATE, ACCURATE_MINUTES = "accurate", 60
+"""The recipe with a larger network of its own, and its usual length."""
 
 
 def overlapping() -> dict[str, str]:

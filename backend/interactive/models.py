@@ -12,6 +12,7 @@ from backend.interactive.protocol import request
 from backend.modelfile.catalogue import card_json, list_cards
 from backend.modelfile.locations import BUNDLED_FOLDER, find_model, free_model_path, model_files
 from backend.reporting import Reporter
+from backend.training.recipes import DEFAULT_RECIPE
 
 
 def _is_own(model: Path) -> bool:
@@ -120,9 +121,14 @@ def share(reporter: Reporter, model: str, target: Path, overwrite: bool = False)
 
 @request
 def initial_weights(
-    reporter: Reporter, model: str | None, classes: list[str], arch: str | None, backbone: str | None
+    reporter: Reporter,
+    model: str | None,
+    classes: list[str],
+    arch: str | None,
+    backbone: str | None,
+    recipe: str = DEFAULT_RECIPE,
 ) -> dict[str, Any]:
     """Which weights a training on these `classes` would start from, as its `result` event will say."""
     from backend.training.base_model import choose_initial_weights
 
-    return choose_initial_weights(model, classes, arch, backbone).as_json()
+    return choose_initial_weights(model, classes, arch, backbone, recipe).as_json()

@@ -97,6 +97,7 @@ VARIANTS: dict[str, SasamVariant | YoloVariant] = {
     "sasam-quick": _QUICK,
     "sasam-quick-host": replace(_QUICK, attention="none"),
     "sasam-quick-arfca": replace(_QUICK, dilations=_ARFCA_DILATIONS),
+    "sasam-quick-wide": replace(_QUICK, widths=(96, 96, 96), shared_width=48, box_width=48),
     "arfca-quick": replace(_QUICK, attention="none", dilations=_ARFCA_DILATIONS),
     "arfca-quick-swin": replace(_QUICK, attention="none", dilations=_ARFCA_DILATIONS, swin=True),
     "sasam-tiny": SasamVariant(widths=(24, 24, 32), shared_width=16, box_width=16),

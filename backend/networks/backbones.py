@@ -16,6 +16,7 @@ _RGB = ("red", "green", "blue")
 
 PINNED_REVISIONS = {
     "convnext_atto.d2_in1k": "435c0a8d02d5b872e90c8cde36887465982cb399",
+    "convnext_pico.d1_in1k": "0d879cb0cfd9b851a13f007d3ed170dd049f1476",
     "mobilenetv4_conv_small.e2400_r224_in1k": "331fb803779522b685cf942e15f914fb6741c1eb",
     "mobilenetv3_large_100.ra_in1k": "96f46a1c52932f27492dff66c72378eb99b443a7",
     "resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
@@ -105,7 +106,7 @@ def _create_features(name: str, bands: int, strides: tuple[int, ...], pretrained
             raise
         raise RSDetectorError(
             f"Cannot get the pretrained weights of {name} ({type(error).__name__}). Check the network "
-            "and the proxy, or leave out --arch and --backbone: the default backbone needs no download."
+            "and the proxy, or leave out --recipe, --arch and --backbone: the default needs no download."
         ) from error
 
 

@@ -13,6 +13,7 @@ from backend.labels.names import UNNAMED, class_indexes
 from backend.modelfile.load import Model, load_model
 from backend.networks.architecture import Architecture, find_variant
 from backend.training.options import INSTANT_RECIPE
+from backend.training.recipes import DEFAULT_RECIPE, find_recipe
 
 DEFAULT_ARCHITECTURE = "sasam-quick"
 DEFAULT_BACKBONE = "convnext_atto.d2_in1k"
@@ -72,7 +73,11 @@ class InitialWeights:
 
 
 def choose_initial_weights(
-    requested: str | Path | None, classes: Sequence[str], arch: str | None = None, backbone: str | None = None
+    requested: str | Path | None,
+    classes: Sequence[str],
+    arch: str | None = None,
+    backbone: str | None = None,
+    recipe: str = DEFAULT_RECIPE,
 ) -> InitialWeights:
     """Decide which weights a run with these options will really start from.
 
@@ -81,16 +86,19 @@ def choose_initial_weights(
         classes: The class names of the labels.
         arch: The value of `--arch`.
         backbone: The value of `--backbone`.
+        recipe: The value of `--recipe`, which may have a network of its own.
 
     Raises:
         RSDetectorError: If the requested model is missing, cannot be fine-tuned or has another backbone.
     """
+    preset = find_recipe(recipe)
     if requested is None:
-        arch = arch or DEFAULT_ARCHITECTURE
-        return InitialWeights(arch, backbone or (DEFAULT_BACKBONE if find_variant(arch).is_quick else None))
+        arch = arch or preset.arch or DEFAULT_ARCHITECTURE
+        usual = DEFAULT_BACKBONE if find_variant(arch).is_quick else None
+        return InitialWeights(arch, backbone or preset.backbone or usual)
     model = load_model(requested)
     if _is_instant(model):
-        return replace(choose_initial_weights(None, classes, arch, backbone), requested=model)
+        return replace(choose_initial_weights(None, classes, arch, backbone, recipe), requested=model)
     stored = Architecture.from_json(model.card.architecture, str(model.path))
     if backbone not in (None, stored.backbone):
         raise RSDetectorError(
@@ -99,8 +107,9 @@ def choose_initial_weights(
         )
     # A specialised model has narrowed ImageNet's features to its own objects, and learns others less well.
     knows_a_class = (class_indexes(classes, (*model.card.classes, UNNAMED)) >= 0).any()
-    is_used = knows_a_class or arch is not None or not model.card.specialised
-    return InitialWeights(arch or stored.name, stored.backbone, model, model if is_used else None)
+    if knows_a_class or arch is not None or not model.card.specialised:
+        return InitialWeights(arch or stored.name, stored.backbone, model, model)
+    return InitialWeights(preset.arch or stored.name, preset.backbone or stored.backbone, model)
 
 
 def _is_instant(model: Model) -> bool:

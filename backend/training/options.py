@@ -16,7 +16,6 @@ from backend.networks.architecture import find_variant
 from backend.scoring.output_files import check_report_path
 from backend.training.recipes import DEFAULT_RECIPE, RECIPES, find_recipe
 
-DEFAULT_MINUTES = 5.0
 INSTANT_RECIPE = "instant"
 """The recipe that fits a head on frozen features. It trains no network, so it is not among `RECIPES`."""
 RECIPE_NAMES = (*RECIPES, INSTANT_RECIPE)
@@ -90,9 +89,10 @@ class TrainOptions:
     @property
     def time_budget_s(self) -> float | None:
         """None for a run that is sized in steps or epochs."""
-        if self.minutes is None and (self.steps or self.epochs or find_recipe(self.recipe).epochs):
-            return None
-        return 60 * (self.minutes or DEFAULT_MINUTES)
+        if self.minutes is not None:
+            return 60 * self.minutes
+        recipe = find_recipe(self.recipe)
+        return None if self.steps or self.epochs or recipe.epochs else 60 * recipe.minutes
 
 
 def check_options(options: TrainOptions) -> None:

@@ -23,8 +23,8 @@ from backend.networks.backbones import check_backbone
 from backend.training.base_model import InitialWeights, choose_initial_weights
 from backend.training.data.sources import Source
 from backend.training.losses.anchors import fit_anchors
-from backend.training.options import DEFAULT_MINUTES, TrainOptions
-from backend.training.recipes import Recipe, find_recipe
+from backend.training.options import TrainOptions
+from backend.training.recipes import DEFAULT_MINUTES, Recipe, find_recipe
 from backend.training.scale import Scale, choose_nms_iou, choose_scale
 
 _STATE_VERSION = 3
@@ -105,7 +105,7 @@ def make_plan(options: TrainOptions, labelset: LabelSet, split: Split | None = N
     classes, kind = labelset.classes, labelset.kind
     if options.backbone is not None:
         check_backbone(options.backbone)
-    initial = choose_initial_weights(options.start, classes, options.arch, options.backbone)
+    initial = choose_initial_weights(options.start, classes, options.arch, options.backbone, options.recipe)
     recipe = find_recipe(options.recipe).for_epochs(options.epochs or 0)
     if not any((scene.inside() & ~scene.difficult).any() for scene in labelset.scenes):
         raise RSDetectorError(
@@ -116,7 +116,7 @@ def make_plan(options: TrainOptions, labelset: LabelSet, split: Split | None = N
     requested = initial.requested.card if initial.requested else None
     # Only a model whose weights already know these objects has a scale and anchors worth keeping.
     base = requested if initial.base_model and initial.shared_classes(classes) else None
-    effort = (options.minutes or DEFAULT_MINUTES) / DEFAULT_MINUTES
+    effort = max(options.minutes or 0, recipe.minutes) / DEFAULT_MINUTES
     scale = choose_scale(labelset.scenes, kind, options.resolution_m, base, recipe.crop_px, effort)
 
     roles = requested.bands if requested else RGB

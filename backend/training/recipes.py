@@ -5,6 +5,8 @@ from typing import Literal
 
 from backend.errors import RSDetectorError
 
+DEFAULT_MINUTES = 5.0
+
 
 @dataclass(frozen=True)
 class Augmentation:
@@ -29,13 +31,15 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Emphasis:
-    """What the anchor-free head's loss weighs. The defaults are as published."""
+    """What the loss weighs. The defaults are as published. The anchor head heeds only `consistency`."""
 
     class_gain: float = 0.5
     quality_power: float = 1.0
     """A cell's target score is its quality to this power. Under 1, classes are learned before boxes fit."""
     rarity: float = 0.0
     """An object counts by its class's rarity in the crops, to this power."""
+    consistency: float = 0.0
+    """The gain on scores that change with a small shift. Above 0, half the crops are seen a second time."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,11 @@ class Recipe:
     nominal_batch: int | None = None
     """Gradients accumulate until they cover this many crops."""
     epochs: int | None = None
-    """The length of a run that is given none. With None it is five minutes."""
+    """The length of a run that is given none. With None it is `minutes`."""
+    minutes: float = DEFAULT_MINUTES
+    arch: str | None = None
+    backbone: str | None = None
+    """With `arch`, the network of a run that names none and has no base model. None is the default one."""
     warmup_share: float = 0.05
     backbone_rate: float = 1.0
     """The factor on the rate of a backbone that starts from trained weights."""
@@ -112,6 +120,22 @@ FINE_TUNE = Recipe(
     ema_ramp=0,
 )
 
+_ROBUST = replace(
+    FINE_TUNE,
+    name="robust",
+    augmentation=Augmentation(
+        zoom=(0.65, 1.55),
+        hue=0.03,
+        saturation=0.6,
+        brightness=0.3,
+        stretch=0.15,
+        blur=0.15,
+        grey=0.05,
+        blank=0.03,
+        mosaic=0.5,
+    ),
+)
+
 _SASAM_PAPER = Recipe(
     name="sasam-paper",
     optimiser="sgd",
@@ -134,20 +158,10 @@ RECIPES = {
     recipe.name: recipe
     for recipe in (
         FINE_TUNE,
+        _ROBUST,
+        replace(_ROBUST, name="steady", emphasis=replace(_ROBUST.emphasis, consistency=10.0)),
         replace(
-            FINE_TUNE,
-            name="robust",
-            augmentation=Augmentation(
-                zoom=(0.65, 1.55),
-                hue=0.03,
-                saturation=0.6,
-                brightness=0.3,
-                stretch=0.15,
-                blur=0.15,
-                grey=0.05,
-                blank=0.03,
-                mosaic=0.5,
-            ),
+            _ROBUST, name="accurate", minutes=60.0, arch="sasam-quick-wide", backbone="convnext_pico.d1_in1k"
         ),
         _SASAM_PAPER,
         replace(_SASAM_PAPER, name="sasam-paper-late-biases", level_bias_from=3 / 120),

@@ -27,11 +27,12 @@ from rs_detector_plugin.gui.training_data import TrainingData
 from rs_detector_plugin.gui.training_view import TrainingView, label_check
 from rs_detector_plugin.layers import results
 from rs_detector_plugin.layers.imagery import Imagery
-from rs_detector_plugin.options import INSTANT, QUICK_DETECTORS, geometries
+from rs_detector_plugin.options import ACCURATE, ACCURATE_MINUTES, INSTANT, QUICK_DETECTORS, geometries
 from rs_detector_plugin.runtime.events import for_qgis
 from rs_detector_plugin.translation import tr
 
 _DEFAULT_NAME = "my-model"
+_DEFAULT_MINUTES = 5
 _BACKBONES = ("convnext_atto.d2_in1k", "mobilenetv4_conv_small.e2400_r224_in1k", "resnet18.a1_in1k")
 
 
@@ -60,13 +61,17 @@ class FinetuneDialog(QDialog):
         self._form = widgets.form(self._inputs)
         self.data = TrainingData(self._form, self.bar)
         self.method = widgets.choices(
-            (tr("Network: takes minutes"), "auto"), (tr("Instant: takes seconds, needs no PyTorch"), INSTANT)
+            (tr("Network: takes minutes"), "auto"),
+            (tr("Instant: takes seconds, needs no PyTorch"), INSTANT),
+            (tr("Accurate: a larger network, for an hour or a GPU"), ACCURATE),
         )
         self.start = ModelPicker(self, catalogue)
         self.initial_weights = widgets.note()
         self.name = QLineEdit(_DEFAULT_NAME)
-        self.minutes = QgsDoubleSpinBox(decimals=1, minimum=0.5, maximum=10_000, value=5, suffix=tr(" min"))
-        self.minutes.setClearValue(5)
+        self.minutes = QgsDoubleSpinBox(
+            decimals=1, minimum=0.5, maximum=10_000, value=_DEFAULT_MINUTES, suffix=tr(" min")
+        )
+        self.minutes.setClearValue(_DEFAULT_MINUTES)
         self.architecture = widgets.choices(
             (tr("That of the base model"), "auto"),
             *((title, name) for name, title in QUICK_DETECTORS.items()),
@@ -142,6 +147,7 @@ class FinetuneDialog(QDialog):
             self.resolution.valueChanged,
         ):
             signal.connect(self._on_change)
+        self.method.currentIndexChanged.connect(self._suit_minutes)
         self.job_bar.busy_changed.connect(self._enable)
         self.steps.valueChanged.connect(self._enable)
         self._lookahead.answered.connect(self._on_check)
@@ -187,6 +193,13 @@ class FinetuneDialog(QDialog):
         if not self.name.isModified():
             self.name.setText(path.stem.removesuffix("_detections") + "-tuned" if path else _DEFAULT_NAME)
 
+    def _suit_minutes(self) -> None:
+        """A time budget that the user has changed is kept."""
+        is_usual = self.minutes.value() == self.minutes.clearValue()
+        self.minutes.setClearValue(ACCURATE_MINUTES if self._is_accurate else _DEFAULT_MINUTES)
+        if is_usual:
+            self.minutes.clear()
+
     def _on_change(self) -> None:
         self.start.suit(self.data.settings.pixel_m() if self.data.is_layer else None)
         self._enable()
@@ -208,6 +221,7 @@ class FinetuneDialog(QDialog):
                 "classes": [entry["name"] for entry in events["labels"]["classes"]],
                 "arch": network["ARCH"] if self._is_new else None,
                 "backbone": network["BACKBONE"].strip() or None,
+                **({"recipe": ACCURATE} if self._is_accurate else {}),
             }
             self._weights_request.start(
                 lambda feedback: ask("models.initial_weights", feedback, **question),
@@ -219,15 +233,21 @@ class FinetuneDialog(QDialog):
         return self.method.currentData() == INSTANT
 
     @property
+    def _is_accurate(self) -> bool:
+        return self.method.currentData() == ACCURATE
+
+    @property
     def _is_new(self) -> bool:
-        return self.architecture.currentData() != "auto"
+        """Whether the user has named an architecture. The accurate method has its own."""
+        return self.architecture.currentData() != "auto" and not self._is_accurate
 
     def _enable(self) -> None:
         is_idle, is_network = self.job_bar.job is None, not self._is_instant
+        has_choice = is_network and not self._is_accurate
         self._inputs.setEnabled(is_idle)
-        widgets.show_row(self._form, self.start.field, is_network and not self._is_new)
-        for field in (self.architecture, self.minutes):
-            widgets.show_row(self._form, field, is_network)
+        widgets.show_row(self._form, self.start.field, has_choice and not self._is_new)
+        widgets.show_row(self._form, self.architecture, has_choice)
+        widgets.show_row(self._form, self.minutes, is_network)
         for widget in (self.steps, self.device):
             widget.setEnabled(is_network)
         self.backbone.setEnabled(is_network and self._is_new)
@@ -241,8 +261,8 @@ class FinetuneDialog(QDialog):
 
     def _network_parameters(self) -> dict[str, Any]:
         return {
-            "START": "" if self._is_new else self.start.model(),
-            "ARCH": self.architecture.currentData(),
+            "START": "" if self._is_new or self._is_accurate else self.start.model(),
+            "ARCH": self.architecture.currentData() if self._is_new else "auto",
             "BACKBONE": self.backbone.currentText() if self._is_new else "",
             "MINUTES": None if self.steps.value() else self.minutes.value(),
             "STEPS": int(self.steps.value()) or None,

@@ -71,6 +71,10 @@
       <translation>接受 (A)</translation>
     </message>
     <message>
+      <source>Accurate: a larger network, for an hour or a GPU</source>
+      <translation>精确：更大的网络，需要一小时或 GPU</translation>
+    </message>
+    <message>
       <source>Add PyTorch…</source>
       <translation>添加 PyTorch…</translation>
     </message>
@@ -1537,12 +1541,12 @@ deepness 格式会把模型复制到输出文件夹，形式为 Deepness 和 Geo
     <message>
       <source>Trains a model on images and a layer of boxes, polygons or points, on several reviews, or on a labelled folder. It scores the old and the new model on a validation area.
 
-Checked areas are those in which every object is labelled, and only they are used for training. If only some of the objects are labelled, use the labels as examples. The method 'instant' takes seconds, and needs no PyTorch.
+Checked areas are those in which every object is labelled, and only they are used for training. If only some of the objects are labelled, use the labels as examples. The method 'instant' takes seconds, and needs no PyTorch. The method 'accurate' trains a larger network, for an hour by default.
 
 With no output file the model is kept in your profile, and appears in the model list. To train a new network, choose an architecture and no model to start from.</source>
       <translation>使用影像和框、多边形或点图层，或多次审核，或已标注的文件夹来训练模型，并在验证区上评估新旧模型。
 
-已检查区域是所有目标均已标注的区域，只有这些区域用于训练。如果只标注了部分目标，请将标注用作示例。方法 'instant' 只需几秒，且无需 PyTorch。
+已检查区域是所有目标均已标注的区域，只有这些区域用于训练。如果只标注了部分目标，请将标注用作示例。方法 'instant' 只需几秒，且无需 PyTorch。方法 'accurate' 训练更大的网络，默认用时一小时。
 
 不指定输出文件时，模型保存在您的用户配置中，并出现在模型列表里。要训练新网络，请选择一种架构，并且不选择起始模型。</translation>
     </message>

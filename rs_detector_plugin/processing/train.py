@@ -38,7 +38,8 @@ class Train(BackendAlgorithm):
             "labelled folder. It scores the old and the new model on a validation area.\n\nChecked areas are "
             "those in which every object is labelled, and only they are used for training. If only some of "
             "the objects are labelled, use the labels as examples. The method 'instant' takes seconds, and "
-            "needs no PyTorch.\n\nWith no output file the model is kept in your profile, and appears in the "
+            "needs no PyTorch. The method 'accurate' trains a larger network, for an hour by default."
+            "\n\nWith no output file the model is kept in your profile, and appears in the "
             "model list. To train a new network, choose an architecture and no model to start from."
         )
 
@@ -61,7 +62,7 @@ class Train(BackendAlgorithm):
             ),
             shared.labelled_folder(),
             shared.flag("AS_EXAMPLES", tr("Use as examples: only some of the objects are labelled")),
-            shared.choice("RECIPE", tr("Method"), ("auto", options.INSTANT)),
+            shared.choice("RECIPE", tr("Method"), ("auto", options.INSTANT, options.ACCURATE)),
             shared.model(tr("Start from (a name or a file)"), name="START"),
             shared.text("NAME", tr("Name")),
             shared.number("MINUTES", tr("Time budget in minutes (default: 5)"), 0.1, 100_000),

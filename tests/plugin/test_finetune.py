@@ -73,6 +73,24 @@ def test_both_families_are_on_offer_and_the_command_names_the_review(dialog, fam
     assert options["--labels"].endswith("orchard_detections.gpkg|layername=review")
 
 
+def test_the_accurate_method_brings_its_own_network_and_an_hour(dialog):
+    dialog.method.setCurrentIndex(dialog.method.findData("accurate"))
+    assert "convnext_pico" in wait_until(dialog.initial_weights.text)
+    assert not dialog.start.field.isVisible()
+    dialog.copy_button.click()
+    wait_until(lambda: dialog.job_bar.job is None)
+
+    words = shlex.split(QApplication.clipboard().text())
+    options = dict(zip(words[2::2], words[3::2], strict=True))
+    assert (options["--recipe"], options["--minutes"]) == ("accurate", "60")
+    assert not {"--from", "--arch", "--backbone"} & set(options)
+    dialog.method.setCurrentIndex(0)
+    assert dialog.minutes.value() == 5
+    dialog.minutes.setValue(20)
+    dialog.method.setCurrentIndex(dialog.method.findData("accurate"))
+    assert dialog.minutes.value() == 20
+
+
 def test_rejects_stay_out_when_the_labels_are_exported(dialog):
     dialog.data.labels.currentLayer().setSubsetString("class = 'red'")
     dialog.data.changed.emit()

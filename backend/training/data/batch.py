@@ -38,6 +38,8 @@ class Batch:
     """By class index: how much an object counts in the loss."""
     outline_samples: Tensor | None = None
     """For outlines, float32 (batch, samples, columns), as `mask_samples.sample_masks` draws them."""
+    shift_px: tuple[int, int] = (0, 0)
+    """How far right and down the copies are moved, in a recipe that trains for consistency."""
 
     @classmethod
     def of(

@@ -68,13 +68,15 @@ class Sampler:
             masks = torch.from_numpy(
                 np.stack([sample_masks(crop.objects, self._side, rng) for crop in crops])
             )
-        return Batch.of(
+        batch = Batch.of(
             torch.stack([(crop.image * 255).add_(0.5).to(torch.uint8) for crop in crops]),
             rows,
             torch.from_numpy(np.stack([crop.labelled for crop in crops])),
             self._class_weights,
             masks,
         )
+        dx, dy = np.random.default_rng([self._seed, number, 2]).integers(self._side // 4, size=2).tolist()
+        return replace(batch, shift_px=(dx, dy))
 
     def sample(self, number: int) -> Crop:
         """Make the crop with this number."""

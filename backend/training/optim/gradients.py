@@ -16,6 +16,7 @@ from backend.networks.network import Network
 from backend.reporting import Reporter
 from backend.training.data.batch import Batch
 from backend.training.losses.anchor_loss import anchor_loss
+from backend.training.losses.consistency import consistency_loss, with_shifted_copies
 from backend.training.losses.dense_loss import dense_loss
 from backend.training.optim.casting import CastFilters
 from backend.training.optim.processes import ProcessGroup
@@ -90,20 +91,29 @@ class Backpropagation:
             torch.cuda.empty_cache()
             self._reporter.warn(f"Out of memory: lowering the batch to {self.piece_size} crop(s) at a time.")
 
+    def _losses(self, piece: Batch) -> dict[str, Tensor]:
+        images, gain = piece.images / 255, self._emphasis.consistency
+        if gain:
+            images = with_shifted_copies(images, piece.shift_px)
+        with autocast(self._group.device, self._dtype):
+            maps = self._runner(images.contiguous(memory_format=torch.channels_last))
+        if not gain:
+            return compute_loss(self._network, maps, piece, self._emphasis)
+        parts = compute_loss(self._network, [level[: len(piece)] for level in maps], piece, self._emphasis)
+        unsteady = consistency_loss(self._network.head, maps, len(piece), piece.shift_px)
+        return parts | {"consistency": gain * unsteady}
+
     def _run(self, batch: Batch, size: int) -> dict[str, float]:
         runner, sums = self._runner, []
         for start in range(0, len(batch), size):
             piece = (batch if size == len(batch) else batch[start : start + size]).to(self._group.device)
-            images = (piece.images / 255).contiguous(memory_format=torch.channels_last)
             more_to_come = start + size < len(batch)
             with (
                 runner.no_sync()
                 if more_to_come and isinstance(runner, DistributedDataParallel)
                 else nullcontext()
             ):
-                with autocast(self._group.device, self._dtype):
-                    maps = runner(images)
-                parts = compute_loss(self._network, maps, piece, self._emphasis)
+                parts = self._losses(piece)
                 # The published rates expect a sum over all images, and DDP averages over the processes.
                 summed = torch.stack(list(parts.values())) * len(piece)
                 self._scaler.scale(summed.sum() * self._group.size).backward()

@@ -29,6 +29,21 @@ def test_only_a_specialised_model_gives_way_to_the_backbone_for_other_classes(re
     assert answer["uses_requested"] == (expected != DEFAULT_BACKBONE) == ("not used" not in answer["text"])
 
 
+@pytest.mark.parametrize(
+    ("requested", "arch", "backbone", "expected"),
+    [
+        (None, None, None, ("sasam-quick-wide", "convnext_pico.d1_in1k")),
+        (None, "arfca-quick", None, ("arfca-quick", "convnext_pico.d1_in1k")),
+        (None, None, "resnet18", ("sasam-quick-wide", "resnet18")),
+        ("tree-crowns", None, None, ("sasam-quick-wide", "convnext_pico.d1_in1k")),
+        (STORED_MODEL, None, None, ("sasam-tiny", None)),
+    ],
+)
+def test_the_accurate_recipe_has_its_own_network_unless_another_is_used(requested, arch, backbone, expected):
+    chosen = choose_initial_weights(requested, ["hut"], arch, backbone, "accurate")
+    assert (chosen.arch, chosen.backbone) == expected
+
+
 def test_the_answer_needs_no_torch():
     code = "import sys; sys.modules['torch'] = None; from backend.training import base_model; "
     code += "print(base_model.choose_initial_weights('tree-crowns', ['hut']).name)"

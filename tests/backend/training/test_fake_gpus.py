@@ -139,7 +139,9 @@ def test_training_validation_and_detection_stay_on_the_gpu(tmp_path, monkeypatch
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "recipe", [FINE_TUNE, replace(RECIPES["sasam-paper"], nominal_batch=16)], ids=["muon", "sgd"]
+    "recipe",
+    [FINE_TUNE, replace(RECIPES["sasam-paper"], nominal_batch=16), RECIPES["steady"]],
+    ids=["muon", "sgd", "steady"],
 )
 def test_the_gpu_paths_learn_what_the_cpu_learns(recipe):
     expected = Loop(quick(), recipe, CPU)
@@ -147,6 +149,7 @@ def test_the_gpu_paths_learn_what_the_cpu_learns(recipe):
     with fake_gpu("mps") as gpu:
         loop = Loop(quick(), recipe, ProcessGroup(gpu.device))
         loop.run(batches, Length(2), unscored)
+        assert not without_kernel(gpu)
     torch.testing.assert_close(loop.history.losses, expected.history.losses, rtol=0.01, atol=0)
     torch.testing.assert_close(loop.best_weights(), expected.best_weights(), rtol=0.01, atol=0.01)
 

@@ -7,6 +7,7 @@ from backend.geometry.kinds import BOX, POINT
 from backend.geometry.objects import Objects
 from backend.labels.load import load_data
 from backend.modelfile.card import Card
+from backend.training.plan import make_plan
 from backend.training.scale import choose_nms_iou, choose_scale
 from tests.backend.training.scenes import scatter, write_scene
 
@@ -23,6 +24,14 @@ def test_small_objects_are_enlarged_and_large_ones_shrunk(tmp_path, size, resolu
     assert scale.zoom == pytest.approx(0.5 / resolution_m)
     assert scale.crop_px % 32 == scale.tile_px % 32 == 0
     assert 32 <= scale.overlap_px <= scale.tile_px / 2
+
+
+@pytest.mark.parametrize(("length", "seconds"), [({}, 3600), ({"minutes": 2}, 120), ({"steps": 9}, None)])
+def test_the_accurate_recipe_takes_an_hour_and_keeps_its_fine_scale_at_any_length(tmp_path, length, seconds):
+    files = write_scene(tmp_path, 900, objects=scatter(900, size=(144, 144), spacing=190))
+    options = files.options(**{"start": None, "steps": None, "recipe": "accurate"} | length)
+    assert options.time_budget_s == seconds
+    assert make_plan(options, files.load()).scale.object_px == pytest.approx(56, rel=0.03)
 
 
 @pytest.mark.parametrize(("effort", "object_px"), [(0.1, 36), (1, 36), (6, 52), (100, 56)])
