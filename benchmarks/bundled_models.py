@@ -1,7 +1,8 @@
 """A bundled model on unseen imagery, as it is and altered: python -m benchmarks.bundled_models NAME [FILE]
 
 Crowns match at an IoU of 0.4, as is usual for them, and points within 6 m. The threshold is the model's own
-throughout. FILE is scored in place of the bundled model.
+throughout. FILE is scored in place of the bundled model. With the stage build/models/towns.onnx as FILE, a
+row gives the city that is held out of that stage. Nothing may be tuned on that row, or on `city_crowns`.
 """
 
 import sys
@@ -17,11 +18,12 @@ from PIL import Image, ImageEnhance
 from backend.geo.surface import open_surface
 from backend.inference.detector import Detector, open_detector
 from backend.inference.pipeline import detect_view, view_for
-from backend.labels.load import load_data
+from backend.labels.load import load_data, load_pairs
 from backend.labels.scene import Scene
 from backend.modelfile.load import load_model
 from backend.scoring.model import score_model
-from scripts.make_models import DATA, crown_labels, roofs, treeless
+from scripts.bundled.mixtures import HELD_OUT_CITY
+from scripts.bundled.open_data import DATA, banepa, crown_labels, treeless, urban_trees
 
 Change = Callable[[Image.Image], Image.Image]
 
@@ -76,7 +78,7 @@ def _hectares(scenes: Sequence[Scene]) -> float:
 def main(name: str = "tree-crowns", file: str | None = None) -> None:
     """Print the table for one model, and its counts on empty areas."""
     detector = open_detector(load_model(file or name))
-    towns = load_data(DATA / "urban_trees" / "val").scenes
+    towns = urban_trees("val")
     unseen = crown_labels().validation if name == "tree-crowns" else towns
 
     def row(title: str, scenes: Sequence[Scene]) -> None:
@@ -88,11 +90,22 @@ def main(name: str = "tree-crowns", file: str | None = None) -> None:
     row("All", unseen)
     for site in ("OSBS", "SJER", "YELL") if name == "tree-crowns" else ():
         row(site, [scene for scene in unseen if site in scene.name])
+    if name == "tree-crowns":
+        city = DATA / "scenes" / "city_crowns.tif"
+        row(
+            "Town trees of `city_crowns`",
+            load_pairs([city], [city.with_suffix(".gpkg")], infer_area=False).scenes,
+        )
+    elif detector.card.name == "towns":
+        row(
+            "A city that it never saw",
+            [s for s in (*urban_trees("train"), *towns) if HELD_OUT_CITY in s.name],
+        )
     with tempfile.TemporaryDirectory() as folder:
         for n, (title, change) in enumerate(CHANGES.items()):
             row(title, [_altered(s, change, Path(folder, f"{n}-{i}.tif")) for i, s in enumerate(unseen)])
 
-    empty = {"roofs": [roofs()[1]], "bare soil, roads and roofs": [treeless(s) for s in towns[::4]]}
+    empty = {"roofs": [banepa()[1]], "bare soil, roads and roofs": [treeless(s) for s in towns[::4]]}
     for title, scenes in empty.items():
         print(f"On {_hectares(scenes):.1f} ha of {title} it finds {_count(detector, scenes)} trees.")
     nwpu = [scene for part in ("train", "val") for scene in load_data(DATA / "nwpu" / f"{part}.json").scenes]

@@ -25,6 +25,7 @@ from backend.inference.thorough import ThoroughDetector
 from backend.labels.load import load_pairs
 from backend.modelfile.card import Card
 from backend.modelfile.load import load_model
+from backend.networks.architecture import STRIDES
 from benchmarks.harness import ROOT, WORK, data_folder, spread
 from benchmarks.mosaics import profile
 from scripts.deepforest_data import fetch
@@ -79,13 +80,14 @@ def on_seam(objects: Objects, grid: TileGrid) -> Bools:
     return np.maximum(*covering) > 1
 
 
-def main(extra_px: int = 0, thorough: bool = False) -> None:
-    """Each grid is shifted from the last by a quarter of a tile's step, and by `extra_px` more."""
-    model = load_model("tree-crowns")
+def main(extra_px: int = 0, thorough: bool = False, file: str = "tree-crowns") -> None:
+    """Each grid is shifted from the last by a quarter of a tile's step in whole cells, plus `extra_px`."""
+    model = load_model(file)
     card, detector = model.card, open_detector(model)
     if thorough:
         detector = ThoroughDetector(detector)
-    shifts = [n * (card.tile_px[0] - card.default_overlap_px) // 4 + n * extra_px for n in range(4)]
+    quarter = (card.tile_px[0] - card.default_overlap_px) // 4 // STRIDES[1] * STRIDES[1]
+    shifts = [n * (quarter + extra_px) for n in range(4)]
     agreement, repeated = np.zeros((6, 2)), np.zeros(2)
     tally: Counter[tuple[str, bool, bool]] = Counter()
     for view, labels in scenes(card):

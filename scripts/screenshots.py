@@ -25,7 +25,7 @@ DATA = Path(os.environ.get("RS_DETECTOR_DATA", ROOT.parent / "shared" / "data"))
 _PLOT = "2019_YELL_2_541000_4977000_image_crop"
 _WEST, _NORTH, _PIXEL = 541_000, 4_978_000, 0.1
 _UNLEARNED_SHARE = 0.45
-"""scripts/make_models.py holds this western part of the plot out of the training of tree-crowns."""
+"""scripts/bundled/open_data.py holds this western part of the plot out of the training of tree-crowns."""
 
 
 def _empty(name: str) -> Path:

@@ -1,0 +1,1 @@
+"""What `scripts.make_models` makes the bundled weights from."""
