@@ -1,15 +1,14 @@
 """What int8 costs in accuracy, model by model: python -m benchmarks.int8
 
-It scores the bundled models on their validation data. It also scores, each on its whole scene, the networks
-that `benchmarks.examples network` and `benchmarks.outlines` have left.
+It scores the bundled models on their validation data. For each of the seven scenes it trains a network on the
+western half, which it keeps for the next time, and scores that on the whole scene.
 
 One object near the threshold moves F1 by a third of a point where there are 200 labels. So each figure is the
 mean over several flips and shifts of the tiles, which are the same in both precisions.
 """
 
 import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -17,19 +16,24 @@ from typer import Argument, Option
 
 from backend.console import run
 from backend.geometry.objects import Objects
-from backend.geometry.types import Pixels
+from backend.geometry.types import GeometryName, Pixels
 from backend.inference.detector import Detector, open_detector
 from backend.inference.thorough import PASSES, Pass
-from backend.labels.load import load_data, load_pairs
+from backend.labels.load import load_pairs
 from backend.labels.scene import Scene
 from backend.modelfile.load import Model, load_model
 from backend.scoring.model import score_model
 from benchmarks.examples_scenes import SCENES
-from benchmarks.harness import WORK, data_folder, describe_machine
-from scripts.make_models import crown_labels
+from benchmarks.harness import WORK, backend, data_folder, describe_machine, measure
+from benchmarks.outlines import halves
+from scripts.bundled.open_data import crown_labels, urban_trees
 
-Case = tuple[str, Model, Sequence[Scene], dict[str, Any]]
-"""A title, a model, what to score it on, and the options of `score_model`."""
+_STEPS = 200
+_OUTLINED = ("pools", "roofs")
+_TITLES = ("tree-crowns", "urban-trees", *SCENES)
+
+Case = tuple[Model, Sequence[Scene], dict[str, Any]]
+"""A model, what to score it on, and the options of `score_model`."""
 
 
 class OnePass(Detector):
@@ -44,24 +48,22 @@ class OnePass(Detector):
         return [(self._pass.undo(found, self.card.tile_px), cap) for found, cap in results]
 
 
-def _trained_for(scene: str) -> dict[str, Path]:
-    folders = sorted(WORK.glob(f"examples/network-{scene}-*"))
-    paths = {folder.name.removeprefix("network-"): folder / "model.onnx" for folder in folders}
-    return paths | {f"{scene}, outlines": WORK / f"outlines-{scene}.onnx"}
+def _scene_case(name: str) -> Case:
+    geometry: GeometryName = "outline" if name in _OUTLINED else "box"
+    path, image = WORK / f"int8-{name}.onnx", data_folder() / "scenes" / f"{name}.tif"
+    if not path.exists():
+        options = ("--geometry", geometry, "--steps", _STEPS, "--out", path, "--overwrite")
+        measure(backend("train", *halves(name).train, *options))
+    labels = load_pairs([image], [image.with_suffix(".gpkg")], geometry=geometry, infer_area=False)
+    return load_model(path), labels.scenes, {}
 
 
-def cases() -> Iterator[Case]:
-    yield "tree-crowns", load_model("tree-crowns"), crown_labels().validation, {"iou": 0.4}
-    towns = load_data(data_folder() / "urban_trees" / "val").scenes
-    yield "urban-trees", load_model("urban-trees"), towns, {"match_distance_m": 6}
-    for name in SCENES:
-        image = data_folder() / "scenes" / f"{name}.tif"
-        for title, path in _trained_for(name).items():
-            if path.exists() and (model := load_model(path)).card.architecture:
-                labels = load_pairs(
-                    [image], [image.with_suffix(".gpkg")], geometry=model.card.geometry, infer_area=False
-                )
-                yield title, model, labels.scenes, {}
+def case_of(title: str) -> Case:
+    if title == "tree-crowns":
+        return load_model(title), crown_labels().validation, {"iou": 0.4}
+    if title == "urban-trees":
+        return load_model(title), urban_trees("val"), {"match_distance_m": 6}
+    return _scene_case(title)
 
 
 def figures(detector: Detector, scenes: Sequence[Scene], options: dict[str, Any]) -> list[float]:
@@ -76,14 +78,16 @@ def main(
     passes: Annotated[int, Option(min=1, max=len(PASSES), help="The first is the plain tile.")] = len(PASSES),
 ) -> None:
     """Print a Markdown table. A change is the mean of the passes, with their range."""
+    if unknown := set(titles or ()) - set(_TITLES):
+        raise SystemExit(f"There is no row {unknown.pop()}. Choose among {', '.join(_TITLES)}.")
+    WORK.mkdir(parents=True, exist_ok=True)
     print(describe_machine())
     print(
         "| Model | Labels | F1 | Change in int8 | AP | Change in int8 | Times as fast |\n" + "|---" * 7 + "|"
     )
     means = []
-    for title, model, scenes, options in cases():
-        if titles and title not in titles:
-            continue
+    for title in titles or _TITLES:
+        model, scenes, options = case_of(title)
         exact, rounded = (
             np.array([figures(OnePass(detector, each), scenes, options) for each in PASSES[:passes]]).T
             for detector in (open_detector(model, device, cores=1) for device in ("cpu", "int8"))
