@@ -11,21 +11,17 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from safetensors.torch import save_file
 from typer import Argument, Option
 
 from backend.console import reporting, run
 from backend.errors import RSDetectorError
 from backend.labels.scene import LabelSet
 from backend.modelfile.locations import BUNDLED_FOLDER
-from backend.networks.architecture import Architecture
-from backend.networks.backbones import PINNED_REVISIONS
-from backend.networks.network import Network
-from backend.training.base_model import DEFAULT_ARCHITECTURE, DEFAULT_BACKBONE
 from backend.training.instant.backbone import BUNDLED_BACKBONE
 from backend.training.job import train
 from backend.training.options import TrainOptions
 from backend.training.process_settings import keep_freed_memory
+from scripts.bundled.backbone import imagenet_backbone, store_backbone
 from scripts.bundled.mixtures import HELD_OUT_CITY, crown_mixture, urban_tree_mixture
 from scripts.bundled.open_data import DATA, WORK
 from scripts.bundled.pictures import PIXEL_M
@@ -91,17 +87,6 @@ _STAGES = ("towns", "base", "taught")
 """These stay in `WORK`. The first has never seen one of the cities, and each other labels for the next."""
 
 
-def bundle_backbone() -> None:
-    """Store the default backbone: the kept part of timm's weights, at their pinned revision, as float16."""
-    network = Network(Architecture(DEFAULT_ARCHITECTURE, 1, backbone=DEFAULT_BACKBONE), pretrained=True)
-    weights = network.get_submodule("backbone.features").state_dict()
-    source = f"timm/{DEFAULT_BACKBONE}@{PINNED_REVISIONS[DEFAULT_BACKBONE]}"
-    notice = f"A part of {source} by Ross Wightman, trained on ImageNet, rounded to float16. Apache-2.0."
-    save_file(
-        {name: t.half().contiguous() for name, t in weights.items()}, BUNDLED_BACKBONE, {"notice": notice}
-    )
-
-
 def make_models(
     names: Annotated[list[str] | None, Argument(help="Default: all, in order.")] = None,
     to: Annotated[Path, Option(help="The folder for the models.")] = BUNDLED_FOLDER,
@@ -117,7 +102,7 @@ def make_models(
             )
         keep_freed_memory()
         if not names:
-            bundle_backbone()
+            store_backbone(imagenet_backbone(), BUNDLED_BACKBONE)
         for name in (name for name in MODELS if name in (names or MODELS)):
             read_labels, options = MODELS[name]
             # A run that is cancelled writes its best model so far, which must not pass for the bundled one.
