@@ -3,20 +3,21 @@
 `python -m benchmarks.merger [GEOMETRY...] [--candidates] [--plain]`
 
 This runs the whole detection job on a local Dask cluster, with tiles that replay what was found on real
-scenes, and counts the CPU time of this process. It holds the client, the journal, the writer and the
-scheduler. Each job runs twice, and the second time the one worker answers from memory, as promptly as
+scenes. It counts the CPU time of the two serial processes: the scheduler, and this one, which holds the client,
+the journal and the writer. Each job runs twice, and the second time the one worker answers from memory, as promptly as
 hundreds would. The time of a job of one tile is left out. `--plain` also runs each job with no cluster, and
 checks that the features are the same.
 """
 
 import argparse
 import hashlib
-import logging
 import math
 import sqlite3
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,14 +25,14 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import rasterio
-from distributed import Client, LocalCluster
+from distributed import Client
 
 from backend.geometry.types import GeometryName
 from backend.inference.bands import Band
 from backend.inference.job import DetectOptions, detect
 from backend.reporting import Reporter
 from backend.results.record import CANDIDATES, DETECTIONS
-from benchmarks.harness import describe_machine
+from benchmarks.harness import ROOT, describe_machine
 from benchmarks.merger_scenes import Pattern, pattern_of, stride_px
 from benchmarks.mosaics import TILED, profile
 
@@ -100,6 +101,7 @@ class _Run(NamedTuple):
     writing: float
     rows: int
     digest: str
+    scheduling: float = 0.0
 
 
 def _run(options: DetectOptions) -> _Run:
@@ -121,7 +123,9 @@ def _run_twice(client: Client, pattern: Pattern, options: DetectOptions) -> tupl
     client.run(_replay_in_worker, pattern)
     before = sum(client.run(time.process_time).values())
     _run(options)
-    return sum(client.run(time.process_time).values()) - before, _run(options)
+    shared = sum(client.run(time.process_time).values()) - before
+    before, run = client.run_on_scheduler(time.process_time), _run(options)
+    return shared, run._replace(scheduling=client.run_on_scheduler(time.process_time) - before)
 
 
 def _measure(client: Client, pattern: Pattern, candidates: bool, plain: bool) -> None:
@@ -135,6 +139,7 @@ def _measure(client: Client, pattern: Pattern, candidates: bool, plain: bool) ->
             run.tiling - fixed.tiling,
             run.writing - fixed.writing,
         )
+        work, scheduling = megapixels / _WORKER_MEGAPIXELS + shared, run.scheduling - fixed.scheduling
         sightings = sum(map(len, pattern.tiles.values())) / len(pattern.tiles) * tiles
         print(
             f"{name}: {megapixels:,.0f} megapixels, each with {sightings / megapixels:.0f} objects in tiles "
@@ -142,7 +147,8 @@ def _measure(client: Client, pattern: Pattern, candidates: bool, plain: bool) ->
             f"  serial: {1e6 * tiling / tiles:.0f} µs a tile, "
             f"then {1e6 * writing / run.rows:.1f} µs an object; "
             f"on the workers: {1e6 * shared / run.rows:.0f} µs an object\n"
-            f"  cap: {(megapixels / _WORKER_MEGAPIXELS + shared) / (tiling + writing):.0f} workers",
+            f"  cap: {work / max(tiling + writing, scheduling):.0f} workers, "
+            f"or {work / (tiling + writing + scheduling):.0f} if the scheduler shares this process's core",
             flush=True,
         )
         if plain:
@@ -152,6 +158,21 @@ def _measure(client: Client, pattern: Pattern, candidates: bool, plain: bool) ->
                 raise SystemExit("The cluster's features differ from those of a plain run.")
 
 
+@contextmanager
+def _cluster() -> Iterator[Client]:
+    """A scheduler and one worker on this machine, each in a process of its own, as on a real cluster."""
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        file = str(Path(folder, "scheduler.json"))
+        local = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", file)
+        for role in (("scheduler", "--port", "0"), ("worker", "--nthreads", "1", "--no-nanny")):
+            command = [sys.executable, "-m", "dask", *role, *local]
+            process = stack.enter_context(subprocess.Popen(command, cwd=ROOT, stderr=subprocess.DEVNULL))
+            stack.callback(process.terminate)
+        client = stack.enter_context(Client(scheduler_file=file, set_as_default=False))
+        client.wait_for_workers(1, timeout=60)
+        yield client
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("geometries", nargs="*", default=list(_GRIDS))
@@ -159,11 +180,7 @@ def main() -> None:
     parser.add_argument("--plain", action="store_true")
     arguments = parser.parse_args()
     print(describe_machine())
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
-    with (
-        LocalCluster(n_workers=1, threads_per_worker=1, scheduler_port=0, **local) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with _cluster() as client:
         for geometry in arguments.geometries:
             _measure(client, pattern_of(geometry), arguments.candidates, arguments.plain)
 
