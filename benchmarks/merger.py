@@ -3,10 +3,10 @@
 `python -m benchmarks.merger [GEOMETRY...] [--candidates] [--plain]`
 
 This runs the whole detection job on a local Dask cluster, with tiles that replay what was found on real
-scenes. It counts the CPU time of the two serial processes: the scheduler, and this one, which holds the client,
-the journal and the writer. Each job runs twice, and the second time the one worker answers from memory, as promptly as
-hundreds would. The time of a job of one tile is left out. `--plain` also runs each job with no cluster, and
-checks that the features are the same.
+scenes. It counts the CPU time of the two serial processes: the scheduler, and this one, which holds the
+client, the journal and the writer. Each job runs twice, and the second time the one worker answers from
+memory, as promptly as hundreds would. The time of a job of one tile is left out. `--plain` also runs each job
+with no cluster, and checks that the features are the same.
 """
 
 import argparse

@@ -34,6 +34,7 @@ _CREDIT = (
 )
 _CROWNS_TEXT: dict[str, Any] = {
     "zoom": round(0.1 / PIXEL_M, 4),
+    "box_voting": False,
     "description": (
         "Boxes around tree crowns, in RGB imagery of about 5 to 30 cm a pixel. Trained on pine, oak, "
         "conifer and broadleaf woodland at six NEON sites in the USA (OSBS, SJER, SOAP, YELL, HARV and "

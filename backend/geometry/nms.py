@@ -1,6 +1,7 @@
 """Greedy non-maximum suppression within each class, with no cap on the number of objects."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ _CHUNK = 256
 """Candidates are settled this many at a time, so a pile of them never makes a square number of pairs."""
 _HORIZONTAL_CHUNK = 96
 _MAX_WITHOUT_INDEX = 10_000
+_LEAST_VOTING_IOU = 0.55
 
 Clash = Callable[[Objects, Objects], Bools]
 
@@ -31,6 +33,35 @@ def suppress_outlines(objects: Objects, iou: float) -> Objects:
 def suppress_points(objects: Objects, spacing: float) -> Objects:
     """Drop each point that is nearer than `spacing` to a better one. The rest come best first."""
     return _suppress(objects, lambda a, b: np.hypot(*(a.centres - b.centres).T) < spacing, spacing)
+
+
+def vote_on_boxes(kept: Objects, candidates: Objects, iou: float) -> Objects:
+    """Box voting (Gidaris and Komodakis 2015): each kept box becomes the mean of itself and its near twins.
+
+    A candidate votes for the kept box of its class that is most like it, by the square of its score, if they
+    overlap by more than `iou` and by over half. All the boxes are horizontal.
+    """
+    if not len(kept):
+        return kept
+    chosen = _most_alike(kept, candidates)
+    rivals = kept[chosen]
+    weights = candidates.scores**2 * (paired_iou(rivals, candidates) > max(iou, _LEAST_VOTING_IOU))
+    offsets = (candidates.xywha - rivals.xywha).T * weights
+    moves = np.array([np.bincount(chosen, offset, len(kept)) for offset in offsets])
+    return replace(
+        kept, xywha=kept.xywha + (moves / np.bincount(chosen, weights, len(kept)).clip(min=1e-30)).T
+    )
+
+
+def _most_alike(kept: Objects, candidates: Objects) -> Ints:
+    """For each candidate, the kept box of its class with the nearest bounds. NMS leaves each class one."""
+    chosen, own, theirs = np.zeros(len(candidates), np.int64), candidates.bounds(), kept.bounds()
+    for kind in np.unique(kept.classes):
+        rows, choices = np.flatnonzero(candidates.classes == kind), np.flatnonzero(kept.classes == kind)
+        halves = (theirs[choices] ** 2).sum(1) / 2
+        for some in np.array_split(rows, len(rows) // _CHUNK + 1):
+            chosen[some] = choices[(halves - own[some] @ theirs[choices].T).argmin(1)]
+    return chosen
 
 
 def _suppress_horizontal(objects: Objects, iou: float) -> Objects:

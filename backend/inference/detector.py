@@ -11,6 +11,7 @@ import numpy as np
 
 from backend.devices import DeviceError, check_device
 from backend.errors import RSDetectorError
+from backend.geometry.nms import vote_on_boxes
 from backend.geometry.objects import Objects
 from backend.geometry.types import Ints, Pixels
 from backend.inference.engines.base import Engine
@@ -106,7 +107,8 @@ class Detector:
             found = found[np.isfinite(found.xywha).all(axis=1) & (found.xywha[:, 2:4] > 0).all(axis=1)]
         if self.layout.is_end_to_end:
             return found
-        return card.kind.suppress(found, card.suppression_iou, card.spacing_px)
+        kept = card.kind.suppress(found, card.suppression_iou, card.spacing_px)
+        return vote_on_boxes(kept, found, card.suppression_iou) if card.box_voting else kept
 
 
 def _working_gpu() -> str:

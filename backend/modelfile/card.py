@@ -58,6 +58,8 @@ class Card(BaseModel):
 
     threshold: Share = 0.25
     suppression_iou: Share = 0.5
+    box_voting: bool = False
+    """For a box model: whether each box is averaged with the near twins that it suppressed."""
     point_spacing_px: Positive | None = None
     """For a point model: two points of one class nearer than this are one object."""
 

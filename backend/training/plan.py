@@ -9,6 +9,7 @@ import shapely
 
 from backend.errors import RSDetectorError
 from backend.geo.bands import choose_bands, roles_of
+from backend.geometry.kinds import BOX
 from backend.geometry.objects import Objects
 from backend.geometry.partition import do_overlap
 from backend.geometry.regularise import are_rectilinear
@@ -134,6 +135,7 @@ def make_plan(options: TrainOptions, labelset: LabelSet, split: Split | None = N
         "tile_px": (scale.tile_px, scale.tile_px),
         "overlap_px": scale.overlap_px,
         "bands": roles,
+        "box_voting": kind is BOX,
         "point_spacing_px": None if kind.has_size else scale.point_spacing_px,
         **({"stretch_percentiles": requested.stretch_percentiles} if requested else {}),
     }

@@ -4,7 +4,7 @@ import shapely
 
 from backend.geometry.framed import Framed
 from backend.geometry.kinds import ORIENTED
-from backend.geometry.nms import suppress_boxes, suppress_points
+from backend.geometry.nms import suppress_boxes, suppress_points, vote_on_boxes
 from backend.geometry.objects import Objects
 from backend.geometry.overlap import paired_iou, polygons
 from tests.backend.geometry.perfect import packed, scatter, scatter_outlines
@@ -58,6 +58,16 @@ def test_suppression_equals_the_plain_greedy_rule(turned):
 def test_suppression_has_no_cap():
     boxes = packed((600, 600), (4, 4))
     assert len(suppress_boxes(Objects.concatenate([boxes, boxes]), 0.5)) == len(boxes) > 20_000
+
+
+def test_a_box_is_averaged_with_its_near_twins_of_its_own_class_alone():
+    lefts, classes, scores = [0, 2, 8, 1, 100], [0, 0, 0, 1, 0], [0.8, 0.4, 0.7, 0.9, 0.1]
+    boxes = Objects.from_bounds([(x, 0, x + 20, 20) for x in lefts], classes, scores)
+    kept = suppress_boxes(boxes, 0.35)
+    voted = vote_on_boxes(kept, boxes, 0.35)
+    np.testing.assert_allclose(voted.bounds(), [(x, 0, x + 20, 20) for x in (1, 2 * 0.16 / 0.8, 100)])
+    assert (voted.scores.tolist(), voted.classes.tolist()) == ([0.9, 0.8, 0.1], [1, 0, 0])
+    assert not len(vote_on_boxes(Objects.empty(), Objects.empty(), 0.5))
 
 
 def test_points_are_suppressed_by_distance_within_a_class():

@@ -7,9 +7,10 @@ from backend.geometry.kinds import BOX, POINT
 from backend.geometry.objects import Objects
 from backend.labels.load import load_data
 from backend.modelfile.card import Card
+from backend.modelfile.load import load_model
 from backend.training.plan import make_plan
 from backend.training.scale import choose_nms_iou, choose_scale
-from tests.backend.training.scenes import scatter, write_scene
+from tests.backend.training.scenes import STORED_MODEL, scatter, write_scene
 
 
 def scenes(folder, size, spacing, side=900, **options):
@@ -32,6 +33,15 @@ def test_the_accurate_recipe_takes_an_hour_and_keeps_its_fine_scale_at_any_lengt
     options = files.options(**{"start": None, "steps": None, "recipe": "accurate"} | length)
     assert options.time_budget_s == seconds
     assert make_plan(options, files.load()).scale.object_px == pytest.approx(56, rel=0.03)
+
+
+@pytest.mark.parametrize("geometry", ["box", "oriented", "point"])
+def test_only_horizontal_boxes_are_voted_on_and_only_in_new_models(tmp_path, geometry):
+    files = write_scene(tmp_path, 400)
+    assert make_plan(files.options(geometry=geometry), files.load(geometry=geometry)).card.box_voting == (
+        geometry == "box"
+    )
+    assert not load_model(STORED_MODEL).card.box_voting
 
 
 @pytest.mark.parametrize(("effort", "object_px"), [(0.1, 36), (1, 36), (6, 52), (100, 56)])
