@@ -117,7 +117,7 @@ def distil(
     student, rng = backbone.features, np.random.default_rng(0)
     width = sum(student.feature_info.channels())
     head = nn.Sequential(nn.BatchNorm2d(width), nn.Conv2d(width, features.shape[1], 1))
-    nn.ModuleList([student, head]).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    nn.ModuleList([student, head]).to(memory_format=torch.channels_last)
     use_cpu_layers(student)
     for parameter in backbone.costly_parameters():
         parameter.requires_grad_(False)

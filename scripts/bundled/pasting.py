@@ -6,7 +6,7 @@ the others are drawn: a lumpy dome that is lit from one side, covered in real br
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -15,6 +15,8 @@ from scipy.ndimage import gaussian_filter
 from backend.geometry.types import Floats, Pixels
 from scripts.bundled.noise import as_pixels, blend, log_uniform, noise
 from scripts.bundled.pictures import Picture
+
+Item = TypeVar("Item")
 
 _DRAWN_PX = (16, 40, 150)
 """The least, the likeliest and the greatest width."""
@@ -31,6 +33,10 @@ class Crown(NamedTuple):
     alpha: Floats
 
 
+def _any_of(items: Sequence[Item], rng: np.random.Generator) -> Item:
+    return items[int(rng.integers(len(items)))]
+
+
 def _resized(pixels: Pixels, size: Sequence[int], rng: np.random.Generator) -> Floats:
     turned = Image.fromarray(np.rot90(pixels, int(rng.integers(4))))
     return np.asarray(turned.resize((size[0], size[1]), Image.Resampling.BICUBIC), np.float32)
@@ -38,7 +44,7 @@ def _resized(pixels: Pixels, size: Sequence[int], rng: np.random.Generator) -> F
 
 def _dome(size: Sequence[int], lumpiness: float, rng: np.random.Generator) -> Floats:
     """The squared height of a few overlapping balls, with a ragged edge. It is negative outside them."""
-    y, x = np.ogrid[-1 : 1 : size[1] * 1j, -1 : 1 : size[0] * 1j]  # type: ignore[misc]
+    y, x = np.ogrid[-1 : 1 : size[1] * 1j, -1 : 1 : size[0] * 1j]
     balls = [(0.97 - 0.55 * lumpiness) ** 2 - x**2 - y**2]
     for radius, turn in rng.uniform((0.2, 0), (0.55, 2 * np.pi), (11, 2)):
         reach = (0.97 - radius) * rng.uniform(0.8, 1)
@@ -73,7 +79,7 @@ class Nursery:
     def crown(self, leaves: Floats, sun: Floats, rng: np.random.Generator) -> Crown:
         if rng.random() < self.drawn_share:
             return self._drawn(leaves, sun, rng)
-        pixels = self.cut[rng.integers(len(self.cut))]
+        pixels = _any_of(self.cut, rng)
         size = (np.mean(pixels.shape[:2]) * rng.uniform(0.8, 1.3) * rng.uniform(0.9, 1.1, 2)).astype(int)
         size = size.clip(max=_DRAWN_PX[-1])
         colours = _resized(pixels, size.tolist(), rng)
@@ -84,9 +90,7 @@ class Nursery:
     def _drawn(self, leaves: Floats, sun: Floats, rng: np.random.Generator) -> Crown:
         side = rng.triangular(*_DRAWN_PX)
         size = (side * rng.uniform(0.85, 1.15, 2)).astype(int).tolist()
-        patch = self.canopy[rng.integers(len(self.canopy))].window(
-            int(side * log_uniform(0.8, 2.2, rng)), rng
-        )
+        patch = _any_of(self.canopy, rng).window(int(side * log_uniform(0.8, 2.2, rng)), rng)
         texture = _resized(patch.pixels, size, rng) + 1
         # Blotches of the size of the forest's own crowns would make one crown look like several.
         texture /= gaussian_filter(texture, (side / 7, side / 7, 0))
@@ -103,10 +107,10 @@ def _leaf_colour(rng: np.random.Generator) -> Floats:
 
 def with_lawns(ground: Picture, grass: Sequence[Picture], rng: np.random.Generator) -> Picture:
     """Flat green patches with no shadow, so that not all that is green or pasted is a tree."""
-    image = ground.pixels.astype(np.float32)
+    image = ground.pixels.astype(float)
     for size in rng.integers(20, 150, (14, 2)):
         (width, height), (x, y) = size, rng.integers(np.subtract(image.shape[1::-1], size))
-        texture = _resized(grass[rng.integers(len(grass))].window(int(size.max()), rng).pixels, size, rng) + 1
+        texture = _resized(_any_of(grass, rng).window(int(size.max()), rng).pixels, size, rng) + 1
         alpha = _alpha(_dome(size, 1, rng) + (rng.random() < 0.6) * 2)
         colours = _leaf_colour(rng) * 1.15 * (texture / texture.mean((0, 1))) ** rng.uniform(0.4, 1)
         blend(image[y : y + height, x : x + width], colours, alpha)
@@ -121,7 +125,7 @@ def _under(plane: Floats, corner: Floats, crown: Crown) -> Floats:
 def paste_crowns(ground: Picture, nursery: Nursery, tries: int, rng: np.random.Generator) -> Picture:
     """Try this many crowns. Half are put against the last one, and look like it."""
     margins = ((_MARGIN_PX, _MARGIN_PX),) * 2
-    image = np.pad(ground.pixels, (*margins, (0, 0))).astype(np.float32)
+    image = np.pad(ground.pixels, (*margins, (0, 0))).astype(float)
     shade, owners = np.zeros(image.shape[:2]), np.full(image.shape[:2], -1.0)
     areas = [0.8 * float(np.prod(box[2:] - box[:2])) for box in ground.boxes]
     for n, (x1, y1, x2, y2) in enumerate((ground.boxes + _MARGIN_PX).clip(min=0).astype(int)):
@@ -156,5 +160,8 @@ def paste_crowns(ground: Picture, nursery: Nursery, tries: int, rng: np.random.G
     for corner, crown in placed:
         blend(_under(image, corner, crown), *crown)
     pixels = as_pixels(image[_MARGIN_PX:-_MARGIN_PX, _MARGIN_PX:-_MARGIN_PX])
-    boxes = [np.tile(corner, 2) + Image.fromarray(crown.alpha > 0.5).getbbox() for corner, crown in placed]
+    boxes = [
+        np.tile(corner, 2) + np.array(Image.fromarray(crown.alpha > 0.5).getbbox())
+        for corner, crown in placed
+    ]
     return replace(ground, pixels=pixels).with_crowns(np.reshape(boxes, (-1, 4)))

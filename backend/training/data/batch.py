@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -66,7 +66,7 @@ class Batch:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
         """Return the batch with a change made to each of its tensors."""
-        tensors = {name: change(value) for name, value in vars(self).items() if isinstance(value, Tensor)}
+        tensors: dict[str, Any] = {name: change(v) for name, v in vars(self).items() if isinstance(v, Tensor)}
         return replace(self, candidates=Candidates(*map(change, self.candidates)), **tensors)
 
     def to(self, device: torch.device) -> Self:
