@@ -34,7 +34,7 @@ _CREDIT = (
 )
 _CROWNS_TEXT: dict[str, Any] = {
     "zoom": round(0.1 / PIXEL_M, 4),
-    "box_voting": False,
+    "box_voting": False,  # It takes up to a tenth more time in dense forest, where boxes are rough anyway.
     "description": (
         "Boxes around tree crowns, in RGB imagery of about 5 to 30 cm a pixel. Trained on pine, oak, "
         "conifer and broadleaf woodland at six NEON sites in the USA (OSBS, SJER, SOAP, YELL, HARV and "
