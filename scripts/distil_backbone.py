@@ -38,8 +38,8 @@ def _imagery() -> Imagery:
 def distil_backbone(
     file: Annotated[Path, Argument(help="The safetensors file to write.")],
     pictures: Annotated[int, Option(min=1, help="How many the teacher is shown.")] = 4000,
-    steps: Annotated[int, Option(min=1)] = 3000,
-    rate: Annotated[float, Option(min=0, help="Muon's.")] = 0.005,
+    steps: Annotated[int, Option(min=1)] = 1500,
+    rate: Annotated[float, Option(min=0, help="Muon's.")] = 0.003,
 ) -> None:
     """Train a copy of the default backbone on the open imagery, with no labels."""
     with reporting(events=False) as reporter:
