@@ -9,9 +9,14 @@ set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
 [ "$(uname -sm)" = "Linux x86_64" ] || fail "The Windows tests need Linux on x86-64."
-for tool in wine:"wine wine64" ld:binutils setpriv:util-linux; do
-    command -v "${tool%%:*}" >/dev/null || apt_install ${tool#*:} || fail "Run: apt-get install ${tool#*:}"
-done
+mkdir -p "$cache"
+# Two of these run at once. The second must neither start apt again nor find a Wine that is half installed.
+(
+    flock 9
+    for tool in wine:"wine wine64" ld:binutils setpriv:util-linux; do
+        command -v "${tool%%:*}" >/dev/null || apt_install ${tool#*:} || fail "Run: apt-get install ${tool#*:}"
+    done
+) 9>"$cache/wine.lock"
 built=$("$root/scripts/windows_pythons.sh")
 
 WINEPREFIX=$(mktemp -d "$cache/windows-prefix-XXXXXX")

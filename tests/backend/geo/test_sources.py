@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -157,7 +158,8 @@ class RangeHandler(BaseHTTPRequestHandler):
             self.send_header("ETag", self.server.etag)
         self.end_headers()
         if send_body:
-            self.wfile.write(body[start:stop])
+            with suppress(ConnectionError):  # GDAL hangs up on answers that it no longer needs.
+                self.wfile.write(body[start:stop])
 
 
 def cog_bytes(folder, pixels):
