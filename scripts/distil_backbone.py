@@ -37,16 +37,20 @@ def _imagery() -> Imagery:
 
 def distil_backbone(
     file: Annotated[Path, Argument(help="The safetensors file to write.")],
-    pictures: Annotated[int, Option(min=1, help="How many the teacher is shown.")] = 4000,
-    steps: Annotated[int, Option(min=1)] = 1500,
+    pictures: Annotated[int, Option(min=1, help="How many the teacher is shown.")] = 6000,
+    steps: Annotated[int, Option(min=1)] = 12_000,
     rate: Annotated[float, Option(min=0, help="Muon's.")] = 0.003,
+    blend: Annotated[float, Option(min=0, max=1, help="The share of ImageNet's weights in the result.")] = 0,
 ) -> None:
     """Train a copy of the default backbone on the open imagery, with no labels."""
     with reporting(events=False) as reporter:
         keep_freed_memory()
         torch.manual_seed(0)
         shown, backbone = draw_pictures(_imagery(), pictures, np.random.default_rng(0)), imagenet_backbone()
+        initial = [weights.detach().clone() for weights in backbone.features.parameters()]
         distil(backbone, shown, teacher_features(shown, reporter), steps, rate, reporter)
+        for weights, first in zip(backbone.features.parameters(), initial, strict=True):
+            weights.detach().lerp_(first, blend)
         store_backbone(backbone, file, f"trained on ImageNet and then on the features of {TEACHER}")
 
 
